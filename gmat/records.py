@@ -1,0 +1,155 @@
+"""What a model answers with, and what a learning run reports."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Assignments:
+    """One entry per sample, in order."""
+
+    prototype: NDArray[Any]  # the id with the largest weight
+    weight: NDArray[Any]  # that weight
+    weights: NDArray[Any]  # samples x prototypes, columns in ascending id; each row sums to 1
+    label: NDArray[Any]  # objects: a string, or None
+    confidence: NDArray[Any]  # NaN where the label is None
+    novelty_score: NDArray[Any]
+    is_novel: NDArray[Any]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Reconstructions:
+    samples: Any  # in the form and units they came in: an array, or a list of dicts for a table
+    error: NDArray[Any]  # mean squared error in feature space
+
+
+class Weight(Record):
+    prototype: int
+    weight: float
+    distance: float  # Mahalanobis, to the prototype's nearest leaf
+
+
+class Finding(Record):
+    """One field, vector element or pixel of a sample, beside what its prototype expects there."""
+
+    name: str
+    value: float | str | bool | None
+    expected: float | str | bool | None
+    low: float | None = None
+    high: float | None = None
+    score: float  # standard deviations off (`deviating`), or evidence in nats (`deciding`)
+    text: str  # "pressure is 9.1, expected 2.0 to 2.6"
+
+
+class Features(Record):
+    deviating: list[Finding]  # what makes the sample strange, strongest first
+    deciding: list[Finding]  # what chose its prototype over the runner-up, strongest first
+    deviation_map: list[list[float]] | None = None  # images: standard deviations off, per pixel
+
+
+class Explanation(Record):
+    weights: list[Weight]
+    features: Features
+
+
+class Prototype(Record):
+    """A node of the tree of splits. It is a current prototype unless it has been replaced."""
+
+    id: int
+    parent: int | None
+    support: int  # real samples learned
+    label: str | None
+    labels: dict[str, float]  # each label's share
+    leaves: int
+    replaced_by: list[int]
+
+
+class Profile(Record):
+    """A prototype in the user's own form and units."""
+
+    mean: Any
+    spread: Any
+    words: list[str] | None = None  # text: its distinctive words
+
+
+class Candidate(Record):
+    """A split or a merge that was considered."""
+
+    action: Literal["split", "merge", "add"]
+    of: list[int]  # the cycle's own numbers for the leaves or groups concerned, not prototype ids
+    strength: float
+    accepted: bool
+    reason: str
+
+
+class Cycle(Record):
+    stage: Literal["grow", "merge", "new_kinds", "leaves"]
+    count: int  # components once the cycle ended
+    loss: float
+    nmi: float | None = None
+    candidates: list[Candidate]
+
+
+class Retention(Record):
+    prototype: int
+    retained: float  # estimated share of its old samples that keep their prototype
+    label_retained: float | None  # the same for their label
+    moved: float  # how far its mean went, in its own standard deviations
+
+
+class Report(Record):
+    """What one run of learning did."""
+
+    kind: Literal["train", "update", "grow", "merge", "teach"]
+    rows: int = 0
+    seconds: float = 0.0
+    prototypes: int = 0
+    added: list[int] = []
+    moved: list[int] = []
+    retired: list[int] = []
+    outliers: int = 0  # scattered strange rows, left unlearned
+    replayed: int = 0  # generated samples that stood in for old data
+    retention: list[Retention] = []
+    retained: float | None = None  # over all old prototypes, weighted by support
+    held_reason: str | None = None  # set when the forgetting check failed
+    nmi: float | None = None
+    cycles: list[Cycle] = []
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Step:
+    fraction: float  # from 0 to 1, never falling
+    stage: str  # in words, for people
+    cycle: Cycle | None = None  # set when one has just ended
+
+
+# Called often while learning. Raise from it to stop: the model is then left as it was.
+Progress = Callable[[Step], None]
+
+
+class Query(Record):
+    """A sample worth labelling."""
+
+    sample_id: str | None  # None for a generated sample
+    sample: Any
+    score: float
+    reason: str
+    generated: bool = False
+
+
+class Doubt(Record):
+    """A label that the other samples contradict."""
+
+    sample_id: str
+    label: str
+    suggested: str
+    confidence: float

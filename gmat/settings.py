@@ -1,0 +1,37 @@
+"""What a user may choose about learning. The defaults are meant to be left alone."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_PROTOTYPES = 2000
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    recipe: Literal["default", "paper"] = Field(
+        "default", description="`paper` stays as close to the published method as can work."
+    )
+    granularity: float = Field(
+        1.0, ge=0.1, le=10, description="Above 1 finds finer kinds, below 1 coarser ones."
+    )
+    max_prototypes: int = Field(500, ge=1, le=MAX_PROTOTYPES, description="Growth stops at this count.")
+    split_threshold: float = Field(
+        0.0, ge=0, description="The paper's epsilon: a split weaker than this is never made."
+    )
+    false_alarm_rate: float = Field(
+        0.01, gt=0, lt=1, description="The share of familiar samples that is flagged as novel."
+    )
+    min_retention: float = Field(
+        0.6, ge=0, le=1, description="An update fails its check if an old prototype keeps less than this."
+    )
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model.")
+    encoder: Literal["auto", "identity", "mlp", "cnn"] = Field(
+        "auto", description="The network in whose latent space prototypes grow."
+    )
+    latent_width: int = Field(10, ge=1, le=256, description="The width of that latent space.")
+    max_epochs: int = Field(500, ge=1, le=10_000, description="The most passes in one round of training.")
+    patience: int = Field(
+        10, ge=1, le=1000, description="A round of training ends after this many passes without gain."
+    )
