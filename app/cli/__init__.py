@@ -1,0 +1,32 @@
+"""The `gmat` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from app.cli import processes
+from gmat.errors import GmatError
+
+cli = typer.Typer(
+    help="Learn what kinds of data a stream holds, and say when a sample is new.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+cli.add_typer(processes.commands)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. What a user can mend is reported in one line."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return typer.main.get_command(cli).main(words or ["--help"], "gmat", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message, status = f"{error.format_message()} See --help.", error.exit_code
+    except typer.Abort:
+        message, status = "Stopped.", 1
+    except (GmatError, OSError) as error:
+        message, status = " ".join([str(error), *getattr(error, "__notes__", [])]), 1
+    print("Error:", " ".join(message.split()), file=sys.stderr)
+    return status
