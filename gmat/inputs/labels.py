@@ -1,0 +1,111 @@
+"""Labels, ids and other short strings: one spelling for each, and safe to store."""
+
+import math
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gmat.errors import InputError, LimitError
+from gmat.inputs.options import MAX_NAME
+
+T = TypeVar("T")
+
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 60
+_BRIEF.maxlevel = 2
+
+
+def show(value: Any) -> str:
+    """A user's value as a message quotes it: short, and with anything unprintable escaped."""
+    return "null" if value is None else _BRIEF.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def show_all(values: list[Any], most: int = 12) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(show, values[:most])) + more
+
+
+def check_string(text: str, what: str, limit: int = MAX_NAME) -> str:
+    if len(text) > limit:
+        raise LimitError(f"{what} has {len(text):,} characters; the limit is {limit:,}. Shorten it.")
+    if _UNSTORABLE.search(text):
+        raise InputError(f"{what} holds a NUL or half of a surrogate pair: {show(text)}. Remove it.")
+    return text
+
+
+def spell(value: Any) -> str | None:
+    """A scalar as a string, with whole numbers spelled as integers. None and NaN give None."""
+    if isinstance(value, str):
+        return str(value)
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer):
+        return str(value)
+    if isinstance(value, Real) and not math.isinf(value):
+        if math.isnan(value):
+            return None
+        return str(int(float(value))) if float(value).is_integer() else str(value)
+    raise InputError(f"Expected a string or a finite number, got {show(value)}.")
+
+
+def trim(text: str) -> str:
+    """Without the spaces around it, and without the `.0` that a column with gaps gives whole numbers."""
+    text = text.strip()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def to_label(value: Any) -> str | None:
+    """`1`, `1.0`, `"1"` and `"1.0"` are one label. None, NaN and an empty string mean unlabelled."""
+    return check_string(trim(spell(value) or ""), "A label") or None
+
+
+def _to_id(value: Any) -> str:
+    text = spell(value)
+    if not text:
+        raise InputError("It is empty. Give every sample an id, or none.")
+    return check_string(text, "An id")
+
+
+def to_labels(values: Any, rows: int, start: int = 0) -> list[str | None] | None:
+    return _each(to_label, values, rows, start, "label")
+
+
+def to_ids(values: Any, rows: int, start: int = 0) -> list[str] | None:
+    return _each(_to_id, values, rows, start, "id")
+
+
+def to_list(values: Any) -> list[Any]:
+    """A list of plain values from an array or a pandas column, with None for pandas' own missing marks."""
+    if hasattr(values, "isna"):
+        return values.astype(object).where(~values.isna(), None).to_numpy().tolist()
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _each(convert: Callable[[Any], T], values: Any, rows: int, start: int, what: str) -> list[T] | None:
+    if values is None:
+        return None
+    if (
+        isinstance(values, str | bytes | Mapping)
+        or not hasattr(values, "__len__")
+        or not getattr(values, "ndim", 1)
+    ):
+        raise InputError(f"Expected a list with one {what} per sample, got {show(values)}.")
+    if len(values) != rows:
+        raise InputError(f"There are {rows:,} samples but {len(values):,} {what}s. Give one per sample.")
+    if getattr(values, "shape", None) == (rows, 1):
+        values = np.asarray(values)[:, 0]
+    converted = []
+    for row, value in enumerate(to_list(values), start):
+        try:
+            converted.append(convert(value))
+        except InputError as error:
+            raise type(error)(f"The {what} of row {row}: {error}") from None
+    return converted

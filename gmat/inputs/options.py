@@ -1,0 +1,40 @@
+"""What a caller may say about a file, and the limits on what is read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gmat.errors import LimitError
+
+MAX_WIDTH = 65_536  # numbers in a vector
+MAX_COLUMNS = 4_096  # of a table
+MAX_TEXT = 100_000  # characters in a text or a cell
+MAX_NAME = 256  # characters in a label, an id or a column's name
+MAX_PIXELS = 64_000_000  # of one image
+MAX_JSON_BYTES = 128 * 2**20  # a JSON document is parsed whole; JSON Lines is streamed
+
+# A chunk ends at whichever of these comes first.
+CHUNK_ROWS = 50_000
+CHUNK_CELLS = 250_000
+CHUNK_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ReadOptions:
+    label_column: str | None = None
+    id_column: str | None = None
+    text_column: str | None = None
+    decimal: Literal[".", ","] | None = None  # settles numbers such as 1,234
+    encoding: str | None = None  # of a text file that is neither Unicode nor Windows-1252
+    sheet: str | None = None  # of a workbook with several
+    max_rows: int = 10_000_000
+    max_bytes: int = 4 * 2**30  # what an archive, a workbook, a Parquet file or images may expand to
+
+    def check_rows(self, rows: int) -> None:
+        if rows > self.max_rows:
+            raise LimitError(f"There are more than {self.max_rows:,} samples. Send them in several parts.")
+
+    def check_expanded(self, size: int, what: str) -> None:
+        if size > self.max_bytes:
+            raise LimitError(
+                f"{what} expands to more than the limit of {self.max_bytes:,} bytes. Send it in several parts."
+            )

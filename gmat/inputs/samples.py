@@ -1,0 +1,197 @@
+"""Samples in memory, and as a stored chunk."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, pairwise
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from gmat.errors import InputError
+from gmat.inputs.spec import Kind
+
+Array = NDArray[Any]
+
+_MAGIC = b"GMATS\x01"  # the last byte is the format's version
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Columns by name, each a 1-D array.
+
+    As read, a column holds whatever its cells did. Once conformed, a number is a float64 with NaN for missing,
+    and a category or a boolean is an object with None for missing.
+    """
+
+    columns: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __getitem__(self, rows: Any) -> "Table":
+        return Table({name: column[rows] for name, column in self.columns.items()})
+
+
+def objects(values: Sequence[Any]) -> Array:
+    """A 1-D array of the values as they are, even if they are lists."""
+    return np.fromiter(values, object, len(values))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Samples:
+    """Some samples of one kind.
+
+    | kind | data |
+    |---|---|
+    | vector | (n, d) float32 or float64 |
+    | table | a `Table` |
+    | text | a list of strings |
+    | image | (n, h, w, c), or a list of PNG or JPEG files as bytes |
+
+    Conformed images are uint8 from 0 to 255 or float32 from 0 to 1, or files if the model has a backbone.
+    """
+
+    kind: Kind
+    data: Any
+    labels: list[str | None] | None = None
+    ids: list[str] | None = None
+    notes: tuple[str, ...] = ()  # for the reply: what was left out or changed
+    fair: bool = True  # False for rows captured for being strange
+    start: int = 0  # the number of the first row in its file, for messages
+    levels: tuple[float, float] | None = None  # images, once conformed: black and white in the user's units
+    text_column: str | None = None  # where texts came from
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def take(self, indices: Sequence[int] | Array | slice) -> "Samples":
+        """The rows at these positions, under this mask, or in this slice."""
+        rows = np.arange(len(self))[indices if isinstance(indices, slice | np.ndarray) else list(indices)]
+
+        def pick(values: Any) -> Any:
+            if values is None:
+                return None
+            return [values[row] for row in rows.tolist()] if isinstance(values, list) else values[rows]
+
+        return replace(self, data=pick(self.data), labels=pick(self.labels), ids=pick(self.ids), start=0)
+
+    @staticmethod
+    def concat(parts: Sequence["Samples"]) -> "Samples":
+        """The parts in order. Ids are kept only if every part has them."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        if len({_form(part) for part in parts}) > 1:
+            raise InputError("The samples differ in kind, shape or columns. Send each sort on its own.")
+        labelled = any(part.labels is not None for part in parts)
+        named = all(part.ids is not None for part in parts)
+        return replace(
+            first,
+            data=_join(parts),
+            labels=[x for part in parts for x in part.labels or [None] * len(part)] if labelled else None,
+            ids=[x for part in parts for x in part.ids or ()] if named else None,
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            fair=all(part.fair for part in parts),
+        )
+
+    def to_json(self, row: int) -> Any:
+        """One sample as the API shows it, and as it would take it."""
+        if isinstance(self.data, Table):
+            cells = {name: column.item(row) for name, column in self.data.columns.items()}
+            return {name: None if cell != cell else cell for name, cell in cells.items()}
+        sample = self.data[row]
+        if isinstance(sample, str):
+            return sample
+        if isinstance(sample, bytes):
+            subtype = "png" if sample.startswith(b"\x89PNG") else "jpeg"
+            return f"data:image/{subtype};base64,{base64.b64encode(sample).decode()}"
+        if self.levels is not None and (sample.dtype != np.uint8 or self.levels != (0, 255)):
+            black, white = self.levels
+            units = black + unit_range(sample).astype(np.float64) * (white - black)
+            sample = units.round(6 - math.ceil(math.log10(white - black)))
+        return (sample[..., 0] if sample.ndim == 3 and sample.shape[2] == 1 else sample).tolist()
+
+    def to_bytes(self) -> bytes:
+        """The data alone, without labels or ids: a JSON header, then raw arrays or files."""
+        header: dict[str, Any] = {"kind": self.kind, "levels": self.levels}
+        blobs: list[bytes] = []
+
+        def store(values: Any) -> dict[str, Any]:
+            if self.kind == "text" or (isinstance(values, np.ndarray) and values.dtype == object):
+                return {"values": list(values)}
+            if isinstance(values, list):
+                blobs.extend(values)
+                return {"files": len(values)}
+            blobs.append(values.tobytes())
+            return {"blob": len(blobs) - 1, "dtype": values.dtype.str, "shape": values.shape}
+
+        if isinstance(self.data, Table):
+            header["columns"] = {name: store(column) for name, column in self.data.columns.items()}
+        else:
+            header["data"] = store(self.data)
+        head = orjson.dumps(header | {"sizes": [len(blob) for blob in blobs]})
+        return b"".join([_MAGIC, len(head).to_bytes(8, "little"), head, *blobs])
+
+    @staticmethod
+    def from_bytes(stored: bytes | memoryview) -> "Samples":
+        view = memoryview(stored).cast("B")
+        if view[: len(_MAGIC)] != _MAGIC:
+            raise InputError(
+                "The stored samples are damaged, or come from a newer release.", code="bad_chunk"
+            )
+        try:
+            return _load(view[len(_MAGIC) :])
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError("The stored samples are damaged.", code="bad_chunk") from error
+
+
+def unit_range(pixels: Array) -> Array:
+    """Conformed pixels as float32 from 0 to 1."""
+    return pixels.astype(np.float32) / np.float32(255) if pixels.dtype == np.uint8 else pixels
+
+
+def _form(samples: Samples) -> tuple[Any, ...]:
+    if isinstance(samples.data, Table):
+        return samples.kind, frozenset(samples.data.columns)
+    return samples.kind, getattr(samples.data, "shape", ())[1:], samples.levels
+
+
+def _join(parts: Sequence[Samples]) -> Any:
+    datas = [part.data for part in parts]
+    if isinstance(datas[0], list):
+        return list(chain.from_iterable(datas))
+    if isinstance(datas[0], Table):
+        return Table(
+            {name: np.concatenate([data.columns[name] for data in datas]) for name in datas[0].columns}
+        )
+    if parts[0].levels is not None and len({data.dtype for data in datas}) > 1:
+        datas = [unit_range(data) for data in datas]
+    return np.concatenate(datas)
+
+
+def _load(view: memoryview) -> Samples:
+    end = 8 + int.from_bytes(view[:8], "little")
+    header = orjson.loads(view[8:end])
+    edges = list(accumulate(header["sizes"], initial=end))
+    if edges[-1] != len(view):
+        raise ValueError("the sizes don't add up")
+    blobs = [view[begin:stop] for begin, stop in pairwise(edges)]
+
+    def load(entry: dict[str, Any]) -> Any:
+        if "values" in entry:
+            return entry["values"] if header["kind"] == "text" else objects(entry["values"])
+        if "files" in entry:
+            return [bytes(blob) for blob in blobs]
+        return np.frombuffer(blobs[entry["blob"]], entry["dtype"]).reshape(entry["shape"]).copy()
+
+    if "columns" in header:
+        data = Table({name: load(entry) for name, entry in header["columns"].items()})
+    else:
+        data = load(header["data"])
+    return Samples(
+        kind=header["kind"], data=data, levels=tuple(header["levels"]) if header["levels"] else None
+    )

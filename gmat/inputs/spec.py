@@ -1,0 +1,79 @@
+"""What a model takes: the kind of its samples, and their shape or columns."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from gmat.inputs.options import MAX_COLUMNS, MAX_NAME, MAX_WIDTH
+
+Kind = Literal["vector", "table", "image", "text"]
+ColumnType = Literal["number", "category", "boolean", "ignore"]
+
+MAX_SIDE = 256  # of images learned as pixels
+_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
+
+
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def column_key(name: str) -> str:
+    """What two spellings of one column's name share: case, spaces and underscores don't count."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class Column(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: _Name
+    type: ColumnType
+    reason: _Name | None = Field(None, description="Why the column is left out.")
+
+
+class InputSpec(BaseModel):
+    """Give as much as you know. The first samples settle the rest."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    kind: Kind | None = None
+    shape: tuple[Annotated[int, Field(ge=1, le=MAX_WIDTH)], ...] | None = Field(
+        None, description="Vectors: `[width]`. Images learned as pixels: `[height, width, channels]`."
+    )
+    scale: float | None = Field(None, ge=-1e38, le=1e38, description="Images: the value of white.")
+    offset: float = Field(0.0, ge=-1e38, le=1e38, description="Images: the value of black.")
+    columns: tuple[Column, ...] | None = Field(
+        None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
+    )
+    text_column: _Name | None = Field(None, description="Text: the column that holds it in files.")
+    backbone: _Name | None = Field(
+        None, description="The pretrained model, which the operator chooses. `default` asks for it."
+    )
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        owners = {
+            "shape": ("vector", "image"),
+            "scale": ("image",),
+            "columns": ("table",),
+            "text_column": ("text",),
+            "backbone": ("image", "text"),
+        }
+        for field, kinds in owners.items():
+            if getattr(self, field) is not None and self.kind not in kinds:
+                raise ValueError(f"`{field}` needs `kind` to be {' or '.join(kinds)}")
+        if self.shape is not None:
+            if self.kind == "vector" and len(self.shape) != 1:
+                raise ValueError("a vector's shape is [width]")
+            if self.kind == "image" and (len(self.shape) < 2 or self.shape[2:] not in ((), (1,), (3,))):
+                raise ValueError("an image's shape is [height, width, channels], with 1 or 3 channels")
+            if self.kind == "image" and (max(self.shape) > MAX_SIDE or self.backbone):
+                raise ValueError(f"give a shape of at most {MAX_SIDE} pixels a side, or else a backbone")
+        if self.scale is not None and self.scale <= self.offset:
+            raise ValueError("`scale`, the value of white, must be above `offset`, the value of black")
+        if self.columns and len({column_key(column.name) for column in self.columns}) < len(self.columns):
+            raise ValueError("two columns have the same name")
+        return self
+
+    @property
+    def used_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns or () if column.type != "ignore")

@@ -1,0 +1,136 @@
+"""Samples from values in memory: lists, arrays, DataFrames, and what JSON parses to."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from gmat.errors import InputError, LimitError
+from gmat.inputs import arrays, images
+from gmat.inputs.labels import check_string, show, show_all, to_ids, to_labels
+from gmat.inputs.options import MAX_JSON_BYTES, MAX_TEXT, ReadOptions
+from gmat.inputs.samples import Array, Samples
+from gmat.inputs.spec import InputSpec
+
+_FIELDS = frozenset({"samples", "labels", "ids"})
+_DATA_URL = re.compile(r"data:[\w/+.-]*;base64,")
+
+
+def no_samples() -> InputError:
+    return InputError("There are no samples: the input is empty. Send at least one.", code="empty")
+
+
+def parse_json(text: bytes | str, what: str = "The body") -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass
+    # The standard parser also takes a BOM, UTF-16 and NaN, so that later checks can name the row at fault.
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise InputError(
+            f"{what} is JSON nested too deep. A sample has at most 3 levels.", code="too_deep"
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{what} is not valid JSON: {error}.", code="bad_json") from None
+
+
+def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samples:
+    """`{"samples": [...], "labels": [...], "ids": [...]}`, or the list of samples alone."""
+    if len(body) > MAX_JSON_BYTES:
+        raise LimitError(
+            f"A JSON body may have {MAX_JSON_BYTES:,} bytes. Send it in parts, or as JSON Lines, CSV or npy."
+        )
+    if not body:
+        raise no_samples()
+    document = parse_json(body)
+    if isinstance(document, list):
+        document = {"samples": document}
+    if not isinstance(document, dict) or not isinstance(document.get("samples"), list):
+        raise InputError(f'Expected JSON of the form {{"samples": [...]}}, got {show(document)}.')
+    if not _FIELDS.issuperset(document):
+        unknown = show_all(sorted(set(document) - _FIELDS))
+        raise InputError(f"The body has unknown fields: {unknown}. Expected samples, labels and ids.")
+    options.check_rows(len(document["samples"]))
+    samples = from_list(document["samples"], options, spec)
+    return annotate(samples, document.get("labels"), document.get("ids"))
+
+
+def annotate(samples: Samples, labels: Any, ids: Any) -> Samples:
+    if labels is None and ids is None:
+        return samples
+    return replace(
+        samples,
+        labels=to_labels(labels, len(samples), samples.start) or samples.labels,
+        ids=to_ids(ids, len(samples), samples.start) or samples.ids,
+    )
+
+
+def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
+    """The first sample decides the kind."""
+    if not len(rows):
+        raise no_samples()
+    first, kind = rows[0], spec.kind if spec else None
+    if isinstance(first, np.ndarray) and all(getattr(row, "shape", None) == first.shape for row in rows):
+        return from_array(np.stack(rows), options, spec, start)
+    if isinstance(first, arrays.SEQUENCES) and kind != "table":
+        width = spec.shape[0] if spec and spec.shape and kind == "vector" else None
+        return from_array(arrays.stack(rows, start, width), options, spec, start)
+    if isinstance(first, (Mapping, *arrays.SEQUENCES)):
+        from gmat.inputs import tables
+
+        table = (
+            tables.from_records(rows, start)
+            if isinstance(first, Mapping)
+            else tables.from_rows(rows, spec, start)
+        )
+        return tables.to_samples(table, options, spec, start)
+    refuse_columns(options)
+    is_image = kind == "image" or (kind != "text" and isinstance(first, str) and _DATA_URL.match(first))
+    if isinstance(first, bytes) or hasattr(first, "getexif") or (isinstance(first, str) and is_image):
+        from gmat.inputs import photos
+
+        return photos.from_values(rows, options, start)
+    if isinstance(first, str) or kind == "text":
+        return Samples(kind="text", data=check_texts(rows, start), start=start)
+    raise InputError(
+        f"Row {start}: expected a list of numbers, an object or a string, got {show(first)}. "
+        "Wrap a single sample in a list: [[1, 2]], not [1, 2].",
+        code="wrong_shape",
+    )
+
+
+def check_texts(rows: Any, start: int) -> list[str]:
+    for row, text in enumerate(rows, start):
+        if not isinstance(text, str):
+            raise InputError(f"Row {row}: expected a string, got {show(text)}.")
+        check_string(text, f"Row {row}", MAX_TEXT)
+    return list(rows)
+
+
+def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
+    if array.dtype.kind in "OUT" and array.ndim:
+        return from_list(array.tolist(), options, spec, start)
+    arrays.check_layout(array.shape, array.dtype)
+    if array.ndim == 2 and spec is not None and spec.kind == "table":
+        from gmat.inputs import tables
+
+        return tables.to_samples(tables.from_rows(array, spec, start), options, spec, start)
+    refuse_columns(options)
+    if array.ndim == 2 or array.dtype.kind == "f":
+        array = arrays.as_floats(array)
+        arrays.check_finite(array, start)
+    if array.ndim == 2:
+        return Samples(kind="vector", data=array, start=start)
+    return Samples(kind="image", data=images.channels_last(array), start=start)
+
+
+def refuse_columns(options: ReadOptions) -> None:
+    """A label column that was asked for and isn't there must not pass as unlabelled data."""
+    if name := options.label_column or options.id_column or options.text_column:
+        raise InputError(f"There is no column {show(name)}: these samples have no named columns.")
