@@ -1,0 +1,1 @@
+"""The service: routes, the store, serving, keys, metrics, the console and the command line."""

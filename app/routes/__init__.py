@@ -1,0 +1,1 @@
+"""The HTTP routes apart from scoring, a module per feature."""

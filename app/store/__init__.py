@@ -1,0 +1,1 @@
+"""Everything that is kept in the database, and the rules that keep it safe."""

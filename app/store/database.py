@@ -1,0 +1,149 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import errno
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy.orm import Session
+
+from app.refusals import StorageFullError, UnavailableError
+from app.settings import ServiceSettings
+from gmat.errors import GmatError
+
+BUSY_SECONDS = 60  # how long a SQLite writer waits for another, which may be storing a large batch
+SCRUB_WAIT_SECONDS = 2
+CONNECT_SECONDS = 3
+SHORTEST_IDLE_SECONDS = 10
+POSTGRES_DISK_FULL = "53100"
+
+
+class Database:
+    def __init__(self, settings: ServiceSettings) -> None:
+        url = _url(settings)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._idle_seconds = max(settings.lease_seconds, SHORTEST_IDLE_SECONDS)
+        silence = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": BUSY_SECONDS} if self.is_sqlite else silence,
+            pool_pre_ping=not self.is_sqlite,
+            pool_size=5,
+            max_overflow=45 if self.is_sqlite else 10,
+            pool_timeout=10,
+            hide_parameters=True,  # they would carry samples into logs
+            json_serializer=_dump_json,
+            json_deserializer=orjson.loads,
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            event.listen(self.engine, "connect", self._prepare_postgres)
+        self._writer = self.engine.execution_options(writes=True)
+        self._reader = (
+            self.engine
+            if self.is_sqlite
+            else self.engine.execution_options(isolation_level="REPEATABLE READ")
+        )
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """One snapshot of the database. The rows it loaded stay readable afterwards."""
+        with Session(self._reader) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed unless the block raises."""
+        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+        if session.info.get("erased"):
+            self.scrub()
+
+    def scrub(self) -> bool:
+        """Empty SQLite's write-ahead log, which keeps deleted bytes. False if a reader was in the way."""
+        if not self.is_sqlite:
+            return True
+        connection = self.engine.raw_connection()
+        cursor = connection.cursor()
+        try:
+            cursor.execute(f"PRAGMA busy_timeout = {SCRUB_WAIT_SECONDS * 1000}")
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return not cursor.fetchall()[0][0]
+        except sqlite3.OperationalError:  # a full disk must not fail the erasure that has just been committed
+            return False
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            connection.close()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _prepare_postgres(self, connection: Any, _record: object) -> None:
+        # A process that freezes inside a transaction must not keep its row locks for ever.
+        connection.execute(f"SET idle_in_transaction_session_timeout = {int(self._idle_seconds * 1000)}")
+        connection.commit()
+
+
+def mark_erasure(session: Session) -> None:
+    """Have the deleted bytes removed from SQLite's files once this transaction commits."""
+    session.info["erased"] = True
+
+
+def storage_error(error: BaseException) -> GmatError | None:
+    """What to tell a user, if this is the database or the disk failing rather than a bug."""
+    cause = getattr(error, "orig", error)
+    if (
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        or getattr(cause, "sqlite_errorname", None)
+        in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+        or getattr(cause, "sqlstate", None) == POSTGRES_DISK_FULL
+    ):
+        return StorageFullError(
+            "The disk is full or can't be written, so nothing was stored. Free some space and try again."
+        )
+    lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
+    if lost or isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+        return UnavailableError(
+            "The database is not answering. Try again shortly.", code="database_unavailable"
+        )
+    return None
+
+
+def _url(settings: ServiceSettings) -> URL:
+    if settings.database_url is None:
+        path = settings.make_data_dir() / "gmat.db"
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT, 0o600))
+        return URL.create("sqlite", database=str(path))
+    try:
+        url = make_url(settings.database_url)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise GmatError("GMAT_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
+    return url
+
+
+def _dump_json(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()  # NaN becomes null
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # `_begin_sqlite` starts transactions instead of the driver
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    connection.execute(f"PRAGMA journal_size_limit = {64 * 1024 * 1024}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # Under WAL, a reader that turns into a writer fails at once, so a writer takes its lock first.
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

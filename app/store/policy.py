@@ -1,0 +1,36 @@
+"""A model's settings: the library's, and what the service does around it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gmat.settings import Settings
+
+Queue = Literal["default", "gpu"]
+Days = Annotated[float, Field(gt=0, le=36_500, strict=True)]
+
+
+class ModelSettings(Settings):
+    retention: Literal["keep", "until_learned"] | Days = Field(
+        default="keep",
+        description="How long batches are stored: `keep`, `until_learned`, or a number of days.",
+    )
+    grace_seconds: float = Field(
+        default=3600, ge=0, le=1e9, description="How long `until_learned` waits, leaving time to roll back."
+    )
+    keep_versions: int | None = Field(
+        default=None, ge=0, le=100_000, description="Prune inactive versions beyond the newest so many."
+    )
+    capture: bool = Field(default=False, description="Store some of what is scored, for the next update.")
+    capture_limit: int = Field(
+        default=1000, ge=1, le=10_000, description="The most strange samples kept, and the most fair ones."
+    )
+    auto_update_rows: int | None = Field(
+        default=None, ge=1, le=10**9, description="Start an update when this many new rows have gathered."
+    )
+    queue: Queue = Field(default="default", description="`gpu` leaves this model's jobs to GPU workers.")
+
+    @property
+    def learning(self) -> Settings:
+        """The part that the library takes."""
+        return Settings(**self.model_dump(include=set(Settings.model_fields)))

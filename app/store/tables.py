@@ -1,0 +1,304 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+import secrets
+import time
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from app.store.policy import ModelSettings
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    """Sorts by time of creation, and can't be foreseen, so no id that a user chose is in a later one's way."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(3)}"
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, and PostgreSQL answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class JobStatus(StrEnum):
+    QUEUED = "queued"  # waiting for a worker, or for its model's earlier jobs
+    RUNNING = "running"  # a worker holds its lease
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"  # `error` says why
+    CANCELLED = "cancelled"  # it wrote nothing
+
+
+class VersionStatus(StrEnum):
+    ACTIVE = "active"  # the one that answers
+    INACTIVE = "inactive"  # was active once, and can be again
+    HELD = "held"  # not activated; `held_reason` says why
+    PRUNED = "pruned"  # its weights are gone, its record stays
+
+
+Id = Annotated[str, mapped_column(primary_key=True, default=new_id)]
+Created = Annotated[datetime, mapped_column(default=now)]
+OfModel = Annotated[str, mapped_column(ForeignKey("models.id", ondelete="CASCADE"))]
+OfBatch = Annotated[str, mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))]
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        int: BigInteger,
+        datetime: UtcTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+
+
+class ModelRow(Base):
+    __tablename__ = "models"
+
+    id: Mapped[Id]  # a model that is deleted and made again under its name gets another
+    name: Mapped[str] = mapped_column(unique=True)
+    declared_input: Mapped[dict[str, Any] | None]  # what the user said of the input
+    input: Mapped[dict[str, Any] | None]  # that, completed by the first batch
+    chosen_settings: Mapped[dict[str, Any]] = mapped_column(default=dict)  # only those that the user set
+    active_version: Mapped[int | None]
+    revision: Mapped[int] = mapped_column(default=0)  # rises whenever an answer may change
+    last_version: Mapped[int] = mapped_column(default=0)
+    last_label: Mapped[int] = mapped_column(default=0)
+    next_prototype: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[Created]
+
+    @property
+    def settings(self) -> ModelSettings:
+        return ModelSettings(**self.chosen_settings)
+
+
+class BatchRow(Base):
+    __tablename__ = "batches"
+    __table_args__ = (UniqueConstraint("model_id", "idempotency_key"),)
+
+    id: Mapped[Id]
+    model_id: Mapped[OfModel]
+    source: Mapped[str] = mapped_column(default="upload")  # or `captured_fair`, or `captured_novel`
+    rows: Mapped[int]
+    labelled: Mapped[int]
+    has_ids: Mapped[bool] = mapped_column(default=False)
+    notes: Mapped[list[Any]] = mapped_column(default=list)
+    excluded: Mapped[bool] = mapped_column(default=False)
+    idempotency_key: Mapped[str | None]
+    fingerprint: Mapped[str | None]
+    created_at: Mapped[Created]
+    learned_at: Mapped[datetime | None]  # since when the active version's ancestry has learned it
+    erased_at: Mapped[datetime | None]
+    erased_by: Mapped[str | None]  # `delete`, `until_learned` or `days`
+
+
+class ChunkRow(Base):
+    __tablename__ = "chunks"
+
+    batch_id: Mapped[OfBatch] = mapped_column(primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    rows: Mapped[int]
+    labels: Mapped[list[Any] | None]  # as uploaded; `label_changes` overrides them
+    ids: Mapped[list[Any] | None]
+    data: Mapped[bytes]
+
+
+class SampleIdRow(Base):
+    """Where a sample with an id of the user's lies. Hashed, as the row outlives the sample to answer 410."""
+
+    __tablename__ = "sample_ids"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    batch_id: Mapped[str]
+    row: Mapped[int]
+
+
+class LabelChangeRow(Base):
+    """An answer about one sample, or a label for a whole prototype."""
+
+    __tablename__ = "label_changes"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)  # from 1, per model
+    batch_id: Mapped[OfBatch | None] = mapped_column(index=True)
+    row: Mapped[int | None]
+    prototype: Mapped[int | None]
+    action: Mapped[str]
+    label: Mapped[str | None]
+    created_at: Mapped[Created]
+
+
+class VersionRow(Base):
+    __tablename__ = "versions"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    parent: Mapped[int | None]  # None after `train` or an import
+    kind: Mapped[str]
+    status: Mapped[str]
+    held_reason: Mapped[str | None]
+    job_id: Mapped[str | None]
+    settings: Mapped[dict[str, Any]]
+    input: Mapped[dict[str, Any]]
+    batches: Mapped[list[Any]]  # learned here, on top of the parent's
+    last_label: Mapped[int]  # it has learned every label change up to this number
+    prototypes: Mapped[int]
+    size: Mapped[int]
+    checksum: Mapped[str]
+    created_at: Mapped[Created]
+    report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    tree: Mapped[list[Any]] = mapped_column(deferred=True)  # `gmat.records.Prototype`, retired ones too
+
+
+class WeightsRow(Base):
+    __tablename__ = "weights"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class PrototypeRow(Base):
+    """What belongs to an id, whatever the version."""
+
+    __tablename__ = "prototypes"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None]
+    created_in: Mapped[int]
+    successors: Mapped[list[Any] | None]  # where its samples went when `train` started afresh
+
+
+class ActivationRow(Base):
+    __tablename__ = "activations"
+
+    id: Mapped[Id]
+    model_id: Mapped[OfModel] = mapped_column(index=True)
+    version: Mapped[int]
+    previous: Mapped[int | None]
+    actor: Mapped[str]
+    created_at: Mapped[Created]
+
+
+class JobRow(Base):
+    __tablename__ = "jobs"
+    __table_args__ = (UniqueConstraint("model_id", "idempotency_key"), Index(None, "status", "model_id"))
+
+    id: Mapped[Id]
+    model_id: Mapped[OfModel]
+    kind: Mapped[str]
+    params: Mapped[dict[str, Any]]
+    queue: Mapped[str]
+    automatic: Mapped[bool] = mapped_column(default=False)
+    idempotency_key: Mapped[str | None]
+    status: Mapped[str] = mapped_column(default=JobStatus.QUEUED)
+    progress: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str | None]
+    version: Mapped[int | None]
+    activated: Mapped[bool] = mapped_column(default=False)
+    error: Mapped[str | None]
+    error_code: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease: Mapped[str | None]  # a fresh token for each claim; only its holder may write
+    lease_until: Mapped[datetime | None]
+    published_at: Mapped[datetime | None]
+    created_at: Mapped[Created]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    result: Mapped[dict[str, Any] | None]
+    cycles: Mapped[list[Any] | None] = mapped_column(deferred=True)  # while it runs; then in the report
+
+
+class PickRow(Base):
+    """A query or a doubt. It points at its sample, so that erasing the sample leaves no copy."""
+
+    __tablename__ = "picks"
+
+    id: Mapped[str] = mapped_column(primary_key=True)  # the job's id and the rank
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    batch_id: Mapped[OfBatch | None] = mapped_column(index=True)  # None for a generated sample
+    row: Mapped[int | None]
+    fields: Mapped[dict[str, Any]]
+    open_until: Mapped[datetime | None]  # set while a query waits for its answer
+
+
+class CaptureRow(Base):
+    """A scored sample that waits for the next update."""
+
+    __tablename__ = "captures"
+
+    id: Mapped[Id]
+    model_id: Mapped[OfModel] = mapped_column(index=True)
+    fair: Mapped[bool]  # drawn at random, rather than for being strange
+    priority: Mapped[float]  # the lowest go first when there are too many
+    version: Mapped[int]
+    prototype: Mapped[int]
+    novelty_score: Mapped[float]
+    is_novel: Mapped[bool]
+    label: Mapped[str | None]
+    created_at: Mapped[Created]
+    data: Mapped[bytes]
+
+
+class KeyRow(Base):
+    __tablename__ = "keys"
+
+    id: Mapped[Id]
+    name: Mapped[str]
+    scope: Mapped[str]
+    digest: Mapped[bytes] = mapped_column(unique=True)
+    created_at: Mapped[Created]
+
+
+class AuditRow(Base):
+    __tablename__ = "audit"
+
+    id: Mapped[Id]
+    key_id: Mapped[str | None]  # None for the service's own actions
+    key_name: Mapped[str]
+    action: Mapped[str]
+    target: Mapped[str]
+    details: Mapped[dict[str, Any]]
+    request_id: Mapped[str | None]
+    created_at: Mapped[Created]
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    queues: Mapped[list[Any]]
+    device: Mapped[str]
+    seen_at: Mapped[datetime]

@@ -1,0 +1,137 @@
+"""Versions: their weights, their ancestry, and which one is active."""
+
+import hashlib
+from typing import TYPE_CHECKING
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
+from app.store.database import mark_erasure
+from app.store.tables import (
+    ActivationRow,
+    BatchRow,
+    ModelRow,
+    PrototypeRow,
+    VersionRow,
+    VersionStatus,
+    WeightsRow,
+    now,
+)
+from gmat.errors import LimitError, NotTrainedError
+
+if TYPE_CHECKING:
+    from gmat import GMAT
+
+MAX_NUMBER = 2**31 - 1
+MAX_WEIGHT_BYTES = 900_000_000  # both databases refuse a value of about a gigabyte
+
+
+def get(session: Session, model: ModelRow, number: int | None = None) -> VersionRow:
+    """The numbered version, or the active one."""
+    number = model.active_version if number is None else number
+    if number is None:
+        raise NotTrainedError(
+            f"Model {model.name!r} is not trained yet. Send it a batch, then "
+            f"POST /v1/admin/models/{model.name}/train."
+        )
+    version = session.get(VersionRow, (model.id, number)) if 0 < number <= MAX_NUMBER else None
+    if version is None:
+        message = f"Model {model.name!r} has no version {number}; it has {model.last_version} so far."
+        raise NotFoundError(message, code="unknown_version")
+    return version
+
+
+def weights(session: Session, version: VersionRow) -> bytes:
+    """The model file, checked against the checksum it was stored with."""
+    if version.status == VersionStatus.PRUNED:
+        raise GoneError(f"Version {version.number} was pruned. Use another one.", code="version_pruned")
+    row = session.get(WeightsRow, (version.model_id, version.number))
+    if row is None or hashlib.sha256(row.data).hexdigest() != version.checksum:
+        raise CorruptVersionError(
+            f"The stored weights of version {version.number} are corrupt. "
+            "Activate another version, import an exported copy, or restore a backup."
+        )
+    return row.data
+
+
+def draft(learner: "GMAT", kind: str) -> tuple[VersionRow, bytes]:
+    """The record and the file of a model, made ahead of the transaction that adds them."""
+    data = learner.to_bytes()
+    if len(data) > MAX_WEIGHT_BYTES:
+        raise LimitError(f"The model takes {len(data):,} bytes, over the limit of {MAX_WEIGHT_BYTES:,}.")
+    assert learner.input is not None
+    version = VersionRow(
+        kind=kind,
+        settings=learner.settings.model_dump(mode="json"),
+        input=learner.input.model_dump(mode="json"),
+        batches=[],
+        last_label=0,
+        prototypes=len(learner.prototypes),
+        size=len(data),
+        checksum=hashlib.sha256(data).hexdigest(),
+        report=learner.report and learner.report.model_dump(mode="json"),
+        tree=[node.model_dump(mode="json") for node in learner.tree],
+    )
+    return version, data
+
+
+def add(session: Session, model: ModelRow, version: VersionRow, data: bytes, *, actor: str) -> None:
+    """Number and store a draft. It becomes active unless it has a reason to be held."""
+    model.last_version += 1
+    version.model_id, version.number, version.status = model.id, model.last_version, VersionStatus.HELD
+    session.add_all([version, WeightsRow(model_id=model.id, version=version.number, data=data)])
+    ids = {node["id"] for node in version.tree}
+    known = set(session.scalars(select(PrototypeRow.id).where(PrototypeRow.model_id == model.id)))
+    session.add_all(PrototypeRow(model_id=model.id, id=new, created_in=version.number) for new in ids - known)
+    model.next_prototype = max(model.next_prototype, max(ids) + 1)
+    if version.held_reason is None:
+        activate(session, model, version, actor=actor)
+
+
+def activate(session: Session, model: ModelRow, version: VersionRow, *, actor: str) -> None:
+    if model.active_version == version.number:
+        return
+    if model.active_version is not None:
+        get(session, model).status = VersionStatus.INACTIVE
+    session.add(
+        ActivationRow(model_id=model.id, version=version.number, previous=model.active_version, actor=actor)
+    )
+    version.status = VersionStatus.ACTIVE
+    model.active_version = version.number
+    model.revision += 1
+
+    learned = learned_batches(session, version)
+    marked = set(
+        session.scalars(
+            select(BatchRow.id).where(BatchRow.model_id == model.id, BatchRow.learned_at.is_not(None))
+        )
+    )
+    changes = [{"id": batch, "learned_at": now() if batch in learned else None} for batch in learned ^ marked]
+    if changes:
+        session.execute(update(BatchRow), changes)
+
+
+def learned_batches(session: Session, version: VersionRow) -> set[str]:
+    """What the version and its ancestors have learned."""
+    query = select(VersionRow.number, VersionRow.parent, VersionRow.batches)
+    lineage = {
+        row.number: row for row in session.execute(query.where(VersionRow.model_id == version.model_id))
+    }
+    learned: set[str] = set()
+    number: int | None = version.number
+    while number is not None:
+        learned.update(lineage[number].batches)
+        number = lineage[number].parent
+    return learned
+
+
+def prune(session: Session, model: ModelRow, version: VersionRow) -> None:
+    """Erase the weights. The record stays, since its descendants' ancestry runs through it."""
+    if version.status == VersionStatus.ACTIVE:
+        message = f"Version {version.number} is active and can't be pruned. Activate another one first."
+        raise ConflictError(message, code="version_active")
+    session.execute(delete(WeightsRow).filter_by(model_id=model.id, version=version.number))
+    version.status = VersionStatus.PRUNED
+    model.revision += 1
+    mark_erasure(session)

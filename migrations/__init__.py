@@ -1,0 +1,1 @@
+"""Alembic migrations. `app.store.schema.migrate` runs them."""
