@@ -1,7 +1,7 @@
 """From a user's bytes or objects to checked samples.
 
 `read` and `as_samples` parse, `infer_spec` fixes a model's input from its first samples, and `conform` holds
-every later sample to it. Nothing here imports torch; PyArrow, openpyxl and Pillow load when a file needs them.
+every later sample to it. Nothing here imports torch; PyArrow, openpyxl and Pillow load on first use.
 """
 
 from gmat.inputs.conforming import conform, infer_spec

@@ -1,38 +1,142 @@
 """Fixing a model's input from its first samples, and holding later samples to it."""
 
+import os
 from dataclasses import replace
 
 from gmat.errors import InputError
-from gmat.inputs import images
+from gmat.inputs import images, schema, tables
+from gmat.inputs.labels import show
+from gmat.inputs.options import ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
 
+SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
+
+BACKBONES = {
+    "text": ("GMAT_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2"),
+    "image": ("GMAT_IMAGE_MODEL", "facebook/dinov2-small"),
+}
+_EXAMPLES = {
+    "vector": "lists of numbers",
+    "table": "objects, or a file with columns",
+    "image": "nested lists of pixels, data: URLs, or PNG and JPEG files",
+    "text": "strings, or a file and its text_column",
+}
+
+
+def backbone_name(kind: str) -> str:
+    """The hub model or the folder that the operator chose. No request and no model file has a say."""
+    variable, default = BACKBONES[kind]
+    return os.environ.get(variable) or default
+
 
 def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
+    """A complete spec: what is given, and the rest from the samples."""
     given = given or InputSpec()
-    if (given.kind or samples.kind) == "vector":
-        return InputSpec(kind="vector", shape=given.shape or samples.data.shape[1:2])
-    h, w, c = samples.data.shape[1:]
-    black, white = (
-        (given.offset, given.scale) if given.scale else samples.levels or images.infer_levels(samples.data)
-    )
-    return InputSpec(kind="image", shape=(*(given.shape or (h, w)), min(c, 3))[:3], scale=white, offset=black)
+    kind = given.kind or samples.kind
+    samples = _as_kind(samples, given if given.kind else InputSpec(kind=kind))
+    if kind == "vector":
+        return InputSpec(kind=kind, shape=given.shape or samples.data.shape[1:])
+    if kind == "table":
+        return InputSpec(kind=kind, columns=schema.infer_columns(samples, given.columns or ()))
+    if given.backbone not in (None, "default", backbone_name(kind)):
+        raise InputError(
+            f"The pretrained model here is {show(backbone_name(kind))}, not {show(given.backbone)}. "
+            f"Only the operator can choose another, with {BACKBONES[kind][0]}."
+        )
+    if kind == "text":
+        column = given.text_column or samples.text_column
+        return InputSpec(kind=kind, text_column=column, backbone=backbone_name(kind))
+    shape = None if given.backbone else _pixel_shape(samples, given.shape)
+    if given.scale is not None:
+        black, white = given.offset, given.scale
+    else:
+        black, white = samples.levels or (
+            (0, 255) if _are_files(samples) else images.infer_levels(samples.data)
+        )
+    backbone = None if shape else backbone_name(kind)
+    return InputSpec(kind=kind, shape=shape, scale=white, offset=black, backbone=backbone)
 
 
 def conform(samples: Samples, spec: InputSpec) -> Samples:
+    """The samples as a complete spec wants them. Each one's result is the same whatever comes with it."""
     if samples.kind != spec.kind:
-        raise InputError(f"This model takes {spec.kind} samples, got {samples.kind}.", code="wrong_kind")
-    if spec.kind == "vector":
-        if samples.data.shape[1:] != spec.shape:
-            raise InputError(
-                f"Row {samples.start} has {samples.data.shape[1]} values, expected {spec.shape[0]}.",
-                code="wrong_shape",
-            )
+        samples = _as_kind(samples, spec)
+    if spec.kind == "vector" and spec.shape and samples.data.shape[1:] != spec.shape:
+        raise InputError(
+            f"Row {samples.start} has {samples.data.shape[1]} values, expected {spec.shape[0]}. "
+            "Send vectors as wide as the model's first.",
+            code="wrong_shape",
+        )
+    if spec.kind == "table":
+        return schema.conform_table(samples, spec)
+    return _conform_images(samples, spec) if spec.kind == "image" else samples
+
+
+def _as_kind(samples: Samples, spec: InputSpec) -> Samples:
+    """The conversions that lose nothing and guess nothing."""
+    if samples.kind == spec.kind:
         return samples
-    pixels = (
-        samples.data
-        if samples.levels
-        else images.rescale(samples.data, spec.offset, spec.scale, samples.start)
+    if (samples.kind, spec.kind) == ("table", "vector"):
+        return schema.as_vectors(samples, spec.shape[0] if spec.shape else None)
+    if (samples.kind, spec.kind) == ("vector", "table"):
+        return replace(samples, kind="table", data=tables.from_rows(samples.data, spec, samples.start))
+    if (samples.kind, spec.kind) == ("table", "text"):
+        texts = tables.to_samples(samples.data, ReadOptions(), spec, samples.start)
+        return replace(texts, labels=samples.labels, ids=samples.ids, fair=samples.fair)
+    expected = _EXAMPLES[spec.kind or samples.kind]
+    if spec.kind == "image" and spec.shape:
+        expected += f", each of shape {list(spec.shape)}"
+    if spec.kind == "vector" and spec.shape:
+        expected += f", {spec.shape[0]} in each"
+    raise InputError(
+        f"This model takes {spec.kind} samples ({expected}), not {samples.kind} samples.",
+        code="wrong_kind",
     )
-    pixels = images.resize(images.recolour(pixels, spec.shape[2]), *spec.shape[:2])
-    return replace(samples, data=pixels, levels=(spec.offset, spec.scale))
+
+
+def _are_files(samples: Samples) -> bool:
+    return isinstance(samples.data, list)
+
+
+def _pixel_shape(samples: Samples, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    """None for photos."""
+    if _are_files(samples):
+        from gmat.inputs import photos
+
+        if given:
+            return (*given, photos.channels(samples.data))[:3]
+        return photos.small_shape(samples.data, SMALL_SIDE)
+    height, width, channels = samples.data.shape[1:]
+    if given or max(height, width) <= SMALL_SIDE:
+        return (*(given or (height, width)), min(channels, 3))[:3]
+    return None
+
+
+def _conform_images(samples: Samples, spec: InputSpec) -> Samples:
+    levels = spec.offset, spec.scale or 255.0
+    data, notes = samples.data, samples.notes
+    if not _are_files(samples) and samples.levels is None:
+        data = images.rescale(data, *levels, samples.start)
+    if spec.shape and not _are_files(samples):
+        height, width, channels = spec.shape
+        if data.shape[1:3] != (height, width):
+            sizes = f"{data.shape[1]} x {data.shape[2]} pixels", f"{height} x {width}"
+            # Other proportions are more often a mistake in an array's axes than a picture to stretch.
+            if not 0.9 < data.shape[1] * width / (data.shape[2] * height) < 1.1:
+                raise InputError(
+                    f"Row {samples.start} has {sizes[0]}, expected {sizes[1]} or the same proportions.",
+                    code="wrong_shape",
+                )
+            notes += (f"Images of {sizes[0]} were resized to {sizes[1]}.",)
+        data = images.resize(images.recolour(data, channels), height, width)
+    elif spec.shape or samples.levels is None or not _are_files(samples):
+        from gmat.inputs import photos
+
+        if spec.shape:
+            data = photos.to_pixels(data, spec.shape, samples.start)
+        elif _are_files(samples):
+            data = [photos.to_photo(photos.decode(file, row)) for row, file in enumerate(data, samples.start)]
+        else:
+            data = [photos.to_photo(pixels) for pixels in data]
+    return replace(samples, data=data, levels=levels, notes=notes)

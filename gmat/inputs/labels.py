@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs.options import MAX_NAME
+from gmat.inputs.options import MAX_NAME, MAX_TEXT
 
 T = TypeVar("T")
 
@@ -37,6 +37,14 @@ def check_string(text: str, what: str, limit: int = MAX_NAME) -> str:
     if _UNSTORABLE.search(text):
         raise InputError(f"{what} holds a NUL or half of a surrogate pair: {show(text)}. Remove it.")
     return text
+
+
+def check_texts(rows: Any, start: int) -> list[str]:
+    for row, text in enumerate(rows, start):
+        if not isinstance(text, str):
+            raise InputError(f"Row {row}: expected a string, got {show(text)}.")
+        check_string(text, f"Row {row}", MAX_TEXT)
+    return list(rows)
 
 
 def spell(value: Any) -> str | None:

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gmat.errors import LimitError
+from gmat.errors import InputError, LimitError
 
 MAX_WIDTH = 65_536  # numbers in a vector
 MAX_COLUMNS = 4_096  # of a table
+MAX_CATEGORIES = 256  # told apart in one column
+MAX_CELLS = 50_000_000  # of records held in memory at once
+MAX_LINE = 4 * 2**20  # characters
 MAX_TEXT = 100_000  # characters in a text or a cell
 MAX_NAME = 256  # characters in a label, an id or a column's name
 MAX_PIXELS = 64_000_000  # of one image
+MAX_IMAGE_BYTES = 64 * 2**20
+MAX_WORKBOOK_BYTES = 512 * 2**20  # once unzipped
+MAX_PARTS = 10_000  # of a multipart form
 MAX_JSON_BYTES = 128 * 2**20  # a JSON document is parsed whole; JSON Lines is streamed
 
 # A chunk ends at whichever of these comes first.
@@ -29,6 +35,10 @@ class ReadOptions:
     max_rows: int = 10_000_000
     max_bytes: int = 4 * 2**30  # what an archive, a workbook, a Parquet file or images may expand to
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError("The option decimal is a point or a comma.")
+
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
             raise LimitError(f"There are more than {self.max_rows:,} samples. Send them in several parts.")
@@ -36,5 +46,5 @@ class ReadOptions:
     def check_expanded(self, size: int, what: str) -> None:
         if size > self.max_bytes:
             raise LimitError(
-                f"{what} expands to more than the limit of {self.max_bytes:,} bytes. Send it in several parts."
+                f"{what} expands past the limit of {self.max_bytes:,} bytes. Send it in several parts."
             )

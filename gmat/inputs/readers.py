@@ -2,16 +2,16 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import npy, values
+from gmat.inputs import npy, tables, textfiles, values
 from gmat.inputs.formats import content_type_of, format_of
-from gmat.inputs.labels import show
+from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
@@ -30,9 +30,8 @@ def read(
     An `InputError` may come after any number of good chunks, so keep nothing until the last has arrived.
     """
     file = io.BytesIO(body) if isinstance(body, bytes | bytearray | memoryview) else body
-    name = "json" if content_type == "application/json" else format_of(content_type, file)
     rows = 0
-    for samples in _READERS[name](file, options, spec):
+    for samples in _chunks(file, content_type, options, spec):
         rows += len(samples)
         options.check_rows(rows)
         yield samples
@@ -40,19 +39,57 @@ def read(
         raise values.no_samples()
 
 
-def _read_json(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
-    yield values.from_json(file.read(MAX_JSON_BYTES + 1), options, spec)
+def _chunks(
+    file: IO[bytes], content_type: str | None, options: ReadOptions, spec: InputSpec | None
+) -> Iterable[Samples]:
+    # Readers that need a heavy library are imported on first use.
+    match "json" if content_type == "application/json" else format_of(content_type, file):
+        case "json":
+            return [values.from_json(file.read(MAX_JSON_BYTES + 1), options, spec)]
+        case "npy":
+            return npy.read_npy(file, options, spec)
+        case "npz":
+            return npy.read_npz(file, options, spec)
+        case "csv" | "tsv":
+            return textfiles.read_csv(file, options, spec)
+        case "jsonl":
+            return textfiles.read_jsonl(file, options, spec)
+        case "lines":
+            return textfiles.read_lines(file, options, spec)
+        case "parquet":
+            from gmat.inputs.parquet import read_parquet
 
+            return read_parquet(file, options, spec)
+        case "xlsx":
+            from gmat.inputs.workbooks import read_xlsx
 
-_READERS = {"json": _read_json, "npy": npy.read_npy, "npz": npy.read_npz}
+            return read_xlsx(file, options, spec)
+        case "multipart":
+            from gmat.inputs.forms import read_form
+
+            return read_form(file, content_type or "", options, spec, read)
+        case "zip":
+            from gmat.inputs.photos import read_zip
+
+            return read_zip(file, options)
+        case _:
+            from gmat.inputs.photos import read_image
+
+            return read_image(file, options)
 
 
 def read_path(
     path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS, spec: InputSpec | None = None
 ) -> Iterator[Samples]:
-    """A file in any format that `read` takes."""
-    with Path(path).open("rb") as file:
-        yield from read(file, content_type_of(Path(path)), options, spec)
+    """A file in any format that `read` takes, or a folder of images."""
+    path = Path(path)
+    if path.is_dir():
+        from gmat.inputs.photos import read_folder
+
+        yield from read_folder(path, options)
+        return
+    with path.open("rb") as file:
+        yield from read(file, content_type_of(path), options, spec)
 
 
 def as_samples(data: Any, labels: Any = None, ids: Any = None, *, spec: InputSpec | None = None) -> Samples:
@@ -63,6 +100,12 @@ def as_samples(data: Any, labels: Any = None, ids: Any = None, *, spec: InputSpe
         samples = Samples.concat(list(read_path(data, _DEFAULTS, spec)))
     elif isinstance(data, list | tuple):
         samples = values.from_list(data, _DEFAULTS, spec)
+    elif hasattr(data, "columns") and hasattr(data, "__array__"):
+        if not min(data.shape):
+            raise values.no_samples()
+        samples = tables.to_samples(tables.from_frame(data), _DEFAULTS, spec)
+    elif hasattr(data, "isna"):
+        samples = values.from_list(to_list(data), _DEFAULTS, spec)
     elif hasattr(data, "__array__"):
         samples = values.from_array(np.asarray(data), _DEFAULTS, spec)
     else:

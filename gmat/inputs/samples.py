@@ -23,7 +23,7 @@ _MAGIC = b"GMATS\x01"  # the last byte is the format's version
 class Table:
     """Columns by name, each a 1-D array.
 
-    As read, a column holds whatever its cells did. Once conformed, a number is a float64 with NaN for missing,
+    As read, a column holds whatever its cells did. Once conformed, a number is a float64, NaN if missing,
     and a category or a boolean is an object with None for missing.
     """
 
@@ -102,7 +102,7 @@ class Samples:
         """One sample as the API shows it, and as it would take it."""
         if isinstance(self.data, Table):
             cells = {name: column.item(row) for name, column in self.data.columns.items()}
-            return {name: None if cell != cell else cell for name, cell in cells.items()}
+            return {name: _json_cell(cell) for name, cell in cells.items()}
         sample = self.data[row]
         if isinstance(sample, str):
             return sample
@@ -152,6 +152,12 @@ class Samples:
 def unit_range(pixels: Array) -> Array:
     """Conformed pixels as float32 from 0 to 1."""
     return pixels.astype(np.float32) / np.float32(255) if pixels.dtype == np.uint8 else pixels
+
+
+def _json_cell(cell: Any) -> Any:
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return None if math.isnan(cell) else str(cell)
+    return cell
 
 
 def _form(samples: Samples) -> tuple[Any, ...]:

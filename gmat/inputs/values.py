@@ -4,15 +4,17 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
+import simdjson
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, images
-from gmat.inputs.labels import check_string, show, show_all, to_ids, to_labels
-from gmat.inputs.options import MAX_JSON_BYTES, MAX_TEXT, ReadOptions
+from gmat.inputs import arrays, images, tables
+from gmat.inputs.labels import check_texts, show, show_all, to_ids, to_labels
+from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Array, Samples
 from gmat.inputs.spec import InputSpec
 
@@ -48,6 +50,9 @@ def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samp
         )
     if not body:
         raise no_samples()
+    if (spec is None or spec.kind == "vector") and (vectors := _plain_vectors(body)) is not None:
+        options.check_rows(len(vectors))
+        return from_array(vectors, options, spec)
     document = parse_json(body)
     if isinstance(document, list):
         document = {"samples": document}
@@ -59,6 +64,23 @@ def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samp
     options.check_rows(len(document["samples"]))
     samples = from_list(document["samples"], options, spec)
     return annotate(samples, document.get("labels"), document.get("ids"))
+
+
+def _plain_vectors(body: bytes) -> Array | None:
+    """The commonest body, `{"samples": [[1, 2], [3, 4]]}`, with no Python object per number. Else None."""
+    try:
+        document: Any = simdjson.Parser().parse(body)
+        rows = document["samples"]
+        if not isinstance(rows, simdjson.Array) or len(document) != 1:
+            return None
+        numbers = np.frombuffer(rows.as_buffer(of_type="d"))  # flattens any nesting; refuses all but numbers
+        widths = set(map(len, rows))
+    except (ValueError, TypeError, LookupError, RuntimeError):
+        return None
+    brackets = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
+    if len(widths) != 1 or brackets != len(rows) + 1 or not numbers.size:
+        return None
+    return numbers.reshape(len(rows), -1)
 
 
 def annotate(samples: Samples, labels: Any, ids: Any) -> Samples:
@@ -81,18 +103,13 @@ def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: in
     if isinstance(first, arrays.SEQUENCES) and kind != "table":
         width = spec.shape[0] if spec and spec.shape and kind == "vector" else None
         return from_array(arrays.stack(rows, start, width), options, spec, start)
-    if isinstance(first, (Mapping, *arrays.SEQUENCES)):
-        from gmat.inputs import tables
-
-        table = (
-            tables.from_records(rows, start)
-            if isinstance(first, Mapping)
-            else tables.from_rows(rows, spec, start)
-        )
-        return tables.to_samples(table, options, spec, start)
+    if isinstance(first, arrays.SEQUENCES) and spec:
+        return tables.to_samples(tables.from_rows(rows, spec, start), options, spec, start)
+    if isinstance(first, Mapping):
+        return tables.to_samples(tables.from_records(rows, start), options, spec, start)
     refuse_columns(options)
     is_image = kind == "image" or (kind != "text" and isinstance(first, str) and _DATA_URL.match(first))
-    if isinstance(first, bytes) or hasattr(first, "getexif") or (isinstance(first, str) and is_image):
+    if isinstance(first, bytes | Path) or hasattr(first, "getexif") or (isinstance(first, str) and is_image):
         from gmat.inputs import photos
 
         return photos.from_values(rows, options, start)
@@ -105,21 +122,11 @@ def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: in
     )
 
 
-def check_texts(rows: Any, start: int) -> list[str]:
-    for row, text in enumerate(rows, start):
-        if not isinstance(text, str):
-            raise InputError(f"Row {row}: expected a string, got {show(text)}.")
-        check_string(text, f"Row {row}", MAX_TEXT)
-    return list(rows)
-
-
 def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
     if array.dtype.kind in "OUT" and array.ndim:
         return from_list(array.tolist(), options, spec, start)
     arrays.check_layout(array.shape, array.dtype)
     if array.ndim == 2 and spec is not None and spec.kind == "table":
-        from gmat.inputs import tables
-
         return tables.to_samples(tables.from_rows(array, spec, start), options, spec, start)
     refuse_columns(options)
     if array.ndim == 2 or array.dtype.kind == "f":

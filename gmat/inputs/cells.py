@@ -1,0 +1,94 @@
+"""A column's cells as numbers, booleans or categories."""
+
+import math
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from gmat.errors import InputError
+from gmat.inputs.arrays import LARGEST
+from gmat.inputs.labels import check_string, show, spell, trim
+from gmat.inputs.samples import Array, objects
+
+_MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "#n/a", "#na", "#nv", "\\n"})
+# These can be categories, but where a number or a boolean is due they mean that there is none.
+_NO_VALUE = _MISSING | {"none", "nil", "missing", "unknown", "?", ".", "-", "--", "\u2013", "\u2014"}
+_NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+# Spreadsheets write booleans in their user's language.
+TRUTH = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"], True)
+TRUTH |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], False)
+_LENIENT_TRUTH = TRUTH | dict.fromkeys(["1", "y", "t"], True) | dict.fromkeys(["0", "n", "f"], False)
+
+
+def is_missing(cell: Any) -> bool:
+    return cell.strip().lower() in _MISSING if isinstance(cell, str) else cell is None or cell != cell
+
+
+def has_no_value(cell: Any) -> bool:
+    return cell.strip().lower() in _NO_VALUE if isinstance(cell, str) else is_missing(cell)
+
+
+def to_number(cell: Any) -> float | None:
+    """NaN if the cell has no value, and None if it has something other than a number."""
+    try:
+        # Python reads "1_2" as 12, and nobody else does.
+        return None if isinstance(cell, str) and "_" in cell else float(cell)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        return math.nan if has_no_value(cell) else None
+
+
+def numbers(column: Array, name: str, start: int) -> Array:
+    if column.dtype == object:
+        parsed = [to_number(cell) for cell in column.tolist()]
+        if None in parsed:
+            row = parsed.index(None)
+            raise InputError(
+                f"{_place(start + row, name)}: expected a number, got {show(column[row])}. Correct it, "
+                "leave it empty, or give the column another type in the model's input."
+            )
+        column = np.array(parsed)
+    column = column.astype(np.float64, copy=False)
+    huge = np.abs(column) > LARGEST
+    if huge.any():
+        row = int(huge.argmax())
+        raise InputError(
+            f"{_place(start + row, name)}: expected a finite number within ±3.4e38, got {column[row]}.",
+            code="not_finite",
+        )
+    return column
+
+
+def booleans(column: Array, name: str, start: int) -> Array:
+    words = categories(column, name, start).tolist()
+    meanings = {
+        word: _LENIENT_TRUTH.get(word.lower()) for word in dict.fromkeys(words) if not has_no_value(word)
+    }
+    for word, meaning in meanings.items():
+        if meaning is None:
+            raise InputError(
+                f"{_place(start + words.index(word), name)}: expected true or false, got {show(word)}. "
+                "Correct it, or make the column a category in the model's input."
+            )
+    return objects([meanings.get(word) for word in words])
+
+
+def categories(column: Array, name: str, start: int) -> Array:
+    spelled: dict[str, str | None] = {}
+    words = []
+    for row, cell in enumerate(column.tolist(), start):
+        try:
+            text = spell(cell) or ""
+            if text not in spelled:
+                word = check_string(unicodedata.normalize("NFC", trim(text)), "The category")
+                spelled[text] = None if is_missing(word) else word
+        except InputError as error:
+            raise type(error)(f"{_place(row, name)}: {error}") from None
+        words.append(spelled[text])
+    return objects(words)
+
+
+def _place(row: int, name: str) -> str:
+    return f"Row {row}, column {show(name)}"

@@ -1,0 +1,151 @@
+"""Rows of text cells, from a CSV file or a worksheet: finding the header, and cutting up the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from statistics import median_high
+
+import numpy as np
+
+from gmat.errors import InputError
+from gmat.inputs import cells, tables, values
+from gmat.inputs.labels import show_all
+from gmat.inputs.notation import Notation, is_number
+from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
+from gmat.inputs.samples import Samples, Table, objects
+from gmat.inputs.spec import InputSpec, column_key
+
+Line = tuple[int, list[str]]  # its number as an editor shows it, and its cells
+
+LOOKAHEAD = 60  # lines from which a file's layout is judged
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def read_grid(
+    lines: Iterator[Line], options: ReadOptions, spec: InputSpec | None, notation: Notation, *, padded: bool
+) -> Iterator[Samples]:
+    """With `padded`, a short line ends in empty cells. Otherwise it is an error."""
+    notes: list[str] = []
+    head = list(islice((line for line in lines if _extent(line[1])), LOOKAHEAD))
+    if not head:
+        return
+    titles = _count_titles([row for _, row in head])
+    number, header = head[titles]
+    if titles:
+        notes.append(f"The lines above line {number} were taken for a title, and left out.")
+    width = max(_extent(row) for _, row in head[titles:]) if padded else len(header)
+    header = (header + [""] * width)[:width]
+    is_named = _is_header(header, number, titles, spec)
+    if not is_named:
+        notes.append(f"Line {number} holds only numbers, so it was taken for a sample, not a header.")
+    names = tables.check_names(header) if is_named else [str(place) for place in range(width)]
+    # A margin of empty columns is the sheet's layout, not data.
+    margin = {name for name, cell in zip(names, header, strict=True) if not cell.strip()}
+    margin -= {
+        name for _, row in head[titles:] for name, cell in zip(names, row, strict=False) if cell.strip()
+    }
+    literal = {column_key(name) for name in _literal_columns(options, spec)}
+    body = _body(chain(head[titles + is_named :], lines), header if is_named else None, width, padded, notes)
+    start = 0
+    for rows in _chunks(body, width):
+        columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=True))
+        columns = {name: column for name, column in columns.items() if name not in margin or any(column)}
+        if not (options.text_column or (spec and spec.kind == "text")):
+            columns |= notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
+        table = Table({name: objects(column) for name, column in columns.items()})
+        if is_named:
+            samples = tables.to_samples(table, options, spec, start)
+        else:
+            numbers = [cells.numbers(column, name, start) for name, column in table.columns.items()]
+            samples = values.from_array(np.column_stack(numbers), options, spec, start)
+        yield replace(samples, notes=(*notes, *samples.notes))
+        start += len(rows)
+
+
+def _extent(row: list[str]) -> int:
+    """The count of cells up to the last that isn't empty."""
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def _count_titles(rows: list[list[str]]) -> int:
+    usual = median_high(_extent(row) for row in rows)
+    for count, row in enumerate(rows[:-1]):
+        filled = sum(bool(cell.strip()) for cell in row)
+        is_sparse = filled <= min(2, (usual + 1) // 2) or row[0].startswith("#")
+        if not (is_sparse and _extent(row) < usual) or all(is_number(cell) for cell in row if cell.strip()):
+            return count
+    return 0
+
+
+def _is_header(row: list[str], number: int, titles: int, spec: InputSpec | None) -> bool:
+    names = [cell.strip() for cell in row if cell.strip()]
+    numeric = [name for name in names if is_number(name)]
+    known = {column_key(column.name) for column in (spec.columns or () if spec else ())}
+    if not numeric or (spec and spec.kind == "text") or known.issuperset(map(column_key, names)):
+        return True
+    words = [name for name in names if not is_number(name) and not cells.has_no_value(name)]
+    # Years, wavelengths and pandas' default names: whole numbers that rise.
+    whole = [int(name) for name in numeric if name.isdecimal()]
+    if (
+        len(whole) == len(numeric) > 1
+        and whole == sorted(set(whole))
+        and (words or whole == [*range(len(whole))])
+    ):
+        return True
+    if not words and not titles:
+        return False
+    if len(numeric) < len(words) and len(whole) == len(numeric):
+        return True
+    raise InputError(
+        f"Line {number} should name the columns, but it looks like data: {show_all(names)}. Start the file "
+        "with a header that has one name per column, and quote any cell that holds the separator.",
+        code="ambiguous",
+    )
+
+
+def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:
+    """Those whose cells stay as they are written, however much they look like numbers."""
+    columns = spec.columns or () if spec else ()
+    chosen = [options.label_column, options.id_column, *(c.name for c in columns if c.type != "number")]
+    return [name for name in chosen if name]
+
+
+def _body(
+    lines: Iterator[Line], header: list[str] | None, width: int, padded: bool, notes: list[str]
+) -> Iterator[list[str]]:
+    held: Line | None = None  # a line is given out once another follows, since the last may be a total
+    count = 0
+    for number, row in lines:
+        if not row or not (row[0].strip() or _extent(row)):
+            continue
+        if len(row) != width:
+            if _extent(row) > width or (len(row) < width and not padded):
+                raise InputError(
+                    f"Line {number} has {len(row)} cells, expected {width} as in the first: {show_all(row)}. "
+                    "Complete or remove it, and quote any cell that holds the separator.",
+                    code="wrong_shape",
+                )
+            row = (row + [""] * width)[:width]
+        if row != header or width == 1:  # files that were joined repeat their header
+            if held:
+                yield held[1]
+                count += 1
+            held = number, row
+    if held and count and width > 1 and held[1][0].strip(" :").lower() in _TOTALS:
+        notes.append(f"Line {held[0]} was taken for a total, and left out.")
+    elif held:
+        yield held[1]
+
+
+def _chunks(rows: Iterator[list[str]], width: int) -> Iterator[list[list[str]]]:
+    most = max(200, min(CHUNK_ROWS, CHUNK_CELLS // width))
+    chunk: list[list[str]] = []
+    size = 0
+    for row in rows:
+        if len(chunk) == most or size > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(row)
+        size += sum(map(len, row))
+    if chunk:
+        yield chunk

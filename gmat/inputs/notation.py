@@ -1,0 +1,96 @@
+"""Numbers as spreadsheets write them: decimal commas, grouped thousands, currencies and percentages."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from gmat.errors import InputError
+from gmat.inputs.cells import has_no_value
+from gmat.inputs.labels import show
+
+_GAPS = " '\u00a0\u202f\u2019"
+_CURRENCY = "$€£¥₹"
+_MINUS = "-\u2212"
+_DRESSED = re.compile(
+    rf"(?P<before>[{_MINUS}+({_CURRENCY}\s]{{0,4}})(?P<digits>[\d.,](?:[\d.,{_GAPS}]{{0,60}}[\d.])?)"
+    rf"(?P<power>[eE][-+]?\d{{1,3}})?(?P<after>[-%){_CURRENCY}\s]{{0,4}})"
+)
+_DRESS = re.compile(rf"[,%(\u2212{_CURRENCY}{_GAPS}]|\d-$", re.MULTILINE)
+
+
+def _digits(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other}{_GAPS}]\d{{3}})+|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    return re.compile(rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+")
+
+
+_DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
+_CLEAR_POINT = re.compile(r"^-?(?:0\.\d+|\d{4,}\.\d+|\d*\.(?:\d\d?|\d{4,}))$", re.MULTILINE)
+
+
+class Notation:
+    """Rewrites a file's numeric columns in plain notation, and remembers its decimal mark between chunks."""
+
+    def __init__(self, decimal: str | None, *, point_is_usual: bool) -> None:
+        self._decimal = decimal
+        self._point_is_usual = point_is_usual
+        self._seen: set[str] = set()  # the marks that some column has proved
+
+    def rewrite(self, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+        """The columns that change. One that isn't wholly numeric is left alone."""
+        texts = {name: "\n".join(column) for name, column in columns.items()}
+        if "." not in self._seen and any(_CLEAR_POINT.search(text) for text in texts.values()):
+            self._seen.add(".")
+        parsed = {name: _parse(columns[name]) for name, text in texts.items() if _DRESS.search(text)}
+        self._seen.update(marks[0] for _, marks in parsed.values() if len(marks) == 1)
+        usual = self._decimal or "".join(self._seen) or ("." if self._point_is_usual else "")
+        if usual != ".":  # then even 1.234 may have its thousands grouped
+            parsed |= {n: _parse(columns[n]) for n, text in texts.items() if n not in parsed and "." in text}
+        rewritten: dict[str, Sequence[str]] = {}
+        for name, (matches, marks) in parsed.items():
+            if marks:
+                mark = marks[0] if len(marks) == 1 else self._settle(name, matches)
+                plain = {cell: _plain(match, mark) for cell, match in matches.items()}
+                rewritten[name] = [plain.get(cell, cell) for cell in columns[name]]
+        return rewritten
+
+    def _settle(self, name: str, matches: dict[str, re.Match[str]]) -> str:
+        if self._decimal or len(self._seen) == 1:
+            return self._decimal or next(iter(self._seen))
+        for mark in "," if self._point_is_usual else ",.":
+            for cell, match in matches.items():
+                if _GROUPED[mark].fullmatch(match["digits"]):
+                    raise InputError(
+                        f"Column {show(name)} is ambiguous: in {show(cell)} the {show(mark)} may mark "
+                        "decimals or thousands. Say which with the option decimal=. or decimal=,",
+                        code="ambiguous",
+                    )
+        return "."
+
+
+def is_number(cell: str) -> bool:
+    return bool(_parse([cell])[1])
+
+
+def _parse(column: Sequence[str]) -> tuple[dict[str, re.Match[str]], list[str]]:
+    """Each distinct value's parts, and the decimal marks under which all of them are numbers."""
+    matches = {}
+    for cell in dict.fromkeys(column):
+        if not has_no_value(cell):
+            match = _DRESSED.fullmatch(cell.strip())
+            if match is None or ("(" in match["before"]) != (")" in match["after"]):
+                return {}, []
+            matches[cell] = match
+    if not matches or len({sign for cell in matches for sign in cell if sign in _CURRENCY}) > 1:
+        return {}, []
+    return matches, [
+        mark for mark in ".," if all(_DIGITS[mark].fullmatch(m["digits"]) for m in matches.values())
+    ]
+
+
+def _plain(match: re.Match[str], mark: str) -> str:
+    signs = match["before"] + match["after"]
+    number = re.sub(rf"[^\d{mark}]", "", match["digits"]).replace(",", ".") + (match["power"] or "")
+    if "%" in signs:
+        number = str(Decimal(number).scaleb(-2))
+    return f"-{number}" if any(sign in signs for sign in f"{_MINUS}(") else number

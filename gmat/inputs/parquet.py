@@ -1,0 +1,49 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmat.errors import InputError
+from gmat.inputs import tables
+from gmat.inputs.options import CHUNK_CELLS, CHUNK_ROWS, ReadOptions
+from gmat.inputs.samples import Array, Samples, Table, objects
+from gmat.inputs.spec import InputSpec
+
+
+def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
+    try:
+        metadata = pq.read_metadata(file)
+        options.check_rows(metadata.num_rows)
+        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+        count = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
+        options.check_expanded(max(4 * count, sum(group.total_byte_size for group in groups)), "The file")
+        # As dictionaries, a long string that every row repeats is held once.
+        strings = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
+        source = pq.ParquetFile(file, read_dictionary=strings, pre_buffer=False, buffer_size=2**16)
+        names = tables.check_names(source.schema_arrow.names)
+        step = max(200, min(CHUNK_ROWS, CHUNK_CELLS * metadata.num_rows // max(count, 1)))
+        start = 0
+        for batch in source.iter_batches(step, use_threads=False):
+            batch.validate(full=True)
+            if batch.num_rows and names:
+                table = Table(dict(zip(names, map(_column, batch.columns), strict=True)))
+                yield tables.to_samples(table, options, spec, start)
+                start += batch.num_rows
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError("The file is damaged, or isn't Parquet. Save it again.", code="bad_file") from error
+
+
+def _column(column: Any) -> Array:
+    if pa.types.is_dictionary(column.type):
+        words = objects([*_column(column.dictionary).tolist(), None])
+        return words[column.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+        return column.to_numpy(zero_copy_only=False)
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    return objects([tables.plain(cell) for cell in column.to_pylist()])

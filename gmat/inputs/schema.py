@@ -1,0 +1,153 @@
+"""What each column of a table is, and holding later tables to that."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gmat.errors import InputError
+from gmat.inputs import cells
+from gmat.inputs.arrays import check_finite
+from gmat.inputs.labels import show, show_all
+from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
+from gmat.inputs.samples import Array, Samples, Table
+from gmat.inputs.spec import Column, ColumnType, InputSpec, column_key
+
+_ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
+_ROW_NAME = re.compile(r"id|idx|#|[ug]uid|nr\.?|no\.|row(number|num|no|id)|unnamed:0|indexlevel\d+")
+_ID_WORDS = {"id", "uuid", "guid"}
+_SERIAL_WORDS = {"index", "row", "no", "nr", "number", "serial", "key", "time", "sample", "record"}
+_TIME_WORDS = {"timestamp", "datetime", "date", "ts", "epoch"}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MOMENT = re.compile(
+    rf"([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?:\d\d(:\d\d)?"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([t, .z+].*)?",
+    re.IGNORECASE,
+)
+_NUMBER_LIKE = re.compile(r"[^\w\s]{0,2} ?\d[\d.,' ]*[^\w\s]?")
+_PARSERS = {"number": cells.numbers, "boolean": cells.booleans, "category": cells.categories}
+
+
+def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, ...]:
+    """Every column of the table, in its order. A given column keeps its name and type."""
+    chosen = {column_key(column.name): column for column in given}
+    columns = [
+        chosen.pop(column_key(name), None) or _infer(name, values, samples.start)
+        for name, values in samples.data.columns.items()
+    ]
+    columns += chosen.values()
+    if all(column.type == "ignore" for column in columns):
+        reasons = "; ".join(f"{show(column.name)}: {column.reason or 'ignored'}" for column in columns[:12])
+        raise InputError(
+            f"No column is left to learn from ({reasons}). Name a column of text with text_column, "
+            "or give the columns' types in the model's input."
+        )
+    return tuple(columns)
+
+
+def _infer(name: str, column: Array, start: int) -> Column:
+    verdict = _judge(name, column.tolist(), start)
+    types: tuple[ColumnType, ...] = ("number", "category", "boolean")
+    for column_type in types:
+        if verdict == column_type:
+            return Column(name=name, type=column_type)
+    return Column(name=name, type="ignore", reason=verdict)
+
+
+def _judge(name: str, column: list[Any], start: int) -> str:
+    """A column's type, or the reason to leave it out."""
+    present = [cell for cell in column if not cells.has_no_value(cell)]
+    if not present:
+        return "it has no values" if all(map(cells.is_missing, column)) else "category"
+    if any(isinstance(cell, list | dict) for cell in present):
+        return "it holds lists or objects"
+    words = [str(cell).strip() for cell in present]
+    distinct = set(words)
+    if all(word.lower() in cells.TRUTH for word in distinct):
+        return "boolean"
+    is_varied = len(distinct) > MAX_CATEGORIES or (
+        len(words) >= 2 * _ENOUGH and len(distinct) > len(words) / 2
+    )
+    parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    if _ROW_NAME.fullmatch(column_key(name)):
+        return "it is an id or a row number"
+    if parts[-1] in _ID_WORDS:
+        return "it is an id" if is_varied or len(distinct) == len(words) > 1 else "category"
+    if sum(bool(_MOMENT.fullmatch(word)) for word in distinct) > 0.8 * len(distinct):
+        return "it is a date or a time"
+    parsed = [cells.to_number(cell) for cell in present]
+    if None not in parsed and (is_varied or not any(re.fullmatch(r"0\d+", word) for word in distinct)):
+        return _judge_numbers(parts, np.array(parsed))
+    numeric = sum(
+        n is not None or bool(_NUMBER_LIKE.fullmatch(w)) for n, w in zip(parsed, words, strict=True)
+    )
+    if None in parsed and numeric >= (0.5 if is_varied else 0.8) * len(words):
+        odd = present[parsed.index(None)]
+        raise InputError(
+            f"Column {show(name)} holds numbers, but row {start + column.index(odd)} has {show(odd)}. "
+            "Correct it, leave it empty, or make the column a category in the model's input."
+        )
+    if is_varied or max(map(len, distinct)) > MAX_NAME:
+        return "it has too many different values, like an id or free text"
+    return "category"
+
+
+def _judge_numbers(parts: list[str], values: Array) -> str:
+    if not np.isfinite(values).all():
+        return "number"  # which `conform` refuses, naming the row
+    steps, distinct = np.diff(values), len(np.unique(values))
+    is_long = len(values) >= _ENOUGH
+    is_rising = is_long and (steps >= 0).all() and distinct > 0.9 * len(values)
+    is_whole = (values % 1 == 0).all()
+    is_epoch = any(1e9 * unit < values.min() and values.max() < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    if parts[-1] in _TIME_WORDS or (is_epoch and (is_rising or parts[-1] in ("time", "at"))):
+        return "it is a date or a time"
+    is_count = is_long and is_whole and distinct == len(values) == np.ptp(values) + 1
+    is_ladder = is_rising and ((is_whole and not np.ptp(steps)) or parts[-1] in _SERIAL_WORDS)
+    return "it is an id or a row number" if is_count or is_ladder else "number"
+
+
+def conform_table(samples: Samples, spec: InputSpec) -> Samples:
+    """The model's columns, under its names and in its order."""
+    table: Table = samples.data
+    found = {column_key(name): name for name in table.columns}
+    if absent := [column.name for column in spec.used_columns if column_key(column.name) not in found]:
+        raise InputError(
+            f"These columns are missing: {show_all(absent)}. Add them, empty or null where the value is "
+            f"unknown. The samples have {show_all(list(table.columns))}.",
+            code="missing_column",
+        )
+    columns, notes = {}, list(samples.notes)
+    for column in spec.columns or ():
+        name = found.pop(column_key(column.name), None)
+        if name is not None and column.type != "ignore":
+            columns[column.name] = _PARSERS[column.type](table.columns[name], name, samples.start)
+        elif name is not None:
+            notes.append(f"Column {show(name)} was left out: {column.reason or 'the model ignores it'}.")
+    if found:
+        notes.append(
+            f"These columns were ignored, as the model doesn't have them: {show_all([*found.values()])}."
+        )
+    return replace(samples, data=Table(columns), notes=tuple(notes))
+
+
+def as_vectors(samples: Samples, width: int | None) -> Samples:
+    """A table of numbers for a vector model, which knows no names: the columns count in their order."""
+    columns, notes = dict(samples.data.columns), list(samples.notes)
+    if len(columns) != width:
+        for name in list(columns):
+            if reason := _infer(name, columns[name], samples.start).reason:
+                del columns[name]
+                notes.append(f"Column {show(name)} was left out: {reason}.")
+    if not columns or width not in (None, len(columns)):
+        raise InputError(
+            f"This model takes vectors of {width or 'some'} numbers, but the table has {len(columns)} usable "
+            f"columns: {show_all(list(columns))}. Name any others with label_column or id_column.",
+            code="wrong_shape",
+        )
+    vectors = np.column_stack(
+        [cells.numbers(column, name, samples.start) for name, column in columns.items()]
+    )
+    check_finite(vectors, samples.start)
+    return replace(samples, kind="vector", data=vectors, notes=tuple(notes))

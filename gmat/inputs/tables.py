@@ -1,0 +1,150 @@
+"""Tables from records, rows and DataFrames, and the samples that a table holds."""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from gmat.errors import InputError, LimitError
+from gmat.inputs import arrays, cells
+from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
+from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
+from gmat.inputs.samples import Array, Samples, Table, objects
+from gmat.inputs.spec import InputSpec, column_key
+
+
+def check_names(names: Iterable[Any]) -> list[str]:
+    """Names as they are kept: trimmed, never empty, and distinct whatever their case and spaces."""
+    kept = [" ".join(str(name).split()) or f"Unnamed: {place}" for place, name in enumerate(names)]
+    if len(kept) > MAX_COLUMNS:
+        raise LimitError(f"The table has {len(kept):,} columns; the limit is {MAX_COLUMNS:,}. Send vectors.")
+    counts = Counter(column_key(check_string(name, "A column's name")) for name in kept)
+    if twins := [name for name in kept if counts[column_key(name)] > 1]:
+        raise InputError(
+            f"These columns have the same name, case and spaces aside: {show_all(twins)}. Rename them."
+        )
+    return kept
+
+
+def from_records(records: Sequence[Any], start: int, known: Iterable[str] = ()) -> Table:
+    """A field that only some records have is missing in the others."""
+    names = {column_key(name): name for name in known}
+    layouts: dict[tuple[Any, ...], list[int]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(f"Row {start + row}: expected an object like the first, got {show(record)}.")
+        layouts.setdefault(tuple(record), []).append(row)
+    spelled = {
+        layout: [names.setdefault(column_key(n), n) for n in check_names(layout)] for layout in layouts
+    }
+    if not check_names(names.values()):
+        raise InputError(f'Row {start} has no fields. Expected an object such as {{"pressure": 1.2}}.')
+    if len(names) * len(records) > MAX_CELLS:
+        raise LimitError(f"The records have more than {MAX_CELLS:,} cells. Send them in parts, or as CSV.")
+    columns = {name: np.full(len(records), None) for name in names.values()}
+    for layout, rows in layouts.items():
+        where = np.array(rows)
+        for field, name in zip(layout, spelled[layout], strict=True):
+            columns[name][where] = objects([plain(records[row][field]) for row in rows])
+    return Table(columns)
+
+
+def from_rows(rows: Any, spec: InputSpec, start: int) -> Table:
+    """Rows without names, in the order of a model's columns: with those it leaves out, or without."""
+    used = [column.name for column in spec.used_columns]
+    every = [column.name for column in spec.columns or ()] or [str(place) for place in range(len(rows[0]))]
+    names = check_names(every if len(rows[0]) == len(every) else used)
+    for row, values in enumerate(rows, start):
+        if not isinstance(values, arrays.SEQUENCES) or len(values) != len(names) or not names:
+            raise InputError(
+                f"Row {row}: expected an object, or {len(names)} values in the order {show_all(names)}; "
+                f"got {show(values)}.",
+                code="wrong_shape",
+            )
+    if isinstance(rows, np.ndarray):
+        return Table(dict(zip(names, rows.T, strict=True)))
+    return Table({name: objects([plain(row[place]) for row in rows]) for place, name in enumerate(names)})
+
+
+def from_frame(frame: Any) -> Table:
+    """A pandas or Polars DataFrame. Its index is not a column."""
+    columns = {}
+    for name, label in zip(check_names(frame.columns), frame.columns, strict=True):
+        column = np.asarray(frame[label])
+        is_numeric = column.dtype.kind in "biuf"
+        columns[name] = column if is_numeric else objects([plain(cell) for cell in to_list(frame[label])])
+    return Table(columns)
+
+
+def plain(cell: Any) -> Any:
+    """A cell as a value that JSON can carry."""
+    if cell is None or type(cell) in (str, float, int, bool, list, dict):
+        return cell
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    if isinstance(cell, np.number | np.bool_ | np.ndarray):
+        return cell.tolist()
+    return float(cell) if isinstance(cell, Decimal) else str(cell)
+
+
+def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
+    """Take out the labels and the ids. What remains is a table, a column of texts, or a column of vectors."""
+    rows, columns = len(table), dict(table.columns)
+    labels = ids = None
+    if options.label_column:
+        given = table.columns[_take(options.label_column, table, columns)].tolist()
+        labels = to_labels([None if cells.is_missing(cell) else cell for cell in given], rows, start)
+    if options.id_column:
+        ids = to_ids(table.columns[_take(options.id_column, table, columns)], rows, start)
+    samples = Samples(kind="table", data=Table(columns), labels=labels, ids=ids, start=start)
+    if options.text_column or (spec and spec.kind == "text"):
+        name = _take(options.text_column or _text_column(columns, spec), table, columns)
+        texts = [_text(cell, row, name) for row, cell in enumerate(table.columns[name].tolist(), start)]
+        notes = (f"Only column {show(name)} is used, not {show_all(list(columns))}.",) if columns else ()
+        return replace(samples, kind="text", data=check_texts(texts, start), notes=notes, text_column=name)
+    if not columns:
+        raise InputError("No column is left besides the labels and the ids.")
+    only, *others = columns.values()
+    if not others and isinstance(only[0], list):
+        vectors = arrays.stack(only.tolist(), start)
+        arrays.check_layout(vectors.shape, vectors.dtype)
+        arrays.check_finite(vectors, start)
+        if vectors.ndim == 2:
+            return replace(samples, kind="vector", data=vectors)
+    return samples
+
+
+def _take(wanted: str, table: Table, remaining: dict[str, Array]) -> str:
+    for name in table.columns:
+        if column_key(name) == column_key(wanted):
+            remaining.pop(name, None)
+            return name
+    raise InputError(
+        f"There is no column {show(wanted)}. The columns are: {show_all(list(table.columns))}.",
+        code="missing_column",
+    )
+
+
+def _text_column(columns: dict[str, Array], spec: InputSpec | None) -> str:
+    keys = {column_key(name) for name in columns}
+    if spec and spec.text_column and (column_key(spec.text_column) in keys or len(columns) > 1):
+        return spec.text_column
+    if len(columns) == 1:
+        return next(iter(columns))
+    if "text" in keys:
+        return "text"
+    raise InputError(
+        f"This model takes text. Name the column that holds it with text_column: {show_all(list(columns))}.",
+        code="missing_column",
+    )
+
+
+def _text(cell: Any, row: int, name: str) -> str:
+    try:
+        return (spell(cell) or "").replace("\r\n", "\n")
+    except InputError:
+        raise InputError(f"Row {row}, column {show(name)}: expected text, got {show(cell)}.") from None

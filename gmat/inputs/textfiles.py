@@ -1,0 +1,181 @@
+"""Files of text, streamed: CSV and its kin, JSON Lines, and a text on each line."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+from gmat.errors import InputError, LimitError
+from gmat.inputs import grids, tables, values
+from gmat.inputs.labels import show
+from gmat.inputs.notation import Notation
+from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, MAX_LINE, MAX_TEXT, ReadOptions
+from gmat.inputs.samples import Samples
+from gmat.inputs.spec import InputSpec, column_key
+
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also occur inside numbers and text
+_NO_SEPARATOR = "\x1f"
+
+
+def read_csv(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
+    lines = _lines(file, options)
+    head = list(islice(lines, grids.LOOKAHEAD))
+    if head and (declared := re.fullmatch(r'"?sep=([^\w\s"]|\t)"?\s*', head[0])):
+        separator, head[0] = declared[1], "\n"
+    else:
+        separator = _separator(head, options.text_column or (spec.text_column if spec else None))
+    notation = Notation(options.decimal, point_is_usual=separator != ";")
+    return grids.read_grid(_records(chain(head, lines), separator), options, spec, notation, padded=False)
+
+
+def _separator(head: list[str], text_column: str | None) -> str:
+    if head and text_column and column_key(head[0]).strip('"') == column_key(text_column):
+        return _NO_SEPARATOR
+
+    def agreement(separator: str) -> int:
+        """How many lines have the commonest count of cells, if that is more than one cell."""
+        try:
+            widths = [len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
+        except csv.Error:
+            return 0
+        counts = Counter(width for width in widths if width > 1)
+        return max(counts.values(), default=0) if widths and (widths[0] > 1 or widths[-1] > 1) else 0
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) else ","
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for row in reader:
+            yield number, row
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise LimitError(
+                f"Line {number} has a cell of more than {MAX_TEXT:,} characters, or an unclosed quote."
+            ) from None
+        raise InputError(
+            f'Line {number} has a stray or unclosed quote. Quote the cell, and write " inside it as "".',
+            code="bad_file",
+        ) from None
+
+
+def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
+    start = 0
+    known: list[str] = [column.name for column in spec.used_columns] if spec else []
+    for lines in _groups(_lines(file, options)):
+        rows: list[Any] = [values.parse_json(text, f"Line {number}") for number, text in lines]
+        if isinstance(rows[0], dict):
+            # Writers leave out empty fields, so a chunk after the first may lack a whole column.
+            table = tables.from_records(rows, start, known if start else ())
+            known = list(table.columns)
+            yield tables.to_samples(table, options, spec, start)
+        else:
+            yield values.from_list(rows, options, spec, start)
+        start += len(rows)
+
+
+def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
+    """A text on each line. With a named column, or for a model of numbers, it is a table saved as .txt."""
+    if (
+        options.label_column
+        or options.id_column
+        or options.text_column
+        or (spec and spec.kind in ("table", "vector"))
+    ):
+        yield from read_csv(file, options, spec)
+        return
+    start = 0
+    for lines in _groups(_lines(file, options)):
+        yield values.from_list([text.strip() for _, text in lines], options, spec, start)
+        start += len(lines)
+
+
+def _groups(lines: Iterator[str]) -> Iterator[list[tuple[int, str]]]:
+    """The lines that aren't blank, with their numbers, a chunk at a time."""
+    group: list[tuple[int, str]] = []
+    size = 0
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            group.append((number, line))
+            size += len(line)
+        if len(group) == CHUNK_ROWS or size > CHUNK_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _lines(file: IO[bytes], options: ReadOptions) -> Iterator[str]:
+    encoding = options.encoding or _encoding(file)
+    try:
+        text = io.TextIOWrapper(_Borrowed(file), encoding=encoding, newline=None)
+    except (LookupError, ValueError):
+        raise InputError(f"There is no encoding named {show(encoding)}. Try utf-8 or cp1252.") from None
+    try:
+        while line := text.readline(MAX_LINE):
+            if len(line) == MAX_LINE:
+                raise LimitError(f"A line has more than {MAX_LINE:,} characters. Put a sample on each line.")
+            if "\x00" in line:
+                raise InputError(
+                    "The file holds NUL bytes, so it isn't text. Check its format.", code="bad_file"
+                )
+            if line := line.lstrip("\ufeff\x1a"):
+                yield line
+    except UnicodeError:
+        raise _unknown_encoding() from None
+
+
+class _Borrowed(io.BufferedIOBase):
+    """A file that stays open when its wrapper goes."""
+
+    name = ""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._file.read(size)
+
+
+def _encoding(file: IO[bytes]) -> str:
+    """Unicode, or else Windows-1252. A statistical guess among code pages misreads short files silently."""
+    head = file.read(4)
+    file.seek(0)
+    if marked := next((name for mark, name in _MARKS.items() if head.startswith(mark)), None):
+        return marked
+    if head[1::2] == b"\0\0" or head[::2] == b"\0\0":
+        return "utf-16-le" if head[0] else "utf-16-be"
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    block = b""
+    try:
+        while block := file.read(2**20):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        # Western words have few accents in a row. A run of them is another script, and a pair such as
+        # "Ã©" is UTF-8 mixed in.
+        if re.search(rb"[\xc0-\xff]{4}|[\x80-\xff]{6}|\xc3[\x80-\xbf]|[\x81\x8d\x8f\x90\x9d]", block):
+            raise _unknown_encoding() from None
+        return "cp1252"
+    finally:
+        file.seek(0)
+    return "utf-8"
+
+
+def _unknown_encoding() -> InputError:
+    return InputError(
+        "The file's encoding is unclear. Save it as UTF-8, or name it with the option encoding.",
+        code="ambiguous",
+    )
