@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import typer
 
-from app.cli import processes
+from app.cli import keys, labelling, learning, models, processes, scoring, versions
+from app.cli.output import remark
 from gmat.errors import GmatError
 
 cli = typer.Typer(
@@ -14,7 +15,9 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-cli.add_typer(processes.commands)
+for module in (processes, learning, scoring, labelling, models, versions):
+    cli.add_typer(module.commands)
+cli.add_typer(keys.commands, name="keys")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,10 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return typer.main.get_command(cli).main(words or ["--help"], "gmat", standalone_mode=False) or 0
     except typer.TyperException as error:
-        message, status = f"{error.format_message()} See --help.", error.exit_code
+        message, status = f"{error.format_message().rstrip('.')}. See --help.", error.exit_code
     except typer.Abort:
         message, status = "Stopped.", 1
     except (GmatError, OSError) as error:
         message, status = " ".join([str(error), *getattr(error, "__notes__", [])]), 1
-    print("Error:", " ".join(message.split()), file=sys.stderr)
+    remark(" ".join(["Error:", *message.split()]))
     return status

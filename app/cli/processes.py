@@ -2,16 +2,19 @@
 
 import os
 import sys
-from pathlib import Path
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-commands = typer.Typer()
+from app.cli.options import DataDir
+from app.cli.output import say
+from gmat.errors import GmatError
 
-DataDir = Annotated[
-    Path | None, typer.Option(help="Holds the SQLite database and the admin key.  [default: gmat-data]")
-]
+if TYPE_CHECKING:
+    from app.settings import ServiceSettings
+
+commands = typer.Typer()
 
 
 @commands.command()
@@ -20,22 +23,61 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
     data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that answer requests.")] = 1,
+    demo: Annotated[bool, typer.Option("--demo", help="Teach a model handwritten digits first.")] = False,
 ) -> None:
     """Run the service and its console."""
-    from app import server
+    if demo:  # its story is not to drown in the log
+        os.environ.setdefault("GMAT_ACCESS_LOG", "false")
+        os.environ.setdefault("GMAT_LOG_LEVEL", "warning")
+    settings = _settings(data_dir=data_dir)
 
-    server.serve(host=host, port=port, data_dir=data_dir, workers=workers)
+    from app import server
+    from app.cli.demo import run_demo
+
+    server.serve(
+        settings,
+        host=host,
+        port=port,
+        workers=workers,
+        on_ready=partial(run_demo, settings) if demo else None,
+    )
 
 
 @commands.command()
-def worker(device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto") -> None:
-    """Run a Celery worker, which learns."""
-    os.execv(sys.executable, [sys.executable, "-m", "worker", "--device", device])
+def worker(
+    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N. By default auto.")] = None,
+    queue: Annotated[list[str] | None, typer.Option(help="default or gpu. Repeat it for both.")] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Jobs at once.")] = None,
+    data_dir: DataDir = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only say whether this host's worker is alive.")
+    ] = False,
+) -> None:
+    """Run jobs: with Celery if GMAT_BROKER_URL is set."""
+    settings = _settings(data_dir=data_dir, device=device)
+    arguments = [sys.executable, "-P", "-m", "worker", *(f"--queue={name}" for name in queue or ())]
+    arguments += [f"--concurrency={concurrency}"] * bool(concurrency) + ["--check"] * check
+    os.execve(sys.executable, arguments, os.environ | settings.environment())
 
 
 @commands.command()
 def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this release."""
-    from app import server
+    from app.store import schema
 
-    server.migrate(data_dir)
+    schema.migrate(_settings(data_dir=data_dir))
+    say("The database is up to date.")
+
+
+def _settings(**options: Any) -> "ServiceSettings":
+    from pydantic import ValidationError
+
+    from app.settings import ServiceSettings
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return ServiceSettings(**given)
+    except ValidationError as error:
+        name, complaint = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+        source = f"--{name}" if name in given else f"GMAT_{name.upper()}"
+        raise GmatError(f"{source}: {complaint}.") from None

@@ -1,0 +1,126 @@
+"""The arguments and options that several commands share."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from app.cli.output import Format
+
+Command = Callable[..., None]
+
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.", show_default=False)]
+DataFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        exists=True,
+        help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, an image, or a zip or folder of images.",
+    ),
+]
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", help="By default a table in a terminal, and CSV in a pipe.")
+]
+VersionOption = Annotated[int | None, typer.Option("--version", min=1, help="By default the active one.")]
+SettingsOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A model setting. Repeat it for more.")
+]
+InputOption = Annotated[
+    str | None,
+    typer.Option("--input", metavar="JSON", help="The input's kind, shape or columns, if not inferred."),
+]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(help="The local service's database and admin key. By default GMAT_DATA_DIR, or gmat-data."),
+]
+Wait = Annotated[bool, typer.Option(help="Follow the job to its end.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+
+_CONNECTION = {
+    "url": Annotated[
+        str | None, typer.Option(help="The service. By default GMAT_URL, or http://127.0.0.1:8000.")
+    ],
+    "key": Annotated[str | None, typer.Option(help="By default GMAT_KEY, or the local service's admin key.")],
+    "data_dir": DataDir,
+}
+_READING = {
+    "label_column": Annotated[str | None, typer.Option(help="The column that holds labels.")],
+    "id_column": Annotated[str | None, typer.Option(help="The column that holds sample ids.")],
+    "text_column": Annotated[
+        str | None, typer.Option(help="Take this column as text, and leave the others.")
+    ],
+    "decimal": Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is ambiguous.")
+    ],
+    "encoding": Annotated[str | None, typer.Option(help="If it is neither Unicode nor Windows-1252.")],
+    "sheet": Annotated[str | None, typer.Option(help="The sheet of a workbook that has several.")],
+}
+
+
+def remote(command: Command) -> Command:
+    """Give a command the connection's options, and hand it a `client` made from them."""
+
+    def run(**arguments: Any) -> None:
+        from gmat.client import Client
+
+        with Client(**{name: arguments.pop(name) for name in _CONNECTION}, progress=True) as client:
+            command(client=client, **arguments)
+
+    return _with_options(run, command, "client", _CONNECTION)
+
+
+def reads_files(command: Command) -> Command:
+    """Give a command the options for reading a file, and hand them to it as `reading`."""
+
+    def run(**arguments: Any) -> None:
+        reading = {name: arguments.pop(name) for name in _READING}
+        command(reading=reading, **arguments)
+
+    return _with_options(run, command, "reading", _READING)
+
+
+def _with_options(run: Command, command: Command, replaced: str, options: dict[str, Any]) -> Command:
+    """Typer reads a command's options from its signature, so `run` gets the one that the user should see."""
+    parameters = [
+        *(kept for kept in inspect.signature(command).parameters.values() if kept.name != replaced),
+        *(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ),
+    ]
+    wrapper: Any = functools.wraps(command, assigned=("__name__", "__doc__"))(run)
+    wrapper.__signature__ = inspect.Signature(parameters)
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any] | None:
+    """`granularity=2` and `retention=keep`: a value is JSON if it can be, and else a string."""
+    settings = {}
+    for pair in pairs or ():
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"write {pair!r} as NAME=VALUE.", param_hint="--set")
+        try:
+            settings[name.strip().replace("-", "_")] = json.loads(text, parse_constant=str)
+        except ValueError:
+            settings[name.strip().replace("-", "_")] = text
+    return settings or None
+
+
+def parse_input(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise typer.BadParameter(
+            f'expected JSON such as {{"kind": "text"}}: {error}.', param_hint="--input"
+        ) from None
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        typer.confirm(question, abort=True, err=True)

@@ -1,0 +1,93 @@
+"""The commands that list, activate and move versions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.options import FormatOption, ModelName, VersionOption, remote
+from app.cli.output import say, show
+from app.cli.reports import print_report
+
+if TYPE_CHECKING:
+    from gmat.client import Client
+    from gmat.client.replies import Activation
+
+commands = typer.Typer()
+
+OptionalNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1, help="A version's number.")]
+
+
+@commands.command()
+@remote
+def versions(client: "Client", model: ModelName, form: FormatOption = None) -> None:
+    """List a model's versions, newest first."""
+    rows = [version.model_dump(exclude={"report"}) for version in client.versions(model)]
+    show(rows, ["number", "status", "kind", "parent", "prototypes", "created_at", "held_reason"], form)
+
+
+@commands.command()
+@remote
+def report(client: "Client", model: ModelName, number: OptionalNumber = None) -> None:
+    """Say what a version changed."""
+    version = client.version(model, number)
+    say(f"Version {version.number} of {model} ({version.kind}) is {version.status}.")
+    if version.batches:
+        say(f"Batches: {', '.join(version.batches)}.")
+    if version.report:
+        print_report(version.report)
+    if version.held_reason:
+        say(f"Held because: {version.held_reason}")
+
+
+@commands.command()
+@remote
+def activate(
+    client: "Client",
+    model: ModelName,
+    number: Annotated[int, typer.Argument(metavar="VERSION", min=1, help="A version's number.")],
+) -> None:
+    """Serve a version, even a held one."""
+    _announce(client.activate(model, number))
+
+
+@commands.command()
+@remote
+def rollback(client: "Client", model: ModelName, number: OptionalNumber = None) -> None:
+    """Serve the previous version, or the one given."""
+    _announce(client.rollback(model) if number is None else client.activate(model, number))
+
+
+def _announce(model: "Activation") -> None:
+    say(f"Version {model.active_version} of {model.name} is active.")
+    for batch in model.pending_batches:
+        say(f"Batch {batch} is pending. To keep the next update from it: gmat exclude {model.name} {batch}")
+    for batch in model.erased_batches:
+        say(f"Batch {batch} is erased, and this version never learned it.")
+
+
+@commands.command()
+@remote
+def export(
+    client: "Client",
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help="The model file to write.")],
+    version: VersionOption = None,
+) -> None:
+    """Save a version as one file."""
+    client.export_version(model, file, version=version)
+    say(f"Wrote {file}.")
+
+
+@commands.command("import")
+@remote
+def import_(
+    client: "Client",
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="A model file.")],
+    activate: Annotated[bool, typer.Option(help="Serve it at once.")] = True,
+) -> None:
+    """Add a model file as a new version."""
+    with client.ensured(model):
+        version = client.import_version(model, file, activate=activate)
+    say(f"Version {version.number} of {model} is {version.status}.")

@@ -1,0 +1,168 @@
+"""Sends a request: finds the key, retries where that is safe, and turns a refusal into an exception."""
+
+import os
+import random
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from gmat.client.errors import ApiError, UnreachableError
+from gmat.errors import InputError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LONGEST_PAUSE = 30.0
+_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+_BUSY = {429, 502, 503, 504}
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    content: bytes | Path  # a file is streamed, from its start at each attempt
+    content_type: str
+
+    @property
+    def size(self) -> int:
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
+
+    @classmethod
+    def json(cls, value: Any) -> "Body":
+        try:
+            return cls(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), "application/json")
+        except orjson.JSONEncodeError as error:
+            raise InputError(f"This can't be sent as JSON: {error}.") from None
+
+
+def segment(value: object) -> str:
+    """A user's name or id as one segment of a path. Dots are escaped too, or `..` would climb."""
+    if value == "":
+        raise InputError("A name or an id can't be empty.")
+    return quote(str(value), safe="", errors="replace").replace(".", "%2E")
+
+
+def local_key_file(data_dir: str | os.PathLike[str] | None = None) -> Path:
+    """Where `gmat serve` leaves the admin key that it generates."""
+    return Path(data_dir or os.environ.get("GMAT_DATA_DIR") or "gmat-data") / "admin.key"
+
+
+class Transport:
+    def __init__(
+        self,
+        url: str | None,
+        key: str | None,
+        data_dir: str | os.PathLike[str] | None,
+        *,
+        timeout: float,
+        retries: int,
+    ) -> None:
+        address = _address(url or os.environ.get("GMAT_URL") or DEFAULT_URL)
+        local = address.host in _LOOPBACK
+        key = key or os.environ.get("GMAT_KEY") or os.environ.get("GMAT_ADMIN_KEY")
+        if not key and local:  # this machine's admin key is never offered to another host
+            with suppress(FileNotFoundError, NotADirectoryError):
+                key = local_key_file(data_dir).read_text()
+        key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("The key holds a character that no key has. Copy it again.")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retries = retries
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=10),
+            trust_env=not (local and address.scheme == "http"),  # a proxy can't reach our loopback
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Body | None = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+        repeatable: bool = True,
+    ) -> httpx.Response:
+        """A request that is not `repeatable` is sent again only when the service can't have acted on it."""
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        if body is not None:
+            headers |= {"Content-Type": body.content_type, "Content-Length": str(body.size)}
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        attempt, maybe_done = 0, False
+        while True:
+            last = attempt >= self._retries
+            pause = min(LONGEST_PAUSE, 0.25 * 2**attempt) * random.uniform(0.5, 1)
+            content = body and (_blocks(body.content) if isinstance(body.content, Path) else body.content)
+            try:
+                reply = self._http.request(method, path, content=content, params=given, headers=headers)
+            except httpx.TransportError as error:
+                sent = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                if last or (sent and not repeatable):
+                    raise UnreachableError(self._silence(error, sent=sent)) from error
+                maybe_done |= sent
+            else:
+                if reply.is_success or (method == "DELETE" and maybe_done and reply.status_code == 404):
+                    return reply
+                if last or reply.status_code not in (_BUSY if repeatable else {429}):
+                    raise self._refusal(reply)
+                asked = reply.headers.get("Retry-After", "")
+                pause += min(LONGEST_PAUSE, int(asked)) if asked.isdecimal() else 0
+            time.sleep(pause)
+            attempt += 1
+
+    def json(self, method: str, path: str, body: Body | None = None, **options: Any) -> Any:
+        reply = self.send(method, path, body, **options)
+        try:
+            return orjson.loads(reply.content)
+        except orjson.JSONDecodeError:
+            raise self._refusal(reply) from None
+
+    def pages(self, path: str, **params: Any) -> Iterator[Any]:
+        """Every item of a list, fetched a page at a time."""
+        cursor = None
+        while True:
+            page = self.json("GET", path, params={"limit": 200, "cursor": cursor, **params})
+            yield from page["items"]
+            if (cursor := page.get("next")) is None:
+                return
+
+    def _silence(self, error: httpx.TransportError, *, sent: bool) -> str:
+        cause = str(error).rstrip(".") or type(error).__name__
+        if sent:
+            return f"The service at {self.url} did not answer ({cause}). It may have acted on the request."
+        return f"Can't reach {self.url} ({cause}). Start `gmat serve`, or set GMAT_URL to the right address."
+
+    def _refusal(self, reply: httpx.Response) -> ApiError:
+        status = reply.status_code
+        try:
+            problem = reply.json()
+            detail, code = str(problem["detail"]), str(problem["code"])
+        except (ValueError, LookupError, TypeError):
+            detail = f"{self.url} answered {status} {reply.reason_phrase}, and not as a gmat service does."
+            code = "unexpected_reply"
+        if status == 401 and "Authorization" not in self._http.headers:
+            detail = "No key was found. Set GMAT_KEY, or GMAT_DATA_DIR to the local service's data directory."
+        return ApiError(detail, status=status, code=code)
+
+
+def _address(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(url)
+        if address.scheme in {"http", "https"} and address.host and (address.port or 0) < 2**16:
+            return address
+    raise InputError(f"{url!r} is not the address of a service. Write it like {DEFAULT_URL}.")
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            yield block
