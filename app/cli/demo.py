@@ -67,9 +67,8 @@ def _teach(client: "Client", images: Any, fresh: Any, labels: Any, truth: Any) -
         raise GmatError(f"the update was not activated. `gmat versions {MODEL}` says why.")
     (kept, _), (_, flagged) = score(truth < 5, second.version), score(truth >= 5, second.version)
     right, _ = score(truth >= 0, second.version)
-    say(
-        f"  It added {counted(len(second.report.added), 'prototype')}, and now flags {flagged:.0%} of the digits 5-9."
-    )
+    added = counted(len(second.report.added), "prototype")
+    say(f"  It added {added}, and now flags {flagged:.0%} of the digits 5-9.")
     say(f"  It labels {right:.1%} of all held-out digits right, and still {kept:.1%} of 0-4.")
 
 

@@ -17,7 +17,7 @@ commands = typer.Typer(help="List, create and revoke keys.")
 @remote
 def list_(client: "Client", form: FormatOption = None) -> None:
     """List the keys, without their secrets."""
-    show([key.model_dump() for key in client.keys()], ["id", "scope", "created_at", "name"], form)
+    show([key.model_dump() for key in client.list_keys()], ["id", "scope", "created_at", "name"], form)
 
 
 @commands.command()

@@ -19,7 +19,7 @@ DataFile = Annotated[
     typer.Argument(
         metavar="FILE",
         exists=True,
-        help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, an image, or a zip or folder of images.",
+        help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, or images: one, a zip or a folder.",
     ),
 ]
 FormatOption = Annotated[

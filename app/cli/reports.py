@@ -44,9 +44,8 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
 
 
 def print_report(report: "Report") -> None:
-    say(
-        f"{counted(report.prototypes, 'prototype')} after {counted(report.rows, 'row')} in {report.seconds:.1f} s."
-    )
+    rows = f" from {counted(report.rows, 'row')}" if report.rows else ""
+    say(f"It has {counted(report.prototypes, 'prototype')}, and learned{rows} in {report.seconds:.1f} s.")
     if report.kind != "train":
         for verb, ids in (("Added", report.added), ("Moved", report.moved), ("Retired", report.retired)):
             if ids:

@@ -61,6 +61,7 @@ class Client:
     ) -> None:
         self._api = Transport(url, key, data_dir, timeout=timeout, retries=retries)
         self._progress = progress
+        self.url = self._api.url
 
     def close(self) -> None:
         self._api.close()
@@ -79,7 +80,7 @@ class Client:
 
     @contextmanager
     def ensured(self, name: str) -> Iterator[None]:
-        """Create the model if there is none, and take it away again if the block fails and leaves it empty."""
+        """Create the model if there is none, and remove it again if the block fails and leaves it empty."""
         try:
             created = bool(self.create(name))
         except ApiError as error:
@@ -227,7 +228,7 @@ class Client:
         irrelevant: Iterable[Any] = (),
         prototypes: Mapping[int, Any] | None = None,
     ) -> None:
-        """Answer by sample id, or for whole `prototypes`. None withdraws a label. The next update learns them."""
+        """Store answers for the next update, by sample id or for whole `prototypes`. None withdraws."""
 
         def answer(value: Any) -> Json:
             return {"action": "withdraw"} if (label := to_label(value)) is None else {"label": label}
@@ -360,7 +361,7 @@ class Client:
         body = _given(name=name, scope=scope)
         return replies.NewKey(**self._api.json("POST", "/v1/admin/keys", body, repeatable=False))
 
-    def keys(self) -> list[replies.Key]:
+    def list_keys(self) -> list[replies.Key]:
         return [replies.Key(**item) for item in self._api.pages("/v1/admin/keys")]
 
     def revoke_key(self, key_id: str) -> None:

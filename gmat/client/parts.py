@@ -86,7 +86,7 @@ class Source:
             while start < len(samples):
                 part = samples.take(slice(start, start + rows))
                 try:
-                    yield post(encode(part), {}, f"{sent}+{len(part)}")
+                    yield post(encode(part), {"text_column": part.text_column}, f"{sent}+{len(part)}")
                 except ApiError as error:
                     if error.status == 413 and len(part) > 1:
                         rows = len(part) // 2
@@ -123,9 +123,8 @@ def encode(samples: Samples) -> Body:
         file = io.BytesIO()
         np.savez(file, **arrays)
         return Body(file.getvalue(), "application/x-npz")
-    body = {
-        "samples": [samples.to_json(row) for row in range(len(samples))],
-        "labels": samples.labels,
-        "ids": samples.ids,
-    }
+    rows = [samples.to_json(row) for row in range(len(samples))]
+    if samples.text_column:  # so that the model remembers where files hold their text
+        rows = [{samples.text_column: text} for text in rows]
+    body = {"samples": rows, "labels": samples.labels, "ids": samples.ids}
     return Body.json({field: value for field, value in body.items() if value is not None})
