@@ -1,0 +1,76 @@
+"""Prometheus metrics. They name models, routes and prototype ids: never a sample, a label or a name."""
+
+import os
+from dataclasses import dataclass
+
+import anyio
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.samples import Sample
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.metrics import stored
+from app.metrics.instruments import Instruments
+from app.metrics.middleware import Measure
+from app.store.database import Database
+
+DATABASE_SECONDS = 4  # a scrape that times out loses every figure, so it gives up on the database sooner
+
+
+def install(app: FastAPI) -> None:
+    """Call after `app.serving.install`, whose instruments this exposes."""
+    instruments: Instruments = app.state.instruments
+    readers = anyio.CapacityLimiter(2)
+    app.add_middleware(Measure, instruments=instruments)
+
+    @app.get(
+        "/metrics", tags=["Health"], response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+    )
+    async def metrics() -> Response:
+        """Figures for Prometheus."""
+        figures = None
+        with anyio.move_on_after(DATABASE_SECONDS):
+            figures = await anyio.to_thread.run_sync(
+                _read, app.state.db, abandon_on_cancel=True, limiter=readers
+            )
+        text = await anyio.to_thread.run_sync(_render, instruments, figures, limiter=readers)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass(frozen=True)
+class _Families:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _read(db: Database) -> list[Metric] | None:
+    try:
+        with db.read() as session:
+            return stored.read(session)
+    except SQLAlchemyError:
+        return None
+
+
+def _render(instruments: Instruments, figures: list[Metric] | None) -> bytes:
+    shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+    counted = list((MultiProcessCollector(None) if shared else instruments.registry).collect())
+    models = {sample.labels.get("model") for family in figures or () for sample in family.samples}
+    prototypes = {name: set(tally.series) for name, tally in instruments.tallies.copy().items()}
+
+    def is_current(sample: Sample) -> bool:
+        """Counters outlive deleted models and retired prototypes, and can't be removed from shared files."""
+        model, prototype = sample.labels.get("model"), sample.labels.get("prototype")
+        return not (
+            sample.name.endswith("_created")
+            or (model and figures and model not in models)
+            or (model and prototype and prototype not in prototypes.get(model, ()))
+        )
+
+    for family in counted:
+        family.samples = list(filter(is_current, family.samples))
+    up = GaugeMetricFamily("gmat_database_up", "1 if the database answered this scrape.", figures is not None)
+    return generate_latest(_Families([*counted, up, *(figures or ())]))

@@ -1,0 +1,116 @@
+"""Figures read from the database at each scrape. They are the same on every replica, so take their `max`."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from sqlalchemy import ColumnElement, and_, extract, func, select
+from sqlalchemy.orm import Session
+
+from app.store.policy import Queue
+from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, WorkerRow, now
+
+WORKER_SILENCE = timedelta(seconds=30)  # six missed heartbeats
+JOB_BUCKETS = (1, 5, 15, 60, 300, 900, 3600)
+OUTCOMES = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
+
+
+def read(session: Session) -> list[Metric]:
+    return [*_models(session), *_queues(session), *_finished_jobs(session)]
+
+
+def _gauge(name: str, text: str, label: str, values: dict[str, Any]) -> Metric:
+    family = GaugeMetricFamily(name, text, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value or 0)
+    return family
+
+
+def _models(session: Session) -> Iterator[Metric]:
+    of_model = VersionRow.model_id == ModelRow.id
+    active = and_(of_model, VersionRow.number == ModelRow.active_version)
+    prototypes = select(VersionRow.prototypes).where(active)
+    held = select(func.count()).where(
+        of_model, VersionRow.number == ModelRow.last_version, VersionRow.status == VersionStatus.HELD
+    )
+    pending = select(func.sum(BatchRow.rows)).where(
+        BatchRow.model_id == ModelRow.id,
+        BatchRow.learned_at.is_(None),
+        BatchRow.erased_at.is_(None),
+        ~BatchRow.excluded,
+    )
+    figures = [query.scalar_subquery() for query in (prototypes, held, pending)]
+    rows = session.execute(select(ModelRow.name, ModelRow.active_version, *figures)).all()
+    for column, (name, text) in enumerate(
+        [
+            ("gmat_active_version", "The number of the active version; 0 before the first."),
+            ("gmat_prototypes", "Prototypes in the active version."),
+            ("gmat_version_held", "1 if the newest version is held."),
+            ("gmat_pending_rows", "Stored samples that the active version has not learned."),
+        ],
+        start=1,
+    ):
+        yield _gauge(name, text, "model", {row[0]: int(row[column] or 0) for row in rows})
+    rates = {model.name: model.settings.false_alarm_rate for model in session.scalars(select(ModelRow))}
+    yield _gauge("gmat_false_alarm_rate", "The share of familiar samples that is flagged.", "model", rates)
+
+
+def _queues(session: Session) -> Iterator[Metric]:
+    depth, age, running, workers = (dict.fromkeys(get_args(Queue), 0.0) for _ in range(4))
+    open_jobs = select(JobRow.queue, JobRow.status, JobRow.created_at).where(
+        JobRow.status.in_([JobStatus.QUEUED, JobStatus.RUNNING])
+    )
+    for queue, status, created_at in session.execute(open_jobs):
+        if status == JobStatus.RUNNING:
+            running[queue] += 1
+        else:
+            depth[queue] += 1
+            age[queue] = max(age[queue], (now() - created_at).total_seconds())
+    for queues in session.scalars(select(WorkerRow.queues).where(WorkerRow.seen_at > now() - WORKER_SILENCE)):
+        for queue in queues:
+            workers[queue] += 1
+    yield _gauge("gmat_queue_depth", "Jobs that wait.", "queue", depth)
+    yield _gauge("gmat_queue_age_seconds", "How long the oldest of them has waited.", "queue", age)
+    yield _gauge("gmat_jobs_running", "Jobs that a worker holds.", "queue", running)
+    yield _gauge("gmat_workers", "Workers with a recent heartbeat.", "queue", workers)
+
+
+def _finished_jobs(session: Session) -> Iterator[Metric]:
+    """Per model, since a model's jobs are deleted with it: its series end, and no other counter falls."""
+    seconds = _seconds(session)
+    query = (
+        select(
+            ModelRow.name,
+            JobRow.kind,
+            JobRow.status,
+            func.count(),
+            func.coalesce(func.sum(seconds), 0),
+            *(func.count().filter(seconds <= edge) for edge in JOB_BUCKETS),
+        )
+        .join(ModelRow, ModelRow.id == JobRow.model_id)
+        .where(JobRow.status.in_(OUTCOMES))
+        .group_by(ModelRow.name, JobRow.kind, JobRow.status)
+    )
+    # Series start at 0, or `increase` would miss a model's first failure.
+    names = session.scalars(select(ModelRow.name))
+    counts = {(name, str(status)): 0 for name in names for status in OUTCOMES}
+    durations = HistogramMetricFamily(
+        "gmat_job_duration_seconds", "How long the jobs that succeeded ran.", labels=["model", "kind"]
+    )
+    for name, kind, status, count, total, *within in session.execute(query):
+        counts[name, status] += count
+        if status == JobStatus.SUCCEEDED:
+            buckets = [*zip(map(str, map(float, JOB_BUCKETS)), within, strict=True), ("+Inf", count)]
+            durations.add_metric([name, kind], buckets, float(total))
+    outcomes = CounterMetricFamily("gmat_jobs", "Jobs that have ended.", labels=["model", "status"])
+    for labels, count in counts.items():
+        outcomes.add_metric(labels, count)
+    yield outcomes
+    yield durations
+
+
+def _seconds(session: Session) -> ColumnElement[Any]:
+    if session.get_bind().dialect.name == "sqlite":
+        return (func.julianday(JobRow.finished_at) - func.julianday(JobRow.started_at)) * 86_400
+    return extract("epoch", JobRow.finished_at - JobRow.started_at)

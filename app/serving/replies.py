@@ -1,0 +1,88 @@
+"""Answers as JSON, or as an npz file with one array per field."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import Response
+from numpy.typing import NDArray
+
+from app.serving.registry import Loaded
+from gmat.inputs import Samples
+from gmat.records import Assignments
+
+NPZ = "application/x-npz"
+
+
+def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]:
+    name = loaded.names.get
+    columns = (
+        found.prototype,
+        found.weight,
+        found.label,
+        found.confidence,
+        found.novelty_score,
+        found.is_novel,
+    )
+    return [
+        {
+            "prototype": prototype,
+            "name": name(prototype),
+            "weight": weight,
+            "label": label,
+            "confidence": confidence,  # orjson writes NaN as null
+            "novelty_score": score,
+            "is_novel": is_novel,
+        }
+        for prototype, weight, label, confidence, score, is_novel in zip(
+            *map(np.ndarray.tolist, columns), strict=True
+        )
+    ]
+
+
+def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, NDArray[Any]]:
+    """Arrays have no null: a missing name or label is an empty string, and its confidence is NaN."""
+    return {
+        "prototype": found.prototype.astype(np.int64, copy=False),
+        "name": np.array([loaded.names.get(prototype, "") for prototype in found.prototype.tolist()], object),
+        "weight": _single(found.weight),
+        "label": np.array([label or "" for label in found.label.tolist()], object),
+        "confidence": _single(found.confidence),
+        "novelty_score": found.novelty_score.astype(np.float64, copy=False),
+        "is_novel": found.is_novel,
+    }
+
+
+def reconstructed_array(rebuilt: Any) -> NDArray[Any]:
+    """Numbers, or for a table one JSON object per row."""
+    if isinstance(rebuilt, np.ndarray):
+        return rebuilt
+    return np.array(
+        [orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY).decode() for row in rebuilt], object
+    )
+
+
+def as_json(loaded: Loaded, samples: Samples, results: list[dict[str, Any]]) -> Response:
+    if samples.ids is not None:
+        results = [{"id": key, **result} for key, result in zip(samples.ids, results, strict=True)]
+    reply: dict[str, Any] = {"version": loaded.version, "results": results}
+    if samples.notes:
+        reply["notes"] = samples.notes
+    return Response(orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
+
+
+def as_npz(loaded: Loaded, samples: Samples, arrays: Mapping[str, NDArray[Any]]) -> Response:
+    # Arrays of objects would be pickled.
+    plain: dict[str, Any] = {k: v.astype(str) if v.dtype == object else v for k, v in arrays.items()}
+    if samples.ids is not None:
+        plain["id"] = np.array(samples.ids)
+    if samples.notes:
+        plain["notes"] = np.array(samples.notes)
+    np.savez(file := io.BytesIO(), version=loaded.version, **plain)
+    return Response(file.getvalue(), media_type=NPZ)
+
+
+def _single(values: NDArray[Any]) -> NDArray[np.float32]:
+    return values.astype(np.float32, copy=False)
