@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 from fastapi import FastAPI, Response
@@ -16,7 +17,13 @@ from app.metrics.instruments import Instruments
 from app.metrics.middleware import Measure
 from app.store.database import Database
 
+SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 DATABASE_SECONDS = 4  # a scrape that times out loses every figure, so it gives up on the database sooner
+
+
+def prepare(directory: Path) -> None:
+    """Have the processes started from now on share their counts through this empty directory."""
+    os.environ[SHARED_DIRECTORY] = str(directory)
 
 
 def install(app: FastAPI) -> None:
@@ -56,7 +63,7 @@ def _read(db: Database) -> list[Metric] | None:
 
 
 def _render(instruments: Instruments, figures: list[Metric] | None) -> bytes:
-    shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+    shared = SHARED_DIRECTORY in os.environ
     counted = list((MultiProcessCollector(None) if shared else instruments.registry).collect())
     models = {sample.labels.get("model") for family in figures or () for sample in family.samples}
     prototypes = {name: set(tally.series) for name, tally in instruments.tallies.copy().items()}
