@@ -1,7 +1,6 @@
 """A column's cells as numbers, booleans or categories."""
 
 import math
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,7 @@ def categories(column: Array, name: str, start: int) -> Array:
         try:
             text = spell(cell) or ""
             if text not in spelled:
-                word = check_string(unicodedata.normalize("NFC", trim(text)), "The category")
+                word = check_string(trim(text), "The category")
                 spelled[text] = None if is_missing(word) else word
         except InputError as error:
             raise type(error)(f"{_place(row, name)}: {error}") from None

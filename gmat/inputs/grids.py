@@ -44,6 +44,8 @@ def read_grid(
     margin -= {
         name for _, row in head[titles:] for name, cell in zip(names, row, strict=False) if cell.strip()
     }
+    if is_named and _holds_units([row for _, row in head[titles + 1 :]]):
+        notes.append(f"Line {head.pop(titles + 1)[0]} was taken for units, and left out.")
     literal = {column_key(name) for name in _literal_columns(options, spec)}
     body = _body(chain(head[titles + is_named :], lines), header if is_named else None, width, padded, notes)
     start = 0
@@ -101,6 +103,19 @@ def _is_header(row: list[str], number: int, titles: int, spec: InputSpec | None)
         "with a header that has one name per column, and quote any cell that holds the separator.",
         code="ambiguous",
     )
+
+
+def _holds_units(rows: list[list[str]]) -> bool:
+    """Whether the first row holds nothing but short words above numbers, or words in brackets."""
+    if len(rows) < 4 or len(set(map(len, rows))) > 1:
+        return False
+    units = []
+    for first, *rest in zip(*rows, strict=True):
+        if not cells.is_missing(first):
+            present = [cell for cell in rest if not cells.has_no_value(cell)]
+            is_unit = not first.strip()[0].isdigit() and not is_number(first) and len(first) <= 12
+            units.append(first[0] in "[(" or (is_unit and bool(present) and all(map(is_number, present))))
+    return len(rows[0]) > 1 and bool(units) and all(units)
 
 
 def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:

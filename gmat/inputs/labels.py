@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeVar
@@ -65,8 +66,8 @@ def spell(value: Any) -> str | None:
 
 
 def trim(text: str) -> str:
-    """Without the spaces around it, and without the `.0` that a column with gaps gives whole numbers."""
-    text = text.strip()
+    """With plain, single spaces, and without the `.0` that a column with gaps gives whole numbers."""
+    text = " ".join(unicodedata.normalize("NFC", text).split())
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 

@@ -28,6 +28,10 @@ _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"
 _CLEAR_POINT = re.compile(r"^-?(?:0\.\d+|\d{4,}\.\d+|\d*\.(?:\d\d?|\d{4,}))$", re.MULTILINE)
 
 
+class Typed(str):
+    """A cell that a workbook stores as a number, so that its notation is beyond doubt."""
+
+
 class Notation:
     """Rewrites a file's numeric columns in plain notation, and remembers its decimal mark between chunks."""
 
@@ -37,21 +41,22 @@ class Notation:
         self._seen: set[str] = set()  # the marks that some column has proved
 
     def rewrite(self, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-        """The columns that change. One that isn't wholly numeric is left alone."""
-        texts = {name: "\n".join(column) for name, column in columns.items()}
+        """The columns that change. One that isn't mostly numeric is left alone."""
+        written = {name: [cell for cell in column if type(cell) is str] for name, column in columns.items()}
+        texts = {name: "\n".join(column) for name, column in written.items()}
         if "." not in self._seen and any(_CLEAR_POINT.search(text) for text in texts.values()):
             self._seen.add(".")
-        parsed = {name: _parse(columns[name]) for name, text in texts.items() if _DRESS.search(text)}
+        parsed = {name: _parse(written[name]) for name, text in texts.items() if _DRESS.search(text)}
         self._seen.update(marks[0] for _, marks in parsed.values() if len(marks) == 1)
         usual = self._decimal or "".join(self._seen) or ("." if self._point_is_usual else "")
         if usual != ".":  # then even 1.234 may have its thousands grouped
-            parsed |= {n: _parse(columns[n]) for n, text in texts.items() if n not in parsed and "." in text}
+            parsed |= {n: _parse(written[n]) for n, text in texts.items() if n not in parsed and "." in text}
         rewritten: dict[str, Sequence[str]] = {}
         for name, (matches, marks) in parsed.items():
             if marks:
                 mark = marks[0] if len(marks) == 1 else self._settle(name, matches)
                 plain = {cell: _plain(match, mark) for cell, match in matches.items()}
-                rewritten[name] = [plain.get(cell, cell) for cell in columns[name]]
+                rewritten[name] = [plain.get(c, c) if type(c) is str else c for c in columns[name]]
         return rewritten
 
     def _settle(self, name: str, matches: dict[str, re.Match[str]]) -> str:
@@ -73,15 +78,15 @@ def is_number(cell: str) -> bool:
 
 
 def _parse(column: Sequence[str]) -> tuple[dict[str, re.Match[str]], list[str]]:
-    """Each distinct value's parts, and the decimal marks under which all of them are numbers."""
-    matches = {}
-    for cell in dict.fromkeys(column):
-        if not has_no_value(cell):
-            match = _DRESSED.fullmatch(cell.strip())
-            if match is None or ("(" in match["before"]) != (")" in match["after"]):
-                return {}, []
-            matches[cell] = match
-    if not matches or len({sign for cell in matches for sign in cell if sign in _CURRENCY}) > 1:
+    """Each distinct number's parts, and the decimal marks under which all of them are numbers."""
+    distinct = [cell for cell in dict.fromkeys(column) if not has_no_value(cell)]
+    matches = {
+        cell: match
+        for cell in distinct
+        if (match := _DRESSED.fullmatch(cell.strip())) and ("(" in match["before"]) == (")" in match["after"])
+    }
+    # A stray word must not keep the numbers around it from being read, or one of them would get the blame.
+    if not matches or 2 * len(matches) < len(distinct) or len(set("".join(matches)) & set(_CURRENCY)) > 1:
         return {}, []
     return matches, [
         mark for mark in ".," if all(_DIGITS[mark].fullmatch(m["digits"]) for m in matches.values())

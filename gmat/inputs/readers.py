@@ -92,22 +92,29 @@ def read_path(
         yield from read(file, content_type_of(path), options, spec)
 
 
-def as_samples(data: Any, labels: Any = None, ids: Any = None, *, spec: InputSpec | None = None) -> Samples:
+def as_samples(
+    data: Any,
+    labels: Any = None,
+    ids: Any = None,
+    *,
+    spec: InputSpec | None = None,
+    options: ReadOptions = _DEFAULTS,
+) -> Samples:
     """From Samples, an array, a list, a DataFrame or a `Path`. A string is never taken for a path."""
     if isinstance(data, Samples):
         samples = data
     elif isinstance(data, os.PathLike):
-        samples = Samples.concat(list(read_path(data, _DEFAULTS, spec)))
+        samples = Samples.concat(list(read_path(data, options, spec)))
     elif isinstance(data, list | tuple):
-        samples = values.from_list(data, _DEFAULTS, spec)
+        samples = values.from_list(data, options, spec)
     elif hasattr(data, "columns") and hasattr(data, "__array__"):
         if not min(data.shape):
             raise values.no_samples()
-        samples = tables.to_samples(tables.from_frame(data), _DEFAULTS, spec)
+        samples = tables.to_samples(tables.from_frame(data), options, spec)
     elif hasattr(data, "isna"):
-        samples = values.from_list(to_list(data), _DEFAULTS, spec)
+        samples = values.from_list(to_list(data), options, spec)
     elif hasattr(data, "__array__"):
-        samples = values.from_array(np.asarray(data), _DEFAULTS, spec)
+        samples = values.from_array(np.asarray(data), options, spec)
     else:
         raise InputError(f"Expected an array, a list of samples, a DataFrame or a Path, got {show(data)}.")
     return values.annotate(samples, labels, ids)

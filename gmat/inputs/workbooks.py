@@ -11,7 +11,7 @@ import openpyxl
 from gmat.errors import InputError, LimitError
 from gmat.inputs import archives, grids
 from gmat.inputs.labels import show, show_all, spell
-from gmat.inputs.notation import Notation
+from gmat.inputs.notation import Notation, Typed
 from gmat.inputs.options import MAX_WORKBOOK_BYTES, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
@@ -24,7 +24,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 
 def read_xlsx(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
-    """The chosen sheet, or the only one with cells. A formula counts as the value last saved for it."""
+    """The chosen sheet, or the only one with a table. A formula counts as the value last saved for it."""
     limits = replace(options, max_bytes=min(options.max_bytes, MAX_WORKBOOK_BYTES))
     with archives.opened(file, limits, "The workbook"), _damage():
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
@@ -36,6 +36,10 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> 
             )
         shown = [sheet for sheet in sheets if sheet.sheet_state == "visible" or options.sheet]
         filled = [sheet for sheet in shown if any(any(row) for _, row in _lines(sheet))]
+        # Sheets of notes have a single column.
+        tabular = [sheet for sheet in filled if any(sum(map(bool, row)) > 1 for _, row in _lines(sheet))]
+        notes = (f"Only sheet {show(tabular[0].title)} was read.",) if 0 < len(tabular) < len(filled) else ()
+        filled = tabular or filled
         if len(filled) > 1:
             raise InputError(
                 f"The workbook has several sheets: {show_all([sheet.title for sheet in filled])}. "
@@ -43,8 +47,9 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> 
                 code="ambiguous",
             )
         for sheet in filled:
-            notation = Notation(".", point_is_usual=True)
-            yield from grids.read_grid(_lines(sheet), options, spec, notation, padded=True)
+            notation = Notation(options.decimal, point_is_usual=False)
+            for samples in grids.read_grid(_lines(sheet), options, spec, notation, padded=True):
+                yield replace(samples, notes=(*notes, *samples.notes))
 
 
 def _lines(sheet: Any) -> Iterator[grids.Line]:
@@ -53,7 +58,7 @@ def _lines(sheet: Any) -> Iterator[grids.Line]:
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > _LAST_ROW:
                 raise LimitError(f"The sheet has more than {_LAST_ROW:,} rows. Send it as CSV or Parquet.")
-            yield number, [spell(plain(cell)) or "" for cell in row]
+            yield number, [(Typed if type(cell) is float else str)(spell(plain(cell)) or "") for cell in row]
 
 
 @contextmanager

@@ -160,7 +160,7 @@ def _fit_numbers(values: Array) -> dict[str, Any]:
         # At the floor, a change of 1 or of a hundredth is far out, and float32's rounding is not.
         return {
             "centre": centre,
-            "scale": max(min(abs(centre), 1), abs(centre) / 1000, 0) or 1.0,
+            "scale": max(min(abs(centre), 1), abs(centre) / 1000) or 1.0,
             "is_constant": True,
         }
     step = 1.0 if (values % 1 == 0).all() else 0.0
@@ -190,7 +190,7 @@ def _finding(column: _Field, value: Any, comparison: Comparison, score: float) -
         margin = _USUAL * float(comparison.spread[column.feature]) * column.scale
         low, high = expected - margin, expected + margin
         places = 1 - math.floor(math.log10(max(2 * margin, 1e-300)) - 0.25)
-        text = f"{_number(value, places + 2)}, expected {_number(low, places)} to {_number(high, places)}"
+        text = f"{_number(value, places + 2)}, expected {_span(low, high, places)}"
     elif value == expected:
         text = f"{_word(value)}, as expected"
     else:
@@ -208,7 +208,16 @@ def _finding(column: _Field, value: Any, comparison: Comparison, score: float) -
 
 
 def _number(value: float, places: int) -> str:
-    return f"{round(value, places) + 0.0:.12g}"
+    return f"{round(value, places) + 0.0:.15g}"
+
+
+def _span(low: float, high: float, places: int) -> str:
+    """Both ends with the same decimals, and no more of them than either needs."""
+    ends = [_number(end, places) for end in (low, high)]
+    if not any("e" in end for end in ends):
+        decimals = max(len(end.partition(".")[2]) for end in ends)
+        ends = [f"{float(end):.{decimals}f}" for end in ends]
+    return " to ".join(ends)
 
 
 def _word(value: str | bool | None) -> str:
