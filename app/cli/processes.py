@@ -3,16 +3,12 @@
 import os
 import sys
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from app.cli.options import DataDir
 from app.cli.output import say
-from gmat.errors import GmatError
-
-if TYPE_CHECKING:
-    from app.settings import ServiceSettings
 
 commands = typer.Typer()
 
@@ -29,11 +25,12 @@ def serve(
     if demo:  # its story is not to drown in the log
         os.environ.setdefault("GMAT_ACCESS_LOG", "false")
         os.environ.setdefault("GMAT_LOG_LEVEL", "warning")
-    settings = _settings(data_dir=data_dir)
 
     from app import server
     from app.cli.demo import run_demo
+    from app.settings import ServiceSettings
 
+    settings = ServiceSettings.load(data_dir=data_dir)
     server.serve(
         settings,
         host=host,
@@ -54,7 +51,9 @@ def worker(
     ] = False,
 ) -> None:
     """Run jobs: with Celery if GMAT_BROKER_URL is set."""
-    settings = _settings(data_dir=data_dir, device=device)
+    from app.settings import ServiceSettings
+
+    settings = ServiceSettings.load(data_dir=data_dir, device=device)
     arguments = [sys.executable, "-P", "-m", "worker", *(f"--queue={name}" for name in queue or ())]
     arguments += [f"--concurrency={concurrency}"] * bool(concurrency) + ["--check"] * check
     os.execve(sys.executable, arguments, os.environ | settings.environment())
@@ -63,21 +62,8 @@ def worker(
 @commands.command()
 def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this release."""
+    from app.settings import ServiceSettings
     from app.store import schema
 
-    schema.migrate(_settings(data_dir=data_dir))
+    schema.migrate(ServiceSettings.load(data_dir=data_dir))
     say("The database is up to date.")
-
-
-def _settings(**options: Any) -> "ServiceSettings":
-    from pydantic import ValidationError
-
-    from app.settings import ServiceSettings
-
-    given = {name: value for name, value in options.items() if value is not None}
-    try:
-        return ServiceSettings(**given)
-    except ValidationError as error:
-        name, complaint = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
-        source = f"--{name}" if name in given else f"GMAT_{name.upper()}"
-        raise GmatError(f"{source}: {complaint}.") from None

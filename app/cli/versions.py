@@ -21,7 +21,7 @@ OptionalNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1
 @commands.command()
 @remote
 def versions(client: "Client", model: ModelName, form: FormatOption = None) -> None:
-    """List a model's versions, newest first."""
+    """List a model's versions."""
     rows = [version.model_dump(exclude={"report"}) for version in client.versions(model)]
     show(rows, ["number", "status", "kind", "parent", "prototypes", "created_at", "held_reason"], form)
 
@@ -88,6 +88,5 @@ def import_(
     activate: Annotated[bool, typer.Option(help="Serve it at once.")] = True,
 ) -> None:
     """Add a model file as a new version."""
-    with client.ensured(model):
-        version = client.import_version(model, file, activate=activate)
+    version = client.import_version(model, file, activate=activate)
     say(f"Version {version.number} of {model} is {version.status}.")

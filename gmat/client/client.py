@@ -322,7 +322,6 @@ class Client:
     # Versions
 
     def versions(self, name: str) -> list[replies.Version]:
-        """Newest first."""
         return [replies.Version(**item) for item in self._api.pages(f"{_model(name)}/versions")]
 
     def version(self, name: str, number: int | None = None) -> replies.Version:
