@@ -84,14 +84,14 @@ class Candidate(Record):
     """A split or a merge that was considered."""
 
     action: Literal["split", "merge", "add"]
-    of: list[int]  # the cycle's own numbers for the leaves or groups concerned, not prototype ids
+    of: list[int]  # the cycle's own numbers for its leaves or groups; ids in the `prototypes` stage
     strength: float
     accepted: bool
     reason: str
 
 
 class Cycle(Record):
-    stage: Literal["grow", "merge", "new_kinds", "leaves"]
+    stage: Literal["grow", "merge", "new_kinds", "prototypes"]
     count: int  # components once the cycle ended
     loss: float
     nmi: float | None = None

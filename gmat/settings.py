@@ -1,8 +1,8 @@
 """What a user may choose about learning. The defaults are meant to be left alone."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_PROTOTYPES = 2000
 
@@ -27,11 +27,19 @@ class Settings(BaseModel):
         0.6, ge=0, le=1, description="An update fails its check if an old prototype keeps less than this."
     )
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model.")
-    encoder: Literal["auto", "identity", "mlp", "cnn"] = Field(
-        "auto", description="The network in whose latent space prototypes grow."
+    encoder: Literal["auto", "identity", "neighbours", "mlp", "cnn"] = Field(
+        "auto",
+        description="The latent space that prototypes grow in. `mlp` and `cnn` belong to the `paper` recipe, "
+        "`neighbours` to the default one.",
     )
-    latent_width: int = Field(10, ge=1, le=256, description="The width of that latent space.")
-    max_epochs: int = Field(500, ge=1, le=10_000, description="The most passes in one round of training.")
+    latent_width: int = Field(10, ge=1, le=32, description="The width of that latent space.")
+    max_epochs: int = Field(500, ge=1, le=10_000, description="`paper`: the most passes in a round.")
     patience: int = Field(
-        10, ge=1, le=1000, description="A round of training ends after this many passes without gain."
+        10, ge=1, le=1000, description="`paper`: a round ends after this many passes without gain."
     )
+
+    @model_validator(mode="after")
+    def _encoder_fits_recipe(self) -> Self:
+        if self.encoder in (("neighbours",) if self.recipe == "paper" else ("mlp", "cnn")):
+            raise ValueError(f"the `{self.recipe}` recipe has no `{self.encoder}` encoder")
+        return self

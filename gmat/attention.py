@@ -1,0 +1,138 @@
+"""Gaussian mixture attention (equations 1 to 3), over leaves and summed per prototype."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from gmat.leaves import Leaf
+
+# How a leaf's noise, the diagonal part of its covariance, is set. `shared`: one level for all leaves and
+# features. `own`: per leaf and feature, shrunk towards the other leaves'. `trained`: as the leaf says.
+Noise = Literal["shared", "own", "trained"]
+
+SHARED_NOISE = 2.5  # times the mean variance within a leaf. Well above the true residual classifies best
+BORROWED_ROWS = 2.0
+
+
+def noise_of(leaves: Sequence[Leaf], rule: Noise, floor: Tensor) -> Tensor:
+    """Leaves x features, as variances."""
+    rest = torch.stack([leaf.rest for leaf in leaves])
+    if rule == "trained":
+        return rest.maximum(floor.square())
+    variance = torch.stack([leaf.variance for leaf in leaves])
+    mass = variance.new_tensor([leaf.mass for leaf in leaves])[:, None]
+    pooled = (mass * variance).sum(0) / mass.sum()
+    if rule == "shared":
+        return (SHARED_NOISE * pooled.mean() + floor.square()).expand_as(rest)
+    # Few rows understate a covariance's smallest directions, the more so the more features there are.
+    doubt = (len(pooled) / (mass + len(pooled))).square()
+    return (
+        rest
+        + doubt * variance
+        + BORROWED_ROWS / (mass + BORROWED_ROWS) * pooled / mass.sqrt()
+        + floor.square()
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention:
+    """Differentiable in every tensor. Leaf l has covariance `factors[l].T @ factors[l] + diag(noise[l])`."""
+
+    mean: Tensor  # leaves x width
+    factors: Tensor  # leaves x rank x width
+    noise: Tensor  # leaves x width
+    mass: Tensor  # leaves
+    owner: Tensor  # leaves: prototype ids
+    temperature: float = 1.0
+    typical: float = torch.inf  # the squared distance beyond which weights soften
+
+    @classmethod
+    def over(
+        cls, leaves: Sequence[Leaf], noise: Tensor, temperature: float = 1.0, typical: float = torch.inf
+    ) -> Self:
+        return cls(
+            mean=torch.stack([leaf.mean for leaf in leaves]),
+            factors=pad_sequence([leaf.factors for leaf in leaves], batch_first=True),
+            noise=noise,
+            mass=noise.new_tensor([leaf.mass for leaf in leaves]),
+            owner=torch.tensor([leaf.owner for leaf in leaves], device=noise.device),
+            temperature=temperature,
+            typical=typical,
+        )
+
+    @cached_property
+    def woodbury(self) -> tuple[Tensor, Tensor]:
+        """A and the log-determinant, per leaf, where the precision is `diag(1 / noise) - A.T @ A`."""
+        white = self.factors / self.noise[:, None].sqrt()
+        inner = (white.double() @ white.double().mT) + torch.eye(white.shape[1], device=white.device)
+        root = torch.linalg.cholesky(inner)
+        scaled = (self.factors / self.noise[:, None]).double()
+        projection = torch.linalg.solve_triangular(root, scaled, upper=False)
+        log_det = self.noise.double().log().sum(1) + 2 * root.diagonal(dim1=1, dim2=2).log().sum(1)
+        return projection.to(self.mean), log_det
+
+    @cached_property
+    def priors(self) -> tuple[Tensor, Tensor]:
+        """Per leaf: the log of its prototype's share of all samples, and of its own share of the prototype."""
+        ids, column = self.owner.unique(return_inverse=True)
+        support = self.mass.new_zeros(len(ids)).index_add(0, column, self.mass)[column]
+        return (support / self.mass.sum()).log(), (self.mass / support).log()
+
+    @cached_property
+    def bias(self) -> Tensor:
+        """The part of a leaf's logit that doesn't depend on the sample, before the temperature."""
+        log_det = self.woodbury[1]
+        return self.priors[0] - (log_det - log_det.min()).to(self.mean) / 2
+
+    def squared_mahalanobis(self, x: Tensor) -> Tensor:
+        """Equation 1, squared: rows x leaves, without a rows x leaves x width tensor."""
+        centre = self.mean.detach().mean(0)  # or the expanded squares would cancel
+        mean, precision, projection = self.mean - centre, 1 / self.noise, self.woodbury[0]
+        constant, offset = (mean.square() * precision).sum(1), (projection @ mean[:, :, None])[:, :, 0]
+        parts = []
+        for block in x.split(max(64, 2_000_000 // max(offset.numel(), len(mean), len(centre)))):
+            block = block - centre
+            along = (block @ projection.flatten(0, 1).T).view(len(block), *offset.shape) - offset
+            plain = block.square() @ precision.T - 2 * block @ (mean * precision).T + constant
+            parts.append((plain - along.square().sum(2)).clamp_min(0))
+        return torch.cat(parts)
+
+    def logits(self, squared: Tensor, temperature: Tensor | None = None) -> Tensor:
+        """The softmin's argument (equation 2), repaired with the log-determinant, priors and a temperature.
+
+        The temperature rises for a sample that no leaf is near, since a Gaussian's tail is no ground for
+        certainty. A leaf's share of its prototype stays outside it, so that splitting a leaf changes nothing.
+        """
+        softening = (squared.amin(1, keepdim=True) / self.typical).clamp_min(1)
+        heat = softening * (self.temperature if temperature is None else temperature)
+        return (self.bias - squared / 2) / heat + self.priors[1]
+
+    def per_prototype(self, weights: Tensor) -> Tensor:
+        """Leaves' weights summed per prototype, in ascending id."""
+        ids, column = self.owner.unique(return_inverse=True)
+        return weights.new_zeros(len(weights), len(ids)).index_add(1, column, weights)
+
+    def winners(self, squared: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's prototype, and its heaviest leaf under that prototype."""
+        logits = self.logits(squared)
+        prototype = self.owner.unique()[self.per_prototype(logits.softmax(1)).argmax(1)]
+        return prototype, logits.where(self.owner == prototype[:, None], -torch.inf).argmax(1)
+
+    def place(self, x: Tensor) -> "Placement":
+        parts = []
+        for block in x.split(8192):
+            squared = self.squared_mahalanobis(block)
+            parts.append((*self.winners(squared), squared.amin(1).sqrt()))
+        return Placement(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Placement:
+    prototype: Tensor
+    leaf: Tensor
+    distance: Tensor  # to the nearest leaf of all

@@ -1,0 +1,64 @@
+"""What a learning call was given, as conformed chunks that can be read more than once."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from gmat.errors import InputError
+from gmat.inputs import InputSpec, Samples, as_samples, conform, infer_spec
+
+CHUNK = 4096
+SAMPLE = 20_000  # rows that a space is fitted on
+
+
+class Batch:
+    """Only one chunk of the user's samples is conformed at a time."""
+
+    def __init__(self, data: Any, labels: Any, spec: InputSpec | None, *, complete: bool) -> None:
+        self._chunks = _chunks(data, labels, spec)
+        self.count = sum(len(chunk) for chunk in self._chunks)
+        if not complete and not self.count:
+            raise InputError("There are no samples to learn from.", code="empty_batch")
+        self.spec = spec if spec and complete else infer_spec(next(iter(self._chunks)), spec)
+
+    def __iter__(self) -> Iterator[Samples]:
+        for chunk in self._chunks:
+            size = (
+                CHUNK // 16 if self.spec.backbone else CHUNK
+            )  # a backbone is slow, and progress is per chunk
+            for start in range(0, len(chunk), size):
+                part = (
+                    chunk
+                    if len(chunk) <= size
+                    else chunk.take(np.arange(start, min(start + size, len(chunk))))
+                )
+                yield conform(replace(part, start=chunk.start + start), self.spec)
+
+    def sample(self, seed: int) -> Samples:
+        """A fair sample of the rows, small enough to hold however wide they are."""
+        most = (
+            64 if self.spec.kind in ("image", "text") else min(SAMPLE, 2**24 // (self.spec.shape or (1,))[0])
+        )
+        chosen = np.zeros(self.count, bool)
+        chosen[np.random.default_rng(seed).choice(self.count, min(most, self.count), replace=False)] = True
+        parts, start = [], 0
+        for chunk in self:
+            parts.append(chunk.take(chosen[start : start + len(chunk)]))
+            start += len(chunk)
+        return Samples.concat([part for part in parts if len(part)])
+
+
+def _chunks(data: Any, labels: Any, spec: InputSpec | None) -> Iterable[Samples]:
+    if isinstance(data, Iterator):
+        data = list(data)
+    whole = (
+        not isinstance(data, Iterable) or hasattr(data, "__array__") or isinstance(data, str | bytes | dict)
+    )
+    if whole or not all(isinstance(first, Samples) for first in islice(data, 1)):
+        return [as_samples(data, labels, spec=spec)]
+    if labels is not None:
+        raise InputError("Chunks of samples carry their own labels. Leave `labels` out.")
+    return data

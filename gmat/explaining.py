@@ -1,0 +1,75 @@
+"""What the prototypes make of a sample: its reconstruction, and what each feature was expected to be."""
+
+import numpy as np
+
+from gmat.records import Weight
+from gmat.scoring import Array, Scorer, Scores
+from gmat.spaces import Comparison
+
+REACH = 3  # a reconstruction stays within this many standard deviations of a leaf's mean, along each axis
+
+
+def _coordinates(scorer: Scorer, leaf: int, x: Array) -> Array:
+    """The rows' expected positions along a leaf's axes, given the features that they have."""
+    factors, seen = scorer.factors[leaf].astype(np.float64), ~np.isnan(x)
+    scaled, eye = factors / scorer.noise[leaf], np.eye(len(factors))
+    pull = np.where(seen, x - scorer.mean[leaf], 0) @ scaled.T
+    if seen.all():
+        return np.linalg.solve(scaled @ factors.T + eye, pull.T).T
+    return np.stack(
+        [np.linalg.solve((scaled * s) @ factors.T + eye, p) for s, p in zip(seen, pull, strict=True)]
+    )
+
+
+def reconstruct(scorer: Scorer, x: Array) -> Array:
+    """Equation 3, in feature space: the weighted sum of each leaf's best account of the row.
+
+    A leaf uses at most half as many axes as there are features, or it would hand any row back as it came.
+    Missing features are filled in from all its axes.
+    """
+    weights = scorer.score(x).weights
+    weights = np.where(weights >= 1e-3 * weights.max(1, keepdims=True), weights, 0)
+    weights /= weights.sum(1, keepdims=True)
+    rebuilt, half = np.zeros(x.shape), x.shape[1] // 2
+    for leaf in np.flatnonzero(weights.any(0)).tolist():
+        rows = np.flatnonzero(weights[:, leaf])
+        along, factors = _coordinates(scorer, leaf, x[rows]).clip(-REACH, REACH), scorer.factors[leaf]
+        offset = np.where(np.isnan(x[rows]), along @ factors, along[:, :half] @ factors[:half])
+        rebuilt[rows] += weights[rows, leaf, None] * (scorer.mean[leaf] + offset)
+    return rebuilt
+
+
+def _against(scorer: Scorer, leaf: int, x: Array) -> tuple[Array, Array, Array]:
+    """Per feature: its mean and variance given all the others, and its part of the squared distance."""
+    seen, noise = ~np.isnan(x), scorer.noise[leaf].astype(np.float64)
+    factors = scorer.factors[leaf].astype(np.float64)
+    spread = np.linalg.solve((factors * seen / noise) @ factors.T + np.eye(len(factors)), factors)
+    gap = np.where(seen, x - scorer.mean[leaf], 0)
+    fitted, unsure = (spread @ (gap / noise)) @ factors, (spread * factors).sum(0)
+    pull, precision = (gap - fitted) / noise, np.maximum(1 - unsure / noise, 1e-12) / noise
+    expected = np.where(seen, x - pull / precision, scorer.mean[leaf] + fitted)
+    return expected, np.where(seen, 1 / precision, noise + unsure), gap * pull
+
+
+def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool) -> Comparison:
+    """One row beside the heaviest leaf of its prototype, and that of the runner-up."""
+    order = scorer.ids[np.argsort(-scorer.per_prototype(weights[None])[0], kind="stable")]
+    winner, *others = (int(np.where(scorer.owner == p, weights, -1).argmax()) for p in order[:2])
+    expected, variance, part = _against(scorer, winner, x)
+    evidence = (_against(scorer, others[0], x)[2] - part) / 2 if others else np.zeros_like(part)
+    if shared_noise:
+        # The shared level is inflated on purpose, and would excuse every feature.
+        variance = scorer.rest[winner] + 0.002 * variance
+    return Comparison(value=x, expected=expected, spread=np.sqrt(variance), evidence=evidence)
+
+
+def ranked_weights(scorer: Scorer, scores: Scores, top: int | None) -> list[list[Weight]]:
+    weights = np.minimum(scorer.per_prototype(scores.weights), 1)
+    distances = np.sqrt(np.minimum.reduceat(scores.squared, scorer.starts, axis=1))
+    return [
+        [
+            Weight(prototype=scorer.ids[k], weight=w[k], distance=d[k])
+            for k in np.argsort(-w, kind="stable")[:top]
+        ]
+        for w, d in zip(weights, distances, strict=True)
+    ]

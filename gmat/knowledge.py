@@ -1,0 +1,87 @@
+"""All that a model has learned. It is never changed: learning returns another."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.attention import Attention, Noise, noise_of
+from gmat.leaves import NARROW, Leaf, tally
+from gmat.novelty import Calibration
+from gmat.spaces import Space
+from gmat.tree import Tree
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Knowledge:
+    space: Space
+    leaves: tuple[Leaf, ...] = ()
+    tree: Tree = field(default_factory=Tree)
+    calibration: Calibration = field(
+        default_factory=lambda: Calibration(np.empty(0), np.empty(0), np.empty(0, int))
+    )
+    temperature: float = 1.0
+    trained_noise: bool = False  # the `paper` recipe's leaves
+    words: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # text: counts per prototype
+
+    @property
+    def noise_rule(self) -> Noise:
+        if self.trained_noise:
+            return "trained"
+        return "own" if self.space.distinct_features or self.space.width <= NARROW else "shared"
+
+    def noise(self, leaves: Sequence[Leaf]) -> Tensor:
+        return noise_of(leaves, self.noise_rule, torch.tensor(self.space.floor).to(leaves[0].mean))
+
+    def attention_over(self, leaves: Sequence[Leaf]) -> Attention:
+        return Attention.over(leaves, self.noise(leaves), self.temperature, self.calibration.typical**2)
+
+    @cached_property
+    def attention(self) -> Attention:
+        return self.attention_over(self.leaves)
+
+    @cached_property
+    def families(self) -> dict[int, list[Leaf]]:
+        """Each current prototype's leaves, in ascending id."""
+        families = defaultdict(list)
+        for leaf in self.leaves:
+            families[leaf.owner].append(leaf)
+        return dict(sorted(families.items()))
+
+    @cached_property
+    def label_shares(self) -> dict[int, dict[str, float]]:
+        """Each prototype's mix of labels, commonest first. Empty if it has none."""
+        counts = {owner: tally([leaf.labels for leaf in family]) for owner, family in self.families.items()}
+        return {
+            owner: {
+                label: n / sum(count.values())
+                for label, n in sorted(count.items(), key=lambda kv: (-kv[1], kv[0]))
+            }
+            for owner, count in counts.items()
+        }
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return sorted({label for leaf in self.leaves for label in leaf.labels})
+
+    @cached_property
+    def label_matrix(self) -> Tensor:
+        """Soft label matching: leaves x classes. A leaf counts its prototype's mix as one more sample."""
+        column = {label: k for k, label in enumerate(self.classes)}
+        matrix = np.zeros((len(self.leaves), len(column)))
+        for row, leaf in zip(matrix, self.leaves, strict=True):
+            for label, count in tally([leaf.labels, self.label_shares[leaf.owner]]).items():
+                row[column[label]] = count
+        return torch.tensor(matrix / matrix.sum(1, keepdims=True).clip(1e-12)).to(self.leaves[0].mean)
+
+    def moved(self, device: torch.device | str, space: Space | None = None) -> Self:
+        """On this device, and in a space that extends its own."""
+        space = space or self.space
+        return replace(
+            self, space=space, leaves=tuple(leaf.moved(device, space.width) for leaf in self.leaves)
+        )

@@ -1,0 +1,32 @@
+"""A map for people: prototypes and samples in the plane."""
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+from sklearn.manifold import TSNE
+
+from gmat.scoring import Array
+
+FEW = 8  # up to this many prototypes, their principal plane shows them well enough
+
+
+class Layout:
+    """Prototypes keep their neighbours. A sample lies among those that attend to it, offset as it is from them."""
+
+    def __init__(self, means: Array, variance: float) -> None:
+        self.means = means.astype(np.float64)
+        centred = self.means - self.means.mean(0)
+        # The filler gives a plane to one or two prototypes, whose means span less.
+        filler = 1e-6 * np.random.default_rng(0).normal(size=(2, means.shape[1]))
+        axes = np.linalg.svd(np.vstack([centred, filler]), full_matrices=False)[2][:2]
+        self.plane = np.eye(means.shape[1], 2) if means.shape[1] <= 2 else axes.T
+        self.positions = centred @ self.plane
+        if means.shape[1] > 2 and len(means) > FEW and centred.any():
+            perplexity = min(15, len(means) / 3)
+            self.positions = (
+                TSNE(perplexity=perplexity, random_state=0).fit_transform(centred).astype(np.float64)
+            )
+            gap = np.median(np.sort(squareform(pdist(self.positions)), axis=1)[:, 1])
+            self.plane = self.plane * gap / np.sqrt(variance + 1e-12) * min(1, means.shape[1] / 32) ** 0.5
+
+    def place(self, x: Array, weights: Array) -> Array:
+        return weights @ self.positions + (x - weights @ self.means) @ self.plane

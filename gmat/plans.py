@@ -1,0 +1,169 @@
+"""From "these rows belong to that prototype" to calibrated leaves.
+
+Learning first plans each leaf, as an old one plus some new rows. The plans are then carried out several
+times with rows held out, which calibrates novelty and the temperature, and once with all of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat import growth
+from gmat.attention import Attention
+from gmat.axes import components
+from gmat.knowledge import Knowledge
+from gmat.leaves import NARROW, Leaf, rank_for, replay, tally
+from gmat.mixture import monomials
+from gmat.novelty import Calibration
+from gmat.rows import Rows, positions
+from gmat.run import Run
+
+GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
+HELD_OUT = 4000
+FOLDS = 10
+ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
+
+
+@dataclass(frozen=True)
+class Plan:
+    base: Leaf
+    rows: Tensor  # row numbers
+
+    def leaf(self, rows: Rows, run: Run, without: Tensor | None = None) -> Leaf:
+        index = self.rows if without is None else self.rows[~without[self.rows]]
+        return self.base.absorb(rows.x[index], run, labels=rows.counts(index)) if len(index) else self.base
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How the new leaves answer for rows that they hadn't seen."""
+
+    planned: Tensor  # the prototype that each row was learned under
+    won: Tensor  # and the one that it was given
+    stands_for: float  # rows of the batch, for each
+
+
+def partition(x: Tensor, run: Run) -> Tensor:
+    """Grow one prototype's leaves on its rows, and return each row's leaf."""
+    rank = rank_for(x.shape[1])
+    narrow = x.shape[1] <= NARROW
+    most = min(24, len(x) // (20 + 2 * rank)) if narrow else min(12, len(x) // (16 * rank))
+    if most < 2:
+        return torch.zeros(len(x), dtype=torch.long, device=x.device)
+    z = components(x, NARROW if narrow else NARROW // 2, run)
+    sample = z[run.subset(len(z), GROWING_ROWS)]
+    with run.part(0, 0):
+        grown = growth.grow(sample, run, most=most, smallest=10 if narrow else 4 * rank, trials=0)
+    return torch.cat([grown.mixture.attend(monomials(block))[0].argmax(1) for block in z.split(GROWING_ROWS)])
+
+
+def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[Leaf] = ()) -> list[Plan]:
+    """Leaves grown afresh for these rows, together with replay of the `old` leaves that they replace."""
+    empty = Leaf.empty(owner, rows.x)
+    if not old:
+        return [Plan(empty, index[at]) for at in positions(partition(rows.x[index], run)).values()]
+    mass = sum(leaf.mass for leaf in old)
+    generated, source = replay(old, int(np.clip(mass, 200, 4 * GROWING_ROWS)), run)
+    # Small leaves are replayed many times over for exact moments, but growth must see only their true number.
+    shown = run.subset(len(generated), max(1, round(mass)))
+    leaf = partition(torch.cat([rows.x[index], generated[shown]]), run)
+    real, parts = leaf[: len(index)], leaf[len(index) :]
+    if len(leaf.unique()) == 1 == len(old):
+        return [Plan(replace(old[0], owner=owner), index)]
+    return [
+        Plan(inherit(empty, old, generated[shown], source[shown], parts == k, run), index[real == k])
+        for k in leaf.unique().tolist()
+    ]
+
+
+def inherit(heir: Leaf, old: Sequence[Leaf], x: Tensor, source: Tensor, taken: Tensor, run: Run) -> Leaf:
+    """`heir` with its share of the old leaves' mass and labels. `x` stands for them, and it takes some rows."""
+    total = source.bincount(minlength=len(old))
+    share = (
+        (source[taken].bincount(minlength=len(old)) / total).where(total > 0, taken.float().mean()).tolist()
+    )
+    labels = tally([{k: n * s for k, n in leaf.labels.items()} for leaf, s in zip(old, share, strict=True)])
+    return heir.absorb(x[taken], run, weight=sum(leaf.mass for leaf in old) / len(x), labels=labels)
+
+
+def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: Run) -> float:
+    """Label matching: gradient descent, through the attention, on held-out rows' cross-entropy."""
+    log_temperature = squared.new_zeros((), requires_grad=True)
+    optimiser = torch.optim.Adam([log_temperature], lr=0.25, betas=(0.5, 0.9))
+    right = attention.owner == owner[:, None]
+    for _ in range(20):
+        logits = attention.logits(squared, log_temperature.exp())
+        weight = logits.softmax(1).where(right, 0).sum(1)
+        optimiser.zero_grad()
+        # The constant allows for wrong labels, which would otherwise set the temperature alone.
+        (-(weight + 1e-3).log().mean()).backward()
+        optimiser.step()
+        with torch.no_grad():
+            log_temperature.clamp_(0, 5)
+    run.tick()
+    return float(log_temperature.detach().exp())
+
+
+def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> tuple[Knowledge, HeldOut]:
+    """`before` with the planned leaves in place of all its own, calibrated again."""
+    leaves = []
+    with run.part(0, 0.4, "fitting leaves"):
+        for plan in plans:
+            leaves.append(plan.leaf(rows, run))
+            run.tick(len(leaves) / len(plans))
+    after = replace(before, leaves=tuple(leaves))
+    with run.part(0.4, 1, "calibrating"):
+        planned, squared, learned = _hold_out(after, plans, rows, run)
+        stands_for = learned / max(len(planned), 1)
+        distance = squared.amin(1).sqrt().double().cpu().numpy()
+        fresh = Calibration(distance, np.full(len(distance), stands_for), planned.cpu().numpy())
+        after = replace(after, calibration=Calibration.join([_carried_over(before, after, run), fresh]))
+        if len(planned) >= 20 and len(after.families) > 1:
+            fitted = fit_temperature(after.attention, squared, planned, run)
+            share = learned / sum(leaf.mass for leaf in leaves)
+            after = replace(after, temperature=before.temperature ** (1 - share) * fitted**share)
+    return after, HeldOut(planned, after.attention.winners(squared)[0], stands_for)
+
+
+def _hold_out(after: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> tuple[Tensor, Tensor, int]:
+    """Some rows' prototypes, their squared distances to leaves fitted without them, and the rows they stand for."""
+    leaf_of = torch.full((len(rows),), -1, device=run.device)
+    for k, (plan, leaf) in enumerate(zip(plans, after.leaves, strict=True)):
+        if leaf.mass >= 3:
+            leaf_of[plan.rows] = k
+    usable = (leaf_of >= 0).nonzero()[:, 0]
+    chosen = usable[run.subset(len(usable), HELD_OUT)]
+    young = [plan.base.mass < ESTABLISHED * len(plan.rows) for plan in plans]
+    folds = chosen.split(max(1, -(-len(usable) // FOLDS)) if any(young) else HELD_OUT)
+    squared = []
+    for fold in folds:
+        out = torch.zeros(len(rows), dtype=torch.bool, device=run.device).index_fill_(0, fold, True)
+        leaves = [plan.leaf(rows, run, out) if y else plan.base for plan, y in zip(plans, young, strict=True)]
+        leaves = [leaf if leaf.mass else whole for leaf, whole in zip(leaves, after.leaves, strict=True)]
+        squared.append(after.attention_over(leaves).squared_mahalanobis(rows.x[fold]))
+        run.tick(len(squared) / len(folds))
+    return after.attention.owner[leaf_of[chosen]], torch.cat(squared), len(usable)
+
+
+def _carried_over(before: Knowledge, after: Knowledge, run: Run) -> Calibration:
+    """The old held-out distances, as the new leaves would have measured them."""
+    old = before.calibration
+    if not before.leaves:
+        return old
+    distance, weight = old.distance.copy(), old.weight.copy()
+    for owner, family in before.families.items():
+        mine = old.owner == owner
+        mass, now = (sum(leaf.mass for leaf in f) for f in (family, after.families.get(owner, family)))
+        if after.noise_rule == "shared":
+            # Other leaves change the shared noise, and with it every distance. Replay shows by how much.
+            x = replay(family, 24, run)[0]
+            was, is_now = (Attention.over(family, k.attention.noise[: len(family)]) for k in (before, after))
+            distance[mine] *= (
+                is_now.place(x).distance.sum() / was.place(x).distance.sum().clamp_min(1e-9)
+            ).item()
+        # What was measured on a prototype's early leaves says less once it has learned much more.
+        weight[mine] *= mass / now if now > 2 * mass else 1
+    return Calibration(distance, weight, old.owner)

@@ -1,0 +1,90 @@
+"""Samples as learning sees them: features on the device, with their labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.inputs import Samples
+from gmat.leaves import NARROW
+from gmat.run import Run
+from gmat.spaces import Space, features_of
+
+DONORS = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    x: Tensor  # no NaN. float64 if narrow, where leaves can be far tighter than the gaps between them
+    label: Tensor  # an index into `names`, or -1
+    fair: Tensor  # False where a row was picked for being strange
+    names: tuple[str, ...]
+    dither: Tensor  # the space's
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: Tensor) -> Self:
+        return replace(self, x=self.x[index], label=self.label[index], fair=self.fair[index])
+
+    def unlabelled(self, x: Tensor) -> Self:
+        """Other features in the same space."""
+        label = torch.full((len(x),), -1, device=x.device)
+        return replace(self, x=x, label=label, fair=label < 0)
+
+    def counts(self, index: Tensor) -> Counter[str]:
+        """The labels of these rows."""
+        codes, counts = self.label[index].unique(return_counts=True)
+        return Counter(
+            {self.names[c]: n for c, n in zip(codes.tolist(), counts.tolist(), strict=True) if c >= 0}
+        )
+
+
+def positions(groups: Tensor) -> dict[int, Tensor]:
+    """Where each value stands."""
+    values, counts = groups.unique(return_counts=True)
+    return dict(zip(values.tolist(), groups.argsort(stable=True).split(counts.tolist()), strict=True))
+
+
+def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
+    """The features of `count` conformed samples, a chunk at a time. Gaps are filled from the nearest row."""
+    x = torch.empty(count, space.width, dtype=torch.float64 if space.width <= NARROW else torch.float32)
+    label, fair = torch.full((count,), -1), torch.ones(count, dtype=torch.bool)
+    names: dict[str, int] = {}
+    start, gaps = 0, False
+    for chunk in chunks:
+        span = slice(start, start + len(chunk))
+        features = features_of(space, chunk)
+        gaps = gaps or bool(np.isnan(features).any())
+        x[span], fair[span] = torch.from_numpy(features), chunk.fair
+        if chunk.labels is not None:
+            label[span] = torch.tensor(
+                [-1 if n is None else names.setdefault(n, len(names)) for n in chunk.labels]
+            )
+        start = span.stop
+        run.tick(start / count)
+    x = x.to(run.device)
+    if gaps:
+        _fill_gaps(x, run)
+    dither = torch.tensor(space.dither).to(x)
+    return Rows(x=x, label=label.to(run.device), fair=fair.to(run.device), names=tuple(names), dither=dither)
+
+
+def _fill_gaps(x: Tensor, run: Run) -> None:
+    # A mean would land between the kinds and become one of its own. A neighbour's value doesn't.
+    donors = x[run.subset(len(x), DONORS)]
+    has, values = (~donors.isnan()).to(x), donors.nan_to_num()
+    for index in x.isnan().any(1).nonzero()[:, 0].split(2048):
+        block = x[index]
+        seen, known = (~block.isnan()).to(x), block.nan_to_num()
+        shared = seen @ has.T
+        gap = known.square() @ has.T + seen @ values.square().T - 2 * known @ values.T
+        order = (gap / shared).where(shared > 0, torch.inf).topk(min(32, len(donors)), largest=False).indices
+        for donor in order.T:
+            block = block.where(~block.isnan(), donors[donor])
+        x[index] = block.where(~block.isnan(), donors.nanmean(0).nan_to_num())
+        run.tick(1)

@@ -1,0 +1,103 @@
+"""Whole runs of the default recipe, from a batch to new knowledge and its report."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from gmat import learning, regrouping, retention
+from gmat.batch import Batch
+from gmat.discovery import SMALLEST, nmi
+from gmat.knowledge import Knowledge
+from gmat.leaves import tally
+from gmat.rows import Rows, gather
+from gmat.run import Run
+from gmat.spaces import Space, fit_space
+from gmat.tree import Tree
+from gmat.words import count_words
+
+KEPT_WORDS = 300  # per prototype
+MOVED = 0.1  # standard deviations: a report calls less than this staying put
+
+Facts = dict[str, Any]  # fields of a `Report`
+
+
+def _read(batch: Batch, space: Space, run: Run) -> Rows:
+    with run.part(0, 0.5 if batch.spec.backbone else 0.1, "reading samples"):
+        return gather(batch, batch.count, space, run)
+
+
+def _learn(known: Knowledge, batch: Batch, rows: Rows, run: Run) -> learning.Learned:
+    with run.part(0.5 if batch.spec.backbone else 0.1, 0.95):
+        return learning.learn(known, rows, run)
+
+
+def _with_words(known: Knowledge, batch: Batch, rows: Rows, only: set[int] | None = None) -> Knowledge:
+    """Count the texts' words under their prototypes, or count `only` these prototypes' words anew."""
+    if batch.spec.kind != "text" or not len(rows):
+        return known
+    texts: dict[int, list[str]] = {}
+    owners = iter(known.attention.place(rows.x).prototype.tolist())
+    for chunk in batch:
+        for text, owner in zip(chunk.data, owners, strict=False):
+            texts.setdefault(owner, []).append(text)
+    words = dict(known.words)
+    for owner in texts if only is None else only & texts.keys():
+        counts = tally([words.get(owner, {}) if only is None else {}, count_words(texts[owner])])
+        words[owner] = {word: int(n) for word, n in Counter(counts).most_common(KEPT_WORDS)}
+    return replace(known, words=words)
+
+
+def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
+    space = fit_space(batch.spec, batch.sample(run.settings.seed))
+    for chunk in batch if batch.spec.kind == "table" else ():
+        space = space.extended(chunk)
+    rows = _read(batch, space, run)
+    if len(rows) < 2 * SMALLEST:
+        run.warnings.append(
+            f"Too little data to tell kinds apart: {len(rows)} of at least {2 * SMALLEST} samples."
+        )
+    elif (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
+        run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
+    learned = _learn(Knowledge(space=space, tree=Tree(next_id)), batch, rows, run)
+    after = _with_words(learned.knowledge, batch, rows)
+    facts: Facts = {"outliers": learned.outliers}
+    if rows.names:
+        sample = rows[run.subset(len(rows), 5000)]
+        facts["nmi"] = nmi(sample, after.attention.place(sample.x).prototype)
+    return after, facts
+
+
+def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
+    space = known.space
+    for chunk in batch if batch.spec.kind == "table" else ():
+        space = space.extended(chunk)
+    known = known.moved(run.device, space)
+    rows = _read(batch, space, run)
+    learned = _learn(known, batch, rows, run)
+    after = _with_words(learned.knowledge, batch, rows)
+    with run.part(0.95, 1, "checking for forgetting"):
+        kept = retention.retention(known, after, learned.held_out, run)
+        reason = retention.contradiction(known, rows, run) or retention.shortfall(
+            kept, run.settings.min_retention
+        )
+    support = torch.tensor([sum(leaf.mass for leaf in family) for family in known.families.values()]).double()
+    return after, {
+        "outliers": learned.outliers,
+        "retention": kept,
+        "retained": float(support @ support.new_tensor([item.retained for item in kept]) / support.sum()),
+        "moved": [item.prototype for item in kept if item.moved >= MOVED],
+        "held_reason": reason,
+    }
+
+
+def grow(
+    known: Knowledge, batch: Batch, only: int | None, max_splits: int | None, run: Run
+) -> tuple[Knowledge, Facts]:
+    known = known.moved(run.device)
+    rows = _read(batch, known.space, run)
+    with run.part(0.5 if batch.spec.backbone else 0.1, 1):
+        after = regrouping.grow(known, rows, only, max_splits, run)
+    facts = {"nmi": nmi(rows, after.attention.place(rows.x).prototype)} if rows.names else {}
+    return _with_words(after, batch, rows, after.families.keys() - known.families.keys()), facts

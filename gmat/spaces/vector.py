@@ -1,0 +1,92 @@
+"""Vectors: centred, and scaled alike unless their columns are plainly in different units."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from gmat.inputs import InputSpec, Samples
+from gmat.records import Features, Finding
+from gmat.spaces.base import FINDINGS, Array, Comparison, Space
+
+MIXED_UNITS = 30  # a ratio of ranges, between the widest tenth of the columns and the narrowest
+
+
+class VectorSpace(Space):
+    def __init__(self, spec: InputSpec, centre: Array, scale: Array, step: Array) -> None:
+        self.spec, self.centre, self.scale, self.step = spec, centre, scale, step
+        self.width = len(centre)
+
+    @classmethod
+    def fit(cls, spec: InputSpec, samples: Samples) -> Self:
+        x = np.sort(samples.data.astype(np.float64), axis=0)
+        centre = x[len(x) // 2]
+        # Without the most extreme rows, one of which could otherwise shrink all the rest to nothing.
+        trimmed = x[len(x) // 200 : len(x) - len(x) // 200]
+        spread = (trimmed - centre).std(0)
+        varied = spread > 0
+        scale = np.maximum(np.abs(centre), 1)
+        if varied.any():
+            ranges = (trimmed[-1] - trimmed[0])[varied]
+            mixed = np.quantile(ranges, 0.9, method="higher") > MIXED_UNITS * np.quantile(
+                ranges, 0.1, method="lower"
+            )
+            common = np.sqrt(np.square(spread[varied]).mean())
+            scale = np.where(varied, spread, scale) if mixed else np.full_like(scale, common)
+        return cls(spec, centre, scale.clip(1e-150), _steps(x))
+
+    def features(self, samples: Samples) -> Array:
+        features: Array = (samples.data - self.centre) / self.scale
+        return features
+
+    def decode(self, features: Array) -> Array:
+        return features * self.scale + self.centre
+
+    def decode_spread(self, mean: Array, spread: Array) -> Array:
+        return spread * self.scale
+
+    @property
+    def dither(self) -> Array:
+        return self.step / self.scale / 2
+
+    def explain(self, sample: Samples, comparison: Comparison) -> Features:
+        names = [f"element {k}" for k in range(self.width)]
+        spread = comparison.spread * self.scale
+        return findings(names, sample.data[0], self.decode(comparison.expected), spread, comparison.evidence)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return {}, {"centre": self.centre, "scale": self.scale, "step": self.step}
+
+    @classmethod
+    def from_state(cls, spec: InputSpec, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        return cls(spec, arrays["centre"], arrays["scale"], arrays["step"])
+
+
+def _steps(ordered: Array) -> Array:
+    """Per sorted column, the step that it was rounded to; 0 unless three neighbouring steps show one."""
+    gaps = np.diff(ordered, axis=0)
+    step = np.where(gaps > 0, gaps, np.inf).min(0, initial=np.inf)
+    return np.where(((gaps > 0) & (gaps < 1.01 * step)).sum(0) >= 3, step, 0)
+
+
+def findings(names: list[str], value: Array, expected: Array, spread: Array, evidence: Array) -> Features:
+    """The numbers that deviate most, and those that decided most. All but `evidence` are in the user's units."""
+
+    def strongest(scores: Array) -> list[Finding]:
+        found = []
+        for k in np.argsort(-scores)[:FINDINGS]:
+            low, high = expected[k] - 2 * spread[k], expected[k] + 2 * spread[k]
+            text = f"{names[k]} is {value[k]:.4g}, expected {low:.4g} to {high:.4g}"
+            numbers = {
+                "value": value[k],
+                "expected": expected[k],
+                "low": low,
+                "high": high,
+                "score": scores[k],
+            }
+            if scores[k] > 0:
+                found.append(
+                    Finding(name=names[k], text=text, **{key: float(n) for key, n in numbers.items()})
+                )
+        return found
+
+    return Features(deviating=strongest(np.abs(value - expected) / spread), deciding=strongest(evidence))

@@ -1,0 +1,59 @@
+"""The tree of splits. Ids are handed out once; a node that was split or merged says what replaced it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import linkage
+
+
+@dataclass(frozen=True)
+class Tree:
+    next_id: int = 0
+    parents: Mapping[int, int | None] = field(default_factory=dict)  # of every node
+    successors: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # of the retired ones
+
+    def add(self, count: int, parent: int | None = None) -> tuple[Self, list[int]]:
+        ids = list(range(self.next_id, self.next_id + count))
+        return replace(
+            self, next_id=self.next_id + count, parents={**self.parents, **dict.fromkeys(ids, parent)}
+        ), ids
+
+    def split(self, node: int, count: int) -> tuple[Self, list[int]]:
+        tree, children = self.add(count, node)
+        return replace(tree, successors={**tree.successors, node: tuple(children)}), children
+
+    def merge(self, nodes: Sequence[int]) -> tuple[Self, int]:
+        """One node for them all, under their nearest common ancestor."""
+        lines = [self.ancestors(node) for node in nodes]
+        tree, (merged,) = self.add(1, next((a for a in lines[0] if all(a in line for line in lines)), None))
+        return replace(tree, successors={**tree.successors, **dict.fromkeys(nodes, (merged,))}), merged
+
+    def nest(self, ids: Sequence[int], means: NDArray[Any]) -> Self:
+        """Put parentless prototypes under one root, by the binary splits that best part their means (Ward)."""
+        if len(ids) < 2:
+            return self
+        tree, inner = self.add(len(ids) - 1)
+        nodes = [*ids, *reversed(inner)]
+        pairs = zip(nodes[len(ids) :], linkage(means, "ward")[:, :2].astype(int).tolist(), strict=True)
+        successors = {node: (nodes[a], nodes[b]) for node, (a, b) in pairs}
+        parents = {child: node for node, children in successors.items() for child in children}
+        return replace(
+            tree, parents={**tree.parents, **parents}, successors={**tree.successors, **successors}
+        )
+
+    def ancestors(self, node: int) -> list[int]:
+        line = []
+        while (parent := self.parents[node]) is not None:
+            line.append(node := parent)
+        return line
+
+    def current(self, node: int) -> list[int]:
+        """The prototypes that stand for this node today: itself, unless it is retired."""
+        seen, waiting = {node}, [node]
+        while waiting:
+            later = set(self.successors.get(waiting.pop(), ())) - seen
+            seen |= later
+            waiting.extend(later)
+        return sorted(seen - self.successors.keys())

@@ -1,0 +1,141 @@
+"""Joins leaves into kinds: neighbours belong together unless the rows thin out between them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmat.records import Candidate
+from gmat.run import Run
+
+Array = NDArray[Any]
+
+DEPTH = 0.5  # a valley is lower than this share of the lower peak beside it
+SIGNIFICANCE = 2.8  # and by this many standard errors
+BINS = 32  # between the two medians
+WINDOWS = (4, 6, 9, 13)
+REFUSALS = 3  # a group parted from this many larger neighbours is parted from all
+CONTACT = 3  # how many times a small group's size, of a large one, counts as touching it
+
+
+@dataclass(frozen=True)
+class Valley:
+    ratio: float  # its density over that of the lower peak
+    significance: float  # in standard errors
+    surplus: float  # nats that two modes gain over one, less what choosing the line gains by chance
+
+    def parts(self, granularity: float = 1) -> bool:
+        return (
+            self.ratio < DEPTH ** (1 / granularity)
+            and self.significance > SIGNIFICANCE / granularity
+            and (self.surplus > 0 or granularity >= 2)
+        )
+
+    def __str__(self) -> str:
+        return f"the density between them falls to {self.ratio:.0%} ({self.significance:.1f} standard errors)"
+
+
+def valley(a: Array, b: Array) -> Valley:
+    """The clearest dip in density between two sets of rows, along the line that best tells them apart."""
+    rows, width = len(a) + len(b), a.shape[1]
+    within = np.concatenate([a - a.mean(0), b - b.mean(0)])
+    covariance = within.T @ within / rows
+    ridge = 10 * np.trace(covariance) / rows + 1e-12
+    direction = np.linalg.solve(covariance + ridge * np.eye(width), b.mean(0) - a.mean(0))
+    return valley_on_line(a @ direction, b @ direction, width)
+
+
+def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
+    """The same for rows already on a line, with `a` on the lower side, chosen among `freedom` dimensions."""
+    low, high = np.median(a), np.median(b)
+    if high <= low:
+        return Valley(1, 0, 0)
+    margin = BINS // 2
+    position = (np.concatenate([a, b]) - low) / (high - low) * BINS + margin
+    inside = position[(position >= 0) & (position < BINS + 2 * margin)]
+    total = np.concatenate([[0], np.bincount(inside.astype(int), minlength=BINS + 2 * margin).cumsum()])
+    ratio, significance = 1.0, 0.0
+    for window in WINDOWS:
+        counts = total[window:] - total[:-window]
+        between = slice(margin, margin + BINS - window + 1)
+        peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])[between]
+        # Anscombe's transform gives two Poisson counts the same variance.
+        scores = np.sqrt(2 * peak + 0.75) - np.sqrt(2 * counts[between] + 0.75)
+        best = scores.argmax()
+        if scores[best] > significance:
+            ratio, significance = float(counts[between][best] / peak[best]), float(scores[best])
+    gain = max(_two_mode_gain(position[: len(a)], position[len(a) :]), significance**2 / 2)
+    return Valley(ratio, significance, gain - 5 - freedom)
+
+
+def _two_mode_gain(a: Array, b: Array) -> float:
+    both = np.concatenate([a, b])
+    total = both.var()
+    pooled = (len(a) * a.var() + len(b) * b.var()) / len(both) + 1e-9 * total
+
+    def log_density(side: Array) -> Array:
+        variance = (len(side) * side.var() + 5 * pooled) / (len(side) + 5)
+        return (
+            np.log(len(side) / len(both))
+            - (np.log(variance / total) + (both - side.mean()) ** 2 / variance) / 2
+        )
+
+    return float(np.logaddexp(log_density(a), log_density(b)).sum() + len(both) / 2)
+
+
+def _between(a: Array, b: Array, granularity: float) -> Valley:
+    small, large = sorted([a, b], key=len)
+    found = valley(small, large)
+    if not found.parts(granularity) and len(large) > CONTACT * len(small):
+        # A sprawling group covers any line. Without this look at its near side it would swallow everything.
+        order = np.square(large - small.mean(0)).sum(1).argsort()
+        close = valley(small, large[order[: CONTACT * len(small)]])
+        return close if close.parts(granularity) else found
+    return found
+
+
+def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Array, list[Candidate]]:
+    """Each leaf's group, numbered from 0, and the merges considered. At most `most` groups are left.
+
+    The pair that overlaps most goes first, and is judged as whole groups, so one leaf across a valley can't
+    chain two kinds together.
+    """
+    granularity, count = run.settings.granularity, len(overlap)
+    rows = [z[leaf == k] for k in range(count)]
+    size = np.array([len(part) for part in rows])
+    overlap, group, refused = overlap.copy(), np.arange(count), np.zeros(count, int)
+    others = ~np.eye(count, dtype=bool)
+    undecided = np.outer(size > 0, size > 0) & others
+    candidates = []
+    while (alive := size > 0).sum() > 1 and (undecided.any() or alive.sum() > most):
+        forced = not undecided.any()
+        closeness = overlap / np.sqrt(np.outer(size, size).clip(1))
+        allowed = np.outer(alive, alive) & others if forced else undecided
+        a, b = sorted(divmod(int(np.where(allowed, closeness, -1).argmax()), count), key=lambda k: -size[k])
+        found = _between(rows[a], rows[b], granularity)
+        merge = forced or not found.parts(granularity)
+        reason = "there would be too many prototypes" if forced else str(found)
+        candidates.append(
+            Candidate(action="merge", of=[a, b], strength=found.significance, accepted=merge, reason=reason)
+        )
+        run.tick(1 - alive.sum() / count)
+        if merge:
+            rows[a], size[a], size[b], refused[a] = (
+                np.concatenate([rows[a], rows[b]]),
+                size[a] + size[b],
+                0,
+                0,
+            )
+            overlap[a] += overlap[b]
+            overlap[:, a] += overlap[:, b]
+            group[group == b] = a
+            undecided[a] = undecided[:, a] = (size > 0) & others[a]
+            undecided[b] = undecided[:, b] = False
+        else:
+            refused[b] += 1
+            parted = size >= size[b] if refused[b] >= REFUSALS else a
+            undecided[b, parted] = undecided[parted, b] = False
+    # A leaf that won no row goes with the leaf that it overlaps most.
+    group = np.where(size[group] > 0, group, np.where(size > 0, overlap, -1).argmax(1))
+    return np.unique(group, return_inverse=True)[1], candidates
