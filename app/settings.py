@@ -5,9 +5,9 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gmat.errors import GmatError
@@ -44,6 +44,7 @@ class ServiceSettings(BaseSettings):
 
     embedded_worker: bool = True
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    worker_niceness: int = Field(default=10, ge=0, le=19)
     worker_threads: int | None = Field(default=None, gt=0)
 
     @field_validator("admin_key")
@@ -56,9 +57,30 @@ class ServiceSettings(BaseSettings):
             raise ValueError(f"use {SHORTEST_ADMIN_KEY} or more ASCII characters, with no space at the ends")
         return key
 
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """From the environment and what is `given` (None is passed over), or an error of one line."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            faults = (f"GMAT_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+            raise GmatError("; ".join(faults) + ".", code="bad_setting") from None
+
+    @field_validator("broker_url")
+    @classmethod
+    def _is_redis(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("redis://", "rediss://")):
+            raise ValueError("use redis://HOST:PORT/NUMBER, or rediss:// for TLS")
+        return url
+
     @property
     def admin_key_file(self) -> Path:
         return self.data_dir / "admin.key"
+
+    @property
+    def spool_dir(self) -> Path | None:
+        """Where uploads wait. Beside SQLite, since the usual place may be memory; otherwise `TMPDIR`."""
+        return None if self.database_url else self.data_dir
 
     def make_data_dir(self) -> Path:
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -26,6 +26,7 @@ class Database:
     def __init__(self, settings: ServiceSettings) -> None:
         url = _url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.scrub_due = True  # the last process may have died between an erasure and its scrub
         self._idle_seconds = max(settings.lease_seconds, SHORTEST_IDLE_SECONDS)
         silence = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
         self.engine = create_engine(
@@ -65,18 +66,20 @@ class Database:
         if session.info.get("erased"):
             self.scrub()
 
-    def scrub(self) -> bool:
-        """Empty SQLite's write-ahead log, which keeps deleted bytes. False if a reader was in the way."""
+    def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, which keeps deleted bytes. A long reader leaves it still due."""
+        self.scrub_due = False
         if not self.is_sqlite:
-            return True
+            return
         connection = self.engine.raw_connection()
         cursor = connection.cursor()
         try:
             cursor.execute(f"PRAGMA busy_timeout = {SCRUB_WAIT_SECONDS * 1000}")
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return not cursor.fetchall()[0][0]
-        except sqlite3.OperationalError:  # a full disk must not fail the erasure that has just been committed
-            return False
+            if cursor.fetchall()[0][0]:
+                self.scrub_due = True
+        except sqlite3.OperationalError:  # a full disk must not fail an erasure that is already committed
+            self.scrub_due = True
         finally:
             cursor.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
             connection.close()

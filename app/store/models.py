@@ -2,13 +2,14 @@
 
 import re
 
-from sqlalchemy import select
+from sqlalchemy import delete, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.refusals import ConflictError, NotFoundError
 from app.store.database import mark_erasure
-from app.store.tables import ModelRow
+from app.store.tables import UNFINISHED, BatchRow, JobRow, JobStatus, ModelRow, PickRow, now
+from gmat.inputs import InputSpec
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
@@ -39,6 +40,39 @@ def create(session: Session, model: ModelRow) -> ModelRow:
     return model
 
 
+def spec(model: ModelRow) -> InputSpec | None:
+    """As much as is known of the model's input."""
+    known = model.input or model.declared_input
+    return InputSpec.model_validate(known) if known else None
+
+
+def is_blank(session: Session, model: ModelRow) -> bool:
+    """Whether nothing that is stored depends on the model's input."""
+    stored = select(BatchRow.id).where(BatchRow.model_id == model.id, BatchRow.erased_at.is_(None))
+    return model.last_version == 0 and session.scalar(stored.limit(1)) is None
+
+
+def declare_input(session: Session, model: ModelRow, declared: InputSpec | None) -> None:
+    if declared == spec(model):
+        return
+    if not is_blank(session, model):
+        raise ConflictError(
+            "The input is fixed while the model has versions or stored batches. If it has no version, delete "
+            "its batches, change the input and send them again. Otherwise create another model.",
+            code="input_fixed",
+        )
+    model.declared_input, model.input = declared and declared.model_dump(mode="json"), None
+
+
 def erase(session: Session, model: ModelRow) -> None:
+    its_jobs = JobRow.model_id == model.id
+    session.execute(
+        update(JobRow)
+        .where(its_jobs, JobRow.status.in_(UNFINISHED))
+        .values(status=JobStatus.CANCELLED, lease=None, finished_at=now())
+    )
+    blank = {"params": {}, "result": None, "error": None, "cycles": None, "idempotency_key": None}
+    session.execute(update(JobRow).where(its_jobs).values(blank))
+    session.execute(delete(PickRow).where(PickRow.job_id.in_(select(JobRow.id).where(its_jobs))))
     session.delete(model)
     mark_erasure(session)

@@ -28,7 +28,7 @@ def now() -> datetime:
 
 
 def new_id() -> str:
-    """Sorts by time of creation, and can't be foreseen, so no id that a user chose is in a later one's way."""
+    """Sorts by time, and can't be foreseen, so no sample id of a user's is in a later batch's way."""
     return f"{time.time_ns() // 1000:014x}{secrets.token_hex(3)}"
 
 
@@ -48,6 +48,9 @@ class JobStatus(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"  # `error` says why
     CANCELLED = "cancelled"  # it wrote nothing
+
+
+UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
 
 
 class VersionStatus(StrEnum):
@@ -120,6 +123,10 @@ class BatchRow(Base):
     erased_at: Mapped[datetime | None]
     erased_by: Mapped[str | None]  # `delete`, `until_learned` or `days`
 
+    @property
+    def unlearned_rows(self) -> int:
+        return 0 if self.learned_at else self.rows
+
 
 class ChunkRow(Base):
     __tablename__ = "chunks"
@@ -136,10 +143,10 @@ class SampleIdRow(Base):
     """Where a sample with an id of the user's lies. Hashed, as the row outlives the sample to answer 410."""
 
     __tablename__ = "sample_ids"
+    __table_args__ = ({"sqlite_with_rowid": False},)
 
-    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
-    digest: Mapped[bytes] = mapped_column(primary_key=True)
-    batch_id: Mapped[str]
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # of the model's id and the sample's
+    batch_id: Mapped[OfBatch] = mapped_column(index=True)
     row: Mapped[int]
 
 
@@ -197,6 +204,7 @@ class PrototypeRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str | None]
     created_in: Mapped[int]
+    origin: Mapped[str | None]  # the id of the model that it was imported from
     successors: Mapped[list[Any] | None]  # where its samples went when `train` started afresh
 
 
@@ -216,7 +224,7 @@ class JobRow(Base):
     __table_args__ = (UniqueConstraint("model_id", "idempotency_key"), Index(None, "status", "model_id"))
 
     id: Mapped[Id]
-    model_id: Mapped[OfModel]
+    model_id: Mapped[str]  # an emptied row outlives its model, so that the counts of jobs never fall
     kind: Mapped[str]
     params: Mapped[dict[str, Any]]
     queue: Mapped[str]
@@ -238,7 +246,7 @@ class JobRow(Base):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     result: Mapped[dict[str, Any] | None]
-    cycles: Mapped[list[Any] | None] = mapped_column(deferred=True)  # while it runs; then in the report
+    cycles: Mapped[list[Any] | None] = mapped_column(deferred=True)
 
 
 class PickRow(Base):

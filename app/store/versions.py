@@ -3,7 +3,7 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
@@ -102,14 +102,8 @@ def activate(session: Session, model: ModelRow, version: VersionRow, *, actor: s
     model.revision += 1
 
     learned = learned_batches(session, version)
-    marked = set(
-        session.scalars(
-            select(BatchRow.id).where(BatchRow.model_id == model.id, BatchRow.learned_at.is_not(None))
-        )
-    )
-    changes = [{"id": batch, "learned_at": now() if batch in learned else None} for batch in learned ^ marked]
-    if changes:
-        session.execute(update(BatchRow), changes)
+    for batch in session.scalars(select(BatchRow).filter_by(model_id=model.id)):
+        batch.learned_at = (batch.learned_at or now()) if batch.id in learned else None
 
 
 def learned_batches(session: Session, version: VersionRow) -> set[str]:
@@ -124,6 +118,12 @@ def learned_batches(session: Session, version: VersionRow) -> set[str]:
         learned.update(lineage[number].batches)
         number = lineage[number].parent
     return learned
+
+
+def beyond(session: Session, model: ModelRow, keep: int) -> list[VersionRow]:
+    """The inactive versions after the newest `keep`. A held one waits for an admin's decision."""
+    inactive = select(VersionRow).filter_by(model_id=model.id, status=VersionStatus.INACTIVE)
+    return list(session.scalars(inactive.order_by(VersionRow.number.desc()).offset(keep)))
 
 
 def prune(session: Session, model: ModelRow, version: VersionRow) -> None:

@@ -21,6 +21,36 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
     )
     op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("model_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("params", sa.JSON(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("automatic", sa.Boolean(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("progress", sa.Double(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=True),
+        sa.Column("version", sa.BigInteger(), nullable=True),
+        sa.Column("activated", sa.Boolean(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("error_code", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("lease", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("published_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("result", sa.JSON(), nullable=True),
+        sa.Column("cycles", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+        sa.UniqueConstraint("model_id", "idempotency_key", name=op.f("uq_jobs_model_id_idempotency_key")),
+    )
+    op.create_index(op.f("ix_jobs_status_model_id"), "jobs", ["status", "model_id"], unique=False)
+    op.create_table(
         "keys",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -110,60 +140,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_captures_model_id"), "captures", ["model_id"], unique=False)
     op.create_table(
-        "jobs",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("model_id", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("params", sa.JSON(), nullable=False),
-        sa.Column("queue", sa.Text(), nullable=False),
-        sa.Column("automatic", sa.Boolean(), nullable=False),
-        sa.Column("idempotency_key", sa.Text(), nullable=True),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("progress", sa.Double(), nullable=False),
-        sa.Column("stage", sa.Text(), nullable=True),
-        sa.Column("version", sa.BigInteger(), nullable=True),
-        sa.Column("activated", sa.Boolean(), nullable=False),
-        sa.Column("error", sa.Text(), nullable=True),
-        sa.Column("error_code", sa.Text(), nullable=True),
-        sa.Column("attempts", sa.BigInteger(), nullable=False),
-        sa.Column("worker", sa.Text(), nullable=True),
-        sa.Column("lease", sa.Text(), nullable=True),
-        sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("published_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("result", sa.JSON(), nullable=True),
-        sa.Column("cycles", sa.JSON(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["model_id"], ["models.id"], name=op.f("fk_jobs_model_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
-        sa.UniqueConstraint("model_id", "idempotency_key", name=op.f("uq_jobs_model_id_idempotency_key")),
-    )
-    op.create_index(op.f("ix_jobs_status_model_id"), "jobs", ["status", "model_id"], unique=False)
-    op.create_table(
         "prototypes",
         sa.Column("model_id", sa.Text(), nullable=False),
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=True),
         sa.Column("created_in", sa.BigInteger(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("successors", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(
             ["model_id"], ["models.id"], name=op.f("fk_prototypes_model_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("model_id", "id", name=op.f("pk_prototypes")),
-    )
-    op.create_table(
-        "sample_ids",
-        sa.Column("model_id", sa.Text(), nullable=False),
-        sa.Column("digest", sa.LargeBinary(), nullable=False),
-        sa.Column("batch_id", sa.Text(), nullable=False),
-        sa.Column("row", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model_id"], ["models.id"], name=op.f("fk_sample_ids_model_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("model_id", "digest", name=op.f("pk_sample_ids")),
     )
     op.create_table(
         "versions",
@@ -247,3 +234,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_picks_batch_id"), "picks", ["batch_id"], unique=False)
     op.create_index(op.f("ix_picks_job_id"), "picks", ["job_id"], unique=False)
+    op.create_table(
+        "sample_ids",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("batch_id", sa.Text(), nullable=False),
+        sa.Column("row", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name=op.f("fk_sample_ids_batch_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_sample_ids")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("ix_sample_ids_batch_id"), "sample_ids", ["batch_id"], unique=False)

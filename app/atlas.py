@@ -1,0 +1,79 @@
+"""Where a bounded sample of the stored rows falls among a version's prototypes.
+
+Only places and figures are remembered, never samples, so an erasure leaves nothing here to show.
+"""
+
+import random
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from app.store import batches, samples
+from app.store.database import Database
+from app.store.samples import Place
+from app.store.tables import BatchRow, ModelRow
+from gmat.inputs import Samples
+
+if TYPE_CHECKING:
+    from gmat import GMAT
+
+ROWS = 2000
+PHOTO_ROWS = 200  # each costs a pass through the backbone
+NEWEST_BATCHES = 100
+REMEMBERED = 32
+
+
+class Atlas:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._known: OrderedDict[tuple[Any, ...], dict[Place, Any]] = OrderedDict()
+        self._working = threading.Lock()  # one survey at a time leaves the other cores to scoring
+
+    def assignments(
+        self, model: ModelRow, version: int, learner: "GMAT"
+    ) -> dict[Place, tuple[int, float, bool]]:
+        """Each sample's prototype, novelty score and flag."""
+
+        def assign(part: Samples) -> list[Any]:
+            answer = learner.assign(part, false_alarm_rate=rate)
+            columns = (answer.prototype.tolist(), answer.novelty_score.tolist(), answer.is_novel.tolist())
+            return list(zip(*columns, strict=True))
+
+        rate = model.settings.false_alarm_rate
+        return self._survey(model, ("assignments", version, rate), assign)
+
+    def positions(self, model: ModelRow, version: int, learner: "GMAT") -> dict[Place, list[float]]:
+        return self._survey(model, ("positions", version), lambda part: learner.project(part).tolist())
+
+    def _survey(
+        self, model: ModelRow, topic: tuple[Any, ...], measure: Callable[[Samples], list[Any]]
+    ) -> dict[Place, Any]:
+        with self._db.read() as session:
+            stored = batches.find(session, model, batches.USABLE)[-NEWEST_BATCHES:]
+        key = (model.id, topic, *(batch.id for batch in stored))
+        if (known := self._known.get(key)) is not None:
+            return known
+        spec = model.input or {}
+        rows = PHOTO_ROWS if spec.get("kind") == "image" and spec.get("backbone") else ROWS
+        with self._working:
+            if key not in self._known:
+                with self._db.read() as session:
+                    found = list(samples.fetch(session, _draw(stored, rows)))
+                self._known[key] = {
+                    place: value
+                    for places, part in found
+                    for place, value in zip(places, measure(part), strict=True)
+                }
+                if len(self._known) > REMEMBERED:
+                    self._known.popitem(last=False)
+            return self._known[key]
+
+
+def _draw(stored: list[BatchRow], rows: int) -> list[Place]:
+    """An equal share from each batch, so that a small one with a new kind in it is seen."""
+    places: list[Place] = []
+    for done, batch in enumerate(sorted(stored, key=lambda batch: batch.rows)):
+        share = min(batch.rows, (rows - len(places)) // (len(stored) - done))
+        places += [Place(batch.id, row) for row in random.Random(batch.id).sample(range(batch.rows), share)]
+    return places

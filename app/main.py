@@ -1,0 +1,74 @@
+"""Puts the API together. The database must be migrated first, as `app.server` does."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from fastapi import FastAPI
+
+from app import errors, housekeeping, metrics, serving
+from app.atlas import Atlas
+from app.auth import REFRESH_SECONDS, Keyring
+from app.broker import Broker
+from app.logs import RequestLog
+from app.routes import batches, captures, health, jobs, keys, labels, models, prototypes, versions
+from app.settings import ServiceSettings
+from app.store.database import Database
+from app.uploads import Uploads
+
+
+class Service(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = errors.Problem.model_json_schema()
+        return document
+
+
+def create_app(settings: ServiceSettings | None = None) -> FastAPI:
+    settings = settings or ServiceSettings()
+    app = Service(
+        title="gmat",
+        summary="Learns what kinds of data a stream holds, and says when a sample is new.",
+        version=version("gmat-service"),
+        lifespan=_lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    state = app.state
+    state.settings = settings
+    state.db = Database(settings)
+    state.keyring = Keyring(state.db, settings.ensure_admin_key(), settings.key_grace_seconds)
+    state.broker = Broker(settings.broker_url) if settings.broker_url else None
+    state.uploads = Uploads(settings)
+    state.atlas = Atlas(state.db)
+    state.routes_in_flight = 0
+
+    errors.install(app)
+    serving.install(app)  # first, as routes are tried in order
+    for feature in (models, batches, jobs, versions, prototypes, labels, captures, keys, health):
+        app.include_router(feature.router)
+    app.include_router(health.probes)
+    metrics.install(app)
+    app.add_middleware(RequestLog, enabled=settings.access_log)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    state = app.state
+    sweep = partial(housekeeping.sweep, state.db, state.broker, state.settings)
+    in_a_thread = partial(anyio.to_thread.run_sync, sweep, limiter=anyio.CapacityLimiter(1))
+    try:
+        async with serving.lifespan(app), anyio.create_task_group() as tasks:
+            tasks.start_soon(housekeeping.repeat, "Reading the keys", state.keyring.refresh, REFRESH_SECONDS)
+            tasks.start_soon(housekeeping.repeat, "The sweep", in_a_thread, state.settings.sweep_seconds)
+            yield
+            tasks.cancel_scope.cancel()
+    finally:
+        if state.broker:
+            state.broker.close()
+        state.db.close()

@@ -1,0 +1,103 @@
+"""Creating, showing, changing and erasing models."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import ConfigDict, Field
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from app.routes.common import ADMIN, MODEL, READ, Body, Context, Name, Page, Paged, Reply, new_router
+from app.store import batches, captures, labels, models, versions
+from app.store.policy import ModelSettings
+from app.store.tables import BatchRow, ModelRow, VersionRow, VersionStatus
+from gmat.inputs import InputSpec
+
+router = new_router("Models")
+
+
+class ModelChange(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"settings": {"retention": "until_learned"}}]})
+
+    input: InputSpec | None = Field(None, description="Fixed once the model has a stored batch or a version.")
+    settings: ModelSettings | None = Field(None, description="Only those that you name are set.")
+
+    def chosen_settings(self) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json", exclude_unset=True) if self.settings else {}
+
+
+class NewModel(ModelChange):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "digits"}]})
+
+    name: str = Field(pattern=models.NAME_PATTERN, description="Up to 64 letters, digits, `_`, `.` and `-`.")
+
+
+class Model(Reply):
+    name: str = Field(examples=["digits"])
+    input: InputSpec | None
+    settings: ModelSettings
+    active_version: int | None = Field(examples=[3])
+    held_versions: list[int] = Field(description="Those that wait for an admin's decision.")
+    prototypes: int = Field(description="How many the active version has.", examples=[10])
+    stored_rows: int
+    pending_rows: int = Field(description="Stored rows that the next update will learn.")
+    pending_labels: int
+    captured_rows: int
+    created_at: datetime
+
+
+def show(session: Session, model: ModelRow) -> Model:
+    rows = select(func.coalesce(func.sum(BatchRow.rows), 0)).where(BatchRow.model_id == model.id)
+    held = select(VersionRow.number).filter_by(model_id=model.id, status=VersionStatus.HELD)
+    return Model(
+        **Model.fields_of(model) | {"input": models.spec(model)},
+        held_versions=sorted(session.scalars(held)),
+        prototypes=versions.get(session, model).prototypes if model.active_version else 0,
+        stored_rows=session.scalar(rows.where(batches.STORED)) or 0,
+        pending_rows=session.scalar(rows.where(batches.PENDING)) or 0,
+        pending_labels=labels.count_pending(session, model),
+        captured_rows=captures.count(session, model),
+    )
+
+
+@router.post("/v1/models", status_code=201, dependencies=ADMIN)
+def create_model(body: NewModel, context: Context) -> Model:
+    with context.write() as session:
+        model = models.create(session, ModelRow(name=body.name, chosen_settings=body.chosen_settings()))
+        models.declare_input(session, model, body.input)
+        context.audit = {"name": body.name, "settings": body.chosen_settings()}
+        return show(session, model)
+
+
+@router.get("/v1/models", dependencies=READ)
+def list_models(paging: Paged, context: Context) -> Page[Model]:
+    """By name."""
+    with context.db.read() as session:
+        rows, cursor = paging.of(session, select(ModelRow), ModelRow.name)
+        return Page(items=[show(session, model) for model in rows], next=cursor)
+
+
+@router.get(MODEL, dependencies=READ)
+def get_model(name: Name, context: Context) -> Model:
+    with context.reading(name) as (session, model):
+        return show(session, model)
+
+
+@router.patch(MODEL, dependencies=ADMIN)
+def change_model(name: Name, body: ModelChange, context: Context) -> Model:
+    """`false_alarm_rate` and the service's own settings apply at once; the others apply to the next job."""
+    with context.changing(name) as (session, model):
+        if "input" in body.model_fields_set:
+            models.declare_input(session, model, body.input)
+        model.chosen_settings = model.chosen_settings | body.chosen_settings()
+        model.revision += 1
+        context.audit = {"settings": body.chosen_settings(), "input": "input" in body.model_fields_set}
+        return show(session, model)
+
+
+@router.delete(MODEL, status_code=204, dependencies=ADMIN)
+def delete_model(name: Name, context: Context) -> None:
+    """Erases its samples, labels, versions and names, and cancels its jobs."""
+    with context.write() as session:
+        models.erase(session, models.get(session, name, lock=True))
+    context.state.registry.refresh(name)

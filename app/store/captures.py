@@ -1,0 +1,96 @@
+"""Scored samples that a model has opted to keep: the strangest, and a fair sample of all."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, delete, func, or_, select, update
+from sqlalchemy.orm import Session
+
+from app.store import batches, models
+from app.store.database import Database, mark_erasure
+from app.store.tables import BatchRow, CaptureRow, ModelRow
+from gmat.inputs import Samples
+
+MAX_SAMPLE_BYTES = 1024 * 1024
+ROWS_PER_CHUNK = 250
+FAIR, NOVEL = "captured_fair", "captured_novel"
+
+
+def add(
+    db: Database,
+    model_id: str,
+    version: int,
+    samples: Samples,
+    *,
+    fair: bool,
+    prototype: NDArray[Any],
+    novelty_score: NDArray[Any],
+    is_novel: NDArray[Any],
+) -> None:
+    """Keep conformed samples, up to the model's `capture_limit` of each sort."""
+    rows = [
+        CaptureRow(
+            model_id=model_id,
+            fair=fair,
+            priority=random.random() if fair else float(novelty_score[row]),
+            version=version,
+            prototype=int(prototype[row]),
+            novelty_score=float(novelty_score[row]),
+            is_novel=bool(is_novel[row]),
+            data=data,
+        )
+        for row in range(len(samples))
+        if len(data := samples.take([row]).to_bytes()) <= MAX_SAMPLE_BYTES
+    ]
+    with db.write() as session:
+        model = models.lock(session, model_id)
+        if model is None or not model.settings.capture:
+            return
+        session.add_all(rows)
+        limit = model.settings.capture_limit
+        # A sample that loses its place in the fair draw may still be among the strangest.
+        remarkable = or_(CaptureRow.is_novel, CaptureRow.label.is_not(None))
+        displaced = update(CaptureRow).where(_surplus(model_id, True, limit), remarkable)
+        session.execute(displaced.values(fair=False, priority=CaptureRow.novelty_score))
+        for sort in (True, False):
+            session.execute(delete(CaptureRow).where(_surplus(model_id, sort, limit)))
+
+
+def _surplus(model_id: str, fair: bool, limit: int) -> ColumnElement[bool]:
+    ranked = select(CaptureRow.id).filter_by(model_id=model_id, fair=fair)
+    labelled_first = (CaptureRow.label.is_(None), CaptureRow.priority.desc())
+    return CaptureRow.id.in_(ranked.order_by(*labelled_first).offset(limit))
+
+
+def count(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -> int:
+    return session.scalar(select(func.count()).where(CaptureRow.model_id == model.id, *conditions)) or 0
+
+
+def erase(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -> None:
+    session.execute(delete(CaptureRow).where(CaptureRow.model_id == model.id, *conditions))
+    mark_erasure(session)
+
+
+def seal(session: Session, model: ModelRow) -> None:
+    """Turn what has gathered into pending batches, which then follow every rule that batches do."""
+    for fair, source in ((True, FAIR), (False, NOVEL)):
+        query = select(CaptureRow.id, CaptureRow.created_at).filter_by(model_id=model.id, fair=fair)
+        if gathered := session.execute(query.order_by(CaptureRow.id)).all():
+            # As old as its oldest sample, so that a limit in days holds for each.
+            batch = BatchRow(source=source, created_at=gathered[0].created_at)
+            batches.add(session, model, batch, _chunks(session, [row.id for row in gathered]))
+    session.execute(delete(CaptureRow).filter_by(model_id=model.id))
+
+
+def _chunks(session: Session, ids: list[str]) -> Iterator[batches.Chunk]:
+    for start in range(0, len(ids), ROWS_PER_CHUNK):
+        query = select(CaptureRow.data, CaptureRow.label).where(
+            CaptureRow.id.in_(ids[start : start + ROWS_PER_CHUNK])
+        )
+        rows = session.execute(query.order_by(CaptureRow.id)).all()
+        part = Samples.concat([Samples.from_bytes(row.data) for row in rows])
+        labels = [row.label for row in rows]
+        yield from batches.split(replace(part, labels=labels if any(labels) else None))

@@ -1,0 +1,137 @@
+"""Jobs. The row is the truth: a broker carries only its id, and only the holder of its lease may write."""
+
+import secrets
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Select, and_, func, or_, select, update
+from sqlalchemy.orm import Session, aliased
+
+from app.refusals import BusyError, ConflictError, NotFoundError
+from app.settings import ServiceSettings
+from app.store import models
+from app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
+
+
+def get(session: Session, job_id: str) -> tuple[JobRow, ModelRow]:
+    job = session.get(JobRow, job_id)
+    model = job and session.get(ModelRow, job.model_id)
+    if job is None or model is None:
+        raise NotFoundError(f"There is no job {job_id[:64]!r}. GET /v1/jobs lists them.", code="unknown_job")
+    return job, model
+
+
+def unfinished(session: Session, model: ModelRow) -> int:
+    query = select(func.count()).where(JobRow.model_id == model.id, JobRow.status.in_(UNFINISHED))
+    return session.scalar(query) or 0
+
+
+def queued(session: Session) -> int:
+    return session.scalar(select(func.count()).where(JobRow.status == JobStatus.QUEUED)) or 0
+
+
+def earlier_try(session: Session, model: ModelRow, job: JobRow) -> JobRow | None:
+    """The job that this one's idempotency key has submitted already."""
+    if job.idempotency_key is None:
+        return None
+    earlier = session.scalar(select(JobRow).filter_by(model_id=model.id, idempotency_key=job.idempotency_key))
+    if earlier and (earlier.kind, earlier.params) != (job.kind, job.params):
+        message = f"This Idempotency-Key submitted another request, as job {earlier.id}. Use a new key."
+        raise ConflictError(message, code="idempotency_key_reused")
+    return earlier
+
+
+def submit(session: Session, model: ModelRow, job: JobRow, settings: ServiceSettings) -> JobRow:
+    if queued(session) >= settings.max_queued_jobs:
+        message = f"The queue is at its limit of {settings.max_queued_jobs} jobs. Wait, or cancel some."
+        raise BusyError(message, code="queue_full")
+    job.model_id, job.queue = model.id, model.settings.queue
+    session.add(job)
+    session.flush()
+    return job
+
+
+def runnable() -> Select[JobRow]:
+    """Queued jobs whose turn it is: a model runs its jobs one at a time, in order."""
+    other = aliased(JobRow)
+    ahead = select(other.id).where(
+        other.model_id == JobRow.model_id,
+        or_(other.status == JobStatus.RUNNING, and_(other.status == JobStatus.QUEUED, other.id < JobRow.id)),
+    )
+    return select(JobRow).where(JobRow.status == JobStatus.QUEUED, ~ahead.exists()).order_by(JobRow.id)
+
+
+def claim(session: Session, job_id: str, worker: str, lease_seconds: float) -> JobRow | None:
+    """None if the job is taken, over, or not next in line."""
+    model_id = session.scalar(select(JobRow.model_id).filter_by(id=job_id))
+    # The model's lock, not only the job's: two of its jobs could otherwise each find the other not running.
+    if model_id is None or models.lock(session, model_id) is None:
+        return None
+    job = session.scalar(runnable().where(JobRow.id == job_id).with_for_update(skip_locked=True, of=JobRow))
+    if job is not None:
+        job.status, job.stage, job.worker, job.started_at = JobStatus.RUNNING, "starting", worker, now()
+        job.lease, job.lease_until = secrets.token_hex(16), now() + timedelta(seconds=lease_seconds)
+        job.attempts += 1
+    return job
+
+
+def renew(session: Session, claimed: JobRow, lease_seconds: float, news: dict[str, Any]) -> bool:
+    """False if the lease has passed to another worker, or the job was cancelled."""
+    renewal = update(JobRow).filter_by(id=claimed.id, lease=claimed.lease).returning(JobRow.id)
+    return (
+        session.scalar(renewal.values(lease_until=now() + timedelta(seconds=lease_seconds), **news))
+        is not None
+    )
+
+
+def hold(session: Session, claimed: JobRow) -> JobRow | None:
+    """The job's row, locked, if this claim still has its lease."""
+    return session.scalar(select(JobRow).filter_by(id=claimed.id, lease=claimed.lease).with_for_update())
+
+
+def finish(job: JobRow, status: JobStatus) -> None:
+    job.status, job.stage, job.finished_at, job.lease, job.lease_until = status, None, now(), None, None
+    if status == JobStatus.SUCCEEDED:
+        job.progress = 1.0
+
+
+def fail(job: JobRow, code: str, message: str) -> None:
+    finish(job, JobStatus.FAILED)
+    job.error_code, job.error = code, message.encode(errors="replace").decode().replace("\0", "")
+
+
+def requeue(job: JobRow) -> None:
+    job.status, job.progress, job.stage, job.cycles = JobStatus.QUEUED, 0.0, None, None
+    job.lease = job.lease_until = job.published_at = job.worker = None
+
+
+def cancel(session: Session, job: JobRow) -> None:
+    """At once, even if it is running: its worker loses the lease, and stops when it next looks."""
+    session.refresh(job, with_for_update=True)
+    if job.status in UNFINISHED:
+        finish(job, JobStatus.CANCELLED)
+    elif job.status != JobStatus.CANCELLED:
+        message = f"Job {job.id} has already {job.status}. To undo a version, activate the one before it."
+        raise ConflictError(message, code="job_finished")
+
+
+def lapsed() -> Select[JobRow]:
+    return select(JobRow).where(JobRow.status == JobStatus.RUNNING, JobRow.lease_until < now())
+
+
+def recover(session: Session, abandoned: Select[JobRow], max_attempts: int) -> None:
+    """Give running jobs that have lost their worker another try, or fail them if that was their last."""
+    for job in session.scalars(abandoned.with_for_update(skip_locked=True)).all():
+        if job.attempts < max_attempts:
+            requeue(job)
+        else:
+            fail(
+                job,
+                "worker_lost",
+                f"Its worker died or stopped answering in each of {job.attempts} attempts. It may have run "
+                "out of memory: see the worker's log, and give it more or learn fewer batches at once.",
+            )
+
+
+def run_by(worker: str) -> Select[JobRow]:
+    return select(JobRow).filter_by(status=JobStatus.RUNNING, worker=worker)

@@ -1,0 +1,76 @@
+"""Prototypes as the database knows them: a version's tree, and what belongs to each id."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from app.store import batches, versions
+from app.store.tables import BatchRow, LabelChangeRow, ModelRow, PrototypeRow, VersionRow
+from gmat.errors import UnknownPrototypeError
+from gmat.records import Prototype
+
+
+def rows(session: Session, model: ModelRow) -> dict[int, PrototypeRow]:
+    return {row.id: row for row in session.scalars(select(PrototypeRow).filter_by(model_id=model.id))}
+
+
+def tree(version: VersionRow) -> dict[int, Prototype]:
+    return {node["id"]: Prototype.model_validate(node) for node in version.tree}
+
+
+def current_ids(version: VersionRow) -> list[int]:
+    return sorted(node["id"] for node in version.tree if not node["replaced_by"])
+
+
+def heirs(
+    nodes: Mapping[int, Prototype], prototype: int, known: Mapping[int, PrototypeRow] = {}
+) -> list[int]:
+    """The current prototypes that an id has become (itself, if current). `known` reaches past a `train`."""
+    found, seen, waiting = [], set(), [prototype]
+    while waiting:
+        if (step := waiting.pop()) in seen:
+            continue
+        seen.add(step)
+        if step in nodes:
+            waiting += nodes[step].replaced_by
+            if not nodes[step].replaced_by:
+                found.append(step)
+        elif step in known:
+            waiting += known[step].successors or []
+    return sorted(found)
+
+
+def require_current(version: VersionRow, ids: Iterable[int]) -> None:
+    for missing in sorted(set(ids).difference(current_ids(version))):
+        replaced_by = heirs(tree(version), missing)
+        advice = f"It was replaced by {replaced_by}." if replaced_by else "List its prototypes for the ids."
+        raise UnknownPrototypeError(f"Version {version.number} has no current prototype {missing}. {advice}")
+
+
+def rename(session: Session, model: ModelRow, prototype: int, name: str | None) -> None:
+    session.execute(update(PrototypeRow).filter_by(model_id=model.id, id=prototype).values(name=name))
+    model.revision += 1
+
+
+def lost_by_training(session: Session, model: ModelRow) -> str | None:
+    """What learning from nothing would lose, in words."""
+    if model.active_version is None:
+        return None
+    active = versions.get(session, model)
+    known, current = rows(session, model), current_ids(active)
+    labelled = select(LabelChangeRow.prototype).where(
+        LabelChangeRow.model_id == model.id,
+        LabelChangeRow.prototype.in_(current),
+        LabelChangeRow.action == "label",
+    )
+    erased = batches.find(
+        session, model, ~batches.STORED, ~BatchRow.excluded, BatchRow.learned_at.is_not(None)
+    )
+    losses = {
+        "prototype names": sum(known[node["id"]].name is not None for node in active.tree),
+        "labels given to whole prototypes": len(set(session.scalars(labelled))),
+        "imported prototypes": sum(known[prototype].origin is not None for prototype in current),
+        "erased batches that it has learned": len(erased),
+    }
+    return ", ".join(f"{what} ({count})" for what, count in losses.items() if count) or None

@@ -1,0 +1,98 @@
+"""Stored samples: from an id to a place, and from a place to the sample."""
+
+import hashlib
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.refusals import GoneError, NotFoundError
+from app.store.tables import BatchRow, ChunkRow, ModelRow, SampleIdRow
+from gmat.inputs import Samples
+
+_DEFAULT_ID = re.compile(r"([0-9a-f]{20}):(0|[1-9][0-9]{0,11})")
+
+
+class Place(NamedTuple):
+    """Where a sample lies. As text, it is the id of a sample that came without one."""
+
+    batch_id: str
+    row: int
+
+    def __str__(self) -> str:
+        return f"{self.batch_id}:{self.row}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Place | None":
+        match = _DEFAULT_ID.fullmatch(text)
+        return cls(match[1], int(match[2])) if match else None
+
+
+def digest(model: ModelRow, sample_id: str) -> bytes:
+    return hashlib.sha256(f"{model.id}:{sample_id}".encode()).digest()[:16]
+
+
+def locate(session: Session, model: ModelRow, sample_id: str) -> Place:
+    place = locate_default(session, model, sample_id)
+    if place is None and (entry := session.get(SampleIdRow, digest(model, sample_id))):
+        place = Place(entry.batch_id, entry.row)
+    if place is None:
+        raise NotFoundError(f"Model {model.name!r} has no sample {sample_id[:256]!r}.", code="unknown_sample")
+    if session.get_one(BatchRow, place.batch_id).erased_at is not None:
+        raise GoneError(f"Sample {sample_id!r} was erased with its batch.", code="sample_erased")
+    return place
+
+
+def locate_default(session: Session, model: ModelRow, sample_id: str) -> Place | None:
+    """The place of the sample that was given this id for lack of its own."""
+    place = Place.parse(sample_id)
+    batch = place and session.get(BatchRow, place.batch_id)
+    if place and batch and batch.model_id == model.id and not batch.has_ids and place.row < batch.rows:
+        return place
+    return None
+
+
+def starts(session: Session, batch_id: str) -> list[int]:
+    """The first row of each of a batch's chunks."""
+    return list(session.scalars(select(ChunkRow.start).filter_by(batch_id=batch_id).order_by(ChunkRow.start)))
+
+
+def read_chunk(session: Session, batch_id: str, start: int) -> Samples | None:
+    """With the labels and ids that it was uploaded with. None once erased."""
+    query = select(ChunkRow.data, ChunkRow.labels, ChunkRow.ids).filter_by(batch_id=batch_id, start=start)
+    chunk = session.execute(query).first()
+    return chunk and replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids)
+
+
+def fetch(session: Session, places: Iterable[Place]) -> Iterator[tuple[list[Place], Samples]]:
+    """Those that are still stored, with their ids, in order of place and a chunk at a time."""
+    by_batch = defaultdict(list)
+    for place in sorted(set(places)):
+        by_batch[place.batch_id].append(place)
+    for batch_id, wanted in by_batch.items():
+        edges = starts(session, batch_id)
+        by_chunk = defaultdict(list)
+        for place in wanted if edges else ():
+            by_chunk[edges[bisect_right(edges, place.row) - 1]].append(place)
+        for start, here in by_chunk.items():
+            if (chunk := read_chunk(session, batch_id, start)) is not None:
+                found = chunk.take([place.row - start for place in here])
+                yield here, replace(found, ids=found.ids or [str(place) for place in here])
+
+
+def fetch_each(session: Session, places: Iterable[Place]) -> dict[Place, Samples]:
+    """One row per place."""
+    return {
+        place: found.take([row]) for here, found in fetch(session, places) for row, place in enumerate(here)
+    }
+
+
+def id_of(sample: Samples) -> str:
+    """The id of a fetched row."""
+    assert sample.ids is not None
+    return sample.ids[0]

@@ -1,0 +1,94 @@
+"""A version as one file: the library's model file, with the service's own facts added to its header."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+from pydantic import BaseModel, Field, ValidationError
+from sqlalchemy.orm import Session
+
+from app.refusals import ConflictError
+from app.store import jobs, models, prototypes, versions
+from app.store.tables import ModelRow, VersionRow, new_id
+from gmat.errors import ModelFileError
+
+if TYPE_CHECKING:
+    from gmat import GMAT
+
+HEADER_KEY = "service"
+LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON header
+
+_Text = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
+
+
+class Provenance(BaseModel):
+    model_id: _Text | None = None
+    version: int | None = None
+    names: dict[int, _Text] = {}
+    origins: dict[int, _Text] = {}  # for each prototype, the id of the model that grew it
+
+
+def export(session: Session, model: ModelRow, version: VersionRow) -> bytes:
+    data = versions.weights(session, version)
+    known = prototypes.rows(session, model)
+    rows = [known[node["id"]] for node in version.tree]
+    provenance = Provenance(
+        model_id=model.id,
+        version=version.number,
+        names={row.id: row.name for row in rows if row.name},
+        origins={row.id: row.origin or model.id for row in rows},
+    )
+    end = _header_end(data)
+    header = orjson.loads(data[LENGTH_BYTES:end])
+    header["__metadata__"][HEADER_KEY] = provenance.model_dump_json()
+    text = orjson.dumps(header)
+    text += b" " * (-len(text) % 8)  # keeps the tensors aligned
+    return len(text).to_bytes(LENGTH_BYTES, "little") + text + data[end:]
+
+
+def provenance_of(file: bytes) -> Provenance:
+    """Of a file that the library has opened. Empty if the library also wrote it."""
+    metadata = orjson.loads(file[LENGTH_BYTES : _header_end(file)])["__metadata__"]
+    try:
+        return Provenance.model_validate_json(metadata.get(HEADER_KEY, "{}"))
+    except ValidationError:
+        raise ModelFileError("The file's prototype names are damaged. Export it again.") from None
+
+
+def add(
+    session: Session, model: ModelRow, learner: "GMAT", provenance: Provenance, *, activate: bool, actor: str
+) -> VersionRow:
+    version, data = versions.draft(learner, "import")
+    if jobs.unfinished(session, model):
+        raise ConflictError(
+            "The model has unfinished jobs. Wait for them, or cancel them.", code="jobs_unfinished"
+        )
+    if models.is_blank(session, model):
+        model.input = version.input
+    elif models.spec(model) != learner.input:
+        raise ConflictError(
+            "The file takes other input than this model. Import it under a new name.", code="input_fixed"
+        )
+
+    stranger = new_id()
+    origins = {node["id"]: provenance.origins.get(node["id"], stranger) for node in version.tree}
+    known = prototypes.rows(session, model)
+    if clashes := sorted(i for i in origins.keys() & known if (known[i].origin or model.id) != origins[i]):
+        message = (
+            f"Prototype id {clashes[0]} means something else in this model. Import the file under a new name."
+        )
+        raise ConflictError(message, code="prototype_ids_clash")
+    if provenance.model_id == model.id and 0 < (provenance.version or 0) <= model.last_version:
+        source = versions.get(session, model, provenance.version)  # what that had learned isn't pending
+        version.parent, version.last_label = source.number, source.last_label
+
+    version.held_reason = None if activate else "It was imported without being activated."
+    versions.add(session, model, version, data, actor=actor)
+    for prototype, row in prototypes.rows(session, model).items():
+        if prototype in origins:
+            row.origin = None if origins[prototype] == model.id else origins[prototype]
+            row.name = row.name or provenance.names.get(prototype)
+    return version
+
+
+def _header_end(file: bytes) -> int:
+    return LENGTH_BYTES + int.from_bytes(file[:LENGTH_BYTES], "little")

@@ -1,0 +1,132 @@
+"""From a request's body to a stored batch, through temporary files, so that memory stays bounded."""
+
+import hashlib
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any, Literal, TypeVar
+
+import anyio
+import orjson
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.bodies import PIECE_BYTES, stream_body
+from app.refusals import BusyError
+from app.settings import ServiceSettings
+from app.store import batches, models
+from app.store.tables import ModelRow
+from gmat.inputs import InputSpec, ReadOptions, Samples, conform, infer_spec, read
+
+T = TypeVar("T")
+
+PARSED_AT_ONCE = 2
+EXPANSION = 4  # an archive may unpack to this many times the limit on a body
+MAX_NOTES = 100
+
+
+class ReadQuery(BaseModel):
+    """How to read a file. A misspelt name is refused, as it would turn a label column into data."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    label_column: str | None = Field(None, description="The column of labels. For a zip of images: `folder`.")
+    id_column: str | None = Field(None, description="The column of sample ids.")
+    text_column: str | None = Field(None, description="The column of texts, which makes this a text model.")
+    decimal: Literal[".", ","] | None = Field(None, description="Settles numbers such as 1,234.")
+    encoding: str | None = Field(None, description="Of a file that is neither Unicode nor Windows-1252.")
+    sheet: str | None = Field(None, description="Of a workbook with several.")
+
+
+@dataclass(kw_only=True)
+class Upload:
+    body: IO[bytes]
+    content_type: str | None
+    options: ReadOptions
+    spec: InputSpec | None = None  # once reading has begun
+    notes: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
+
+    def parts(self, model: ModelRow) -> Iterator[Samples]:
+        """Conformed to the model's input, or else to the one that the first part suggests."""
+        given = models.spec(model)
+        self.spec, self.notes = given if model.input else None, {}
+        self.body.seek(0)
+        for part in read(self.body, self.content_type, self.options, given):
+            self.spec = self.spec or infer_spec(part, given)
+            conformed = conform(part, self.spec)
+            if len(self.notes) < MAX_NOTES:
+                self.notes |= dict.fromkeys((*part.notes, *conformed.notes))
+            yield conformed
+
+
+class Spool:
+    """Checked chunks, waiting on disk so that the transaction which stores them is short."""
+
+    def __init__(self, file: IO[bytes], parts: Iterator[Samples]) -> None:
+        self._file = file
+        self._sizes: list[tuple[int, int]] = []
+        content = hashlib.sha256()  # of the samples, not the body: a multipart boundary differs between tries
+        for part in parts:
+            for chunk in batches.split(part):
+                head = orjson.dumps({"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids})
+                for piece in (head, chunk.data):
+                    file.write(piece)
+                    content.update(piece)
+                self._sizes.append((len(head), len(chunk.data)))
+        self.fingerprint = content.hexdigest()
+
+    def __iter__(self) -> Iterator[batches.Chunk]:
+        self._file.seek(0)
+        for head, data in self._sizes:
+            yield batches.Chunk(**orjson.loads(self._file.read(head)), data=self._file.read(data))
+
+
+class Uploads:
+    """Bounds how many uploads a process receives, and how many of them it parses, at once."""
+
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._settings = settings
+        self._receiving = 0
+        self._parsing = anyio.CapacityLimiter(PARSED_AT_ONCE)
+
+    def scratch_file(self) -> IO[bytes]:
+        """It has no name, so not even a kill leaves it behind."""
+        return tempfile.TemporaryFile(dir=self._settings.spool_dir)
+
+    @asynccontextmanager
+    async def receive(self, request: Request) -> AsyncIterator[IO[bytes]]:
+        if self._receiving >= self._settings.max_uploads:
+            raise BusyError(
+                f"{self._receiving} uploads are under way, which is the limit. Try again shortly."
+            )
+        self._receiving += 1
+        try:
+            with self.scratch_file() as file:
+                waiting = bytearray()
+                async for piece in stream_body(request, self._settings.max_upload_bytes):
+                    waiting += piece
+                    if len(waiting) >= PIECE_BYTES:
+                        await anyio.to_thread.run_sync(file.write, waiting)
+                        waiting.clear()
+                file.write(waiting)
+                file.seek(0)
+                yield file
+        finally:
+            self._receiving -= 1
+
+    async def work(self, function: Callable[..., T], *args: Any) -> T:
+        return await anyio.to_thread.run_sync(function, *args, limiter=self._parsing)
+
+    async def process(self, request: Request, query: ReadQuery, use: Callable[[Upload], T]) -> T:
+        """Receive a body of samples, then hand it to `use` in a thread."""
+        limits = self._settings
+        options = ReadOptions(
+            **query.model_dump(),
+            max_rows=limits.max_upload_rows,
+            max_bytes=EXPANSION * limits.max_upload_bytes,
+        )
+        async with self.receive(request) as body:
+            return await self.work(
+                use, Upload(body=body, content_type=request.headers.get("content-type"), options=options)
+            )

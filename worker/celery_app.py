@@ -1,0 +1,65 @@
+"""The Celery worker. A message is only a hint to try a job; the job's row decides."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+from celery import signals
+
+from app import logs
+from app.broker import TASK, TIMEOUTS, Broker, make_celery, queue_name
+from app.housekeeping import carrying_on
+from app.settings import ServiceSettings
+from app.store.database import Database
+from worker.presence import present
+from worker.runner import run_job
+
+OVERTIME_SECONDS = 60  # past a job's own deadline, after which its process is killed
+
+
+def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurrency: int) -> None:
+    url = settings.broker_url
+    assert url is not None
+    celery = make_celery(url)
+    celery.conf.update(
+        # Acknowledged late, so that a busy worker reserves nothing that an idle one could run.
+        # A redelivery finds the job taken, and after a crash it is the sweep that retries, up to its cap.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        task_reject_on_worker_lost=False,
+        task_time_limit=settings.job_timeout_seconds + OVERTIME_SECONDS,
+        broker_transport_options={
+            "socket_connect_timeout": TIMEOUTS["socket_connect_timeout"],
+            "socket_keepalive": True,
+        },
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+        worker_proc_alive_timeout=60,
+        worker_redirect_stdouts=False,
+    )
+
+    @celery.task(name=TASK)
+    def run(job_id: str) -> None:
+        # Its own connections: those of the parent don't survive the fork.
+        with carrying_on("Running a job"), closing(Database(settings)) as db, closing(Broker(url)) as broker:
+            if run_job(db, settings, job_id, device):
+                broker.dispatch(db)
+
+    @signals.setup_logging.connect(weak=False)
+    def log_as_json(**_: object) -> None:
+        logs.configure(settings.log_level)
+
+    worker = celery.Worker(
+        hostname=f"gmat-{os.getpid()}@%h",
+        queues=[queue_name(queue) for queue in queues],
+        pool_cls="prefork",
+        concurrency=concurrency,
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    with closing(Database(settings)) as db, present(db, queues, device):
+        worker.start()

@@ -1,0 +1,260 @@
+"""The jobs that write a version: train, update, grow and merge."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sqlalchemy.orm import Session
+
+from app.store import batches, captures, jobs, labels, prototypes, samples, versions
+from app.store.samples import Place
+from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow
+from gmat import GMAT, GmatError
+from gmat.inputs import Samples
+from gmat.records import Report
+from worker.lease import Lease
+from worker.snapshot import Snapshot, Stored, as_ids, require_usable
+
+TRACED_ROWS = 2000  # to find where an old prototype's samples went
+SUCCESSOR_SHARE = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    report: Report
+    learner: GMAT | None = None  # None if there was nothing to learn
+    afresh: bool = False
+    learned: Collection[BatchRow] = ()
+    last_label: int = 0
+    labels: int = 0
+    successors: dict[int, list[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """What an update has to learn."""
+
+    snapshot: Snapshot
+    new: list[BatchRow]
+    answers: labels.Answers  # as the new version will know them
+    last_label: int
+    previous: dict[Place, str | None]  # for learned samples whose label changes, the one that was learned
+    whole: dict[int, str | None]  # labels for whole prototypes
+    labels: int
+
+
+def train(lease: Lease, device: str) -> None:
+    snapshot = lease.read(lambda session: Snapshot.take(session, lease.job.model_id))
+    _commit(lease, snapshot, _fit(lease, device, snapshot, snapshot.usable))
+
+
+def update(lease: Lease, device: str) -> None:
+    if "batches" not in lease.job.params:
+        lease.write(lambda session, model, _: captures.seal(session, model))
+    lesson = lease.read(lambda session: _lesson(session, lease.job))
+    snapshot = lesson.snapshot
+    if snapshot.base is None:
+        return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new))
+    if not (lesson.new or lesson.previous or lesson.whole):
+        return _commit(lease, snapshot, _nothing("update", "No batch and no label was pending."))
+
+    learner = snapshot.learner(lease, device)
+    reports = []
+    middle = 0.0 if not lesson.new else 0.7 if lesson.previous else 1.0
+    if lesson.new:
+        learner.partial_fit(
+            Stored(lease, lesson.new, lesson.answers.labels), progress=lease.progress(0, middle)
+        )
+        reports.append(_report(learner))
+    if lesson.previous:
+        learner.teach(
+            Stored(lease, [*snapshot.learned, *lesson.new], lesson.answers.labels, with_ids=True),
+            previous={str(place): label for place, label in lesson.previous.items()},
+            irrelevant=as_ids(lesson.answers.irrelevant),
+            progress=lease.progress(middle, 1),
+        )
+        reports.append(_report(learner))
+    reports.append(_label_prototypes(learner, lesson.whole))
+    outcome = Outcome(
+        report=_combine(reports),
+        learner=learner,
+        learned=lesson.new,
+        last_label=lesson.last_label,
+        labels=lesson.labels,
+    )
+    _commit(lease, snapshot, outcome)
+
+
+def grow(lease: Lease, device: str) -> None:
+    snapshot, answers, last_label = lease.read(lambda session: _as_learned(session, lease.job))
+    learner = snapshot.learner(lease, device)
+    data = Stored(lease, snapshot.learned, answers.labels) if snapshot.learned else None
+    report = _report(learner.grow(data, **lease.job.params, progress=lease.progress()))
+    _commit(
+        lease,
+        snapshot,
+        Outcome(report=report, learner=learner if report.added else None, last_label=last_label),
+    )
+
+
+def merge(lease: Lease, device: str) -> None:
+    snapshot, _, last_label = lease.read(lambda session: _as_learned(session, lease.job))
+    learner = snapshot.learner(lease, device).merge(lease.job.params["prototypes"])
+    _commit(lease, snapshot, Outcome(report=_report(learner), learner=learner, last_label=last_label))
+
+
+def _fit(lease: Lease, device: str, snapshot: Snapshot, stored: list[BatchRow]) -> Outcome:
+    if not stored:
+        return _nothing("train", "The model has no stored batch to learn from.")
+    data = Stored(lease, stored, snapshot.answers.labels)
+    learner = snapshot.learner(lease, device, fresh=True).fit(data, progress=lease.progress())
+    learned = {batch.id for batch in stored}
+    return Outcome(
+        report=_report(learner),
+        learner=learner,
+        afresh=True,
+        learned=stored,
+        last_label=snapshot.model.last_label,
+        labels=sum(place.batch_id in learned for place in snapshot.answers.labels),
+        successors=_trace(lease, device, snapshot, learner, data, sum(batch.rows for batch in stored)),
+    )
+
+
+def _trace(
+    lease: Lease, device: str, snapshot: Snapshot, new: GMAT, data: Stored, rows: int
+) -> dict[int, list[int]]:
+    """For each id that training from nothing retires, the new prototypes that took its samples."""
+    if snapshot.base is None:
+        return {}
+    try:
+        old = snapshot.learner(lease, device)
+    except GmatError:  # training afresh is a way out of a corrupt version
+        return {}
+    step = max(1, rows // TRACED_ROWS)
+    probe = Samples.concat([chunk.take(slice(None, None, step)) for chunk in data])
+    went: dict[int, Counter[int]] = defaultdict(Counter)
+    for before, after in zip(
+        old.assign(probe).prototype.tolist(), new.assign(probe).prototype.tolist(), strict=True
+    ):
+        went[before][after] += 1
+
+    def main(counts: Counter[int]) -> list[int]:
+        least = min(SUCCESSOR_SHARE * counts.total(), max(counts.values(), default=0))
+        return sorted(prototype for prototype, count in counts.items() if count >= least)
+
+    return {node.id: node.replaced_by or main(went[node.id]) for node in old.tree}
+
+
+def _as_learned(session: Session, job: JobRow) -> tuple[Snapshot, labels.Answers, int]:
+    """With the labels that the active version knows. Later changes stay pending."""
+    snapshot = Snapshot.take(session, job.model_id)
+    last_label = versions.get(session, snapshot.model).last_label
+    return snapshot, labels.answers(session, snapshot.model, up_to=last_label), last_label
+
+
+def _lesson(session: Session, job: JobRow) -> Lesson:
+    snapshot = Snapshot.take(session, job.model_id)
+    model, base, only = snapshot.model, snapshot.base, job.params.get("batches")
+    new = batches.named(session, model, only) if only else batches.find(session, model, batches.PENDING)
+    known = labels.answers(session, model, up_to=base.last_label if base else None)
+    if base is None or only:
+        last_label = base.last_label if base else model.last_label
+        return Lesson(
+            snapshot=snapshot, new=new, answers=known, last_label=last_label, previous={}, whole={}, labels=0
+        )
+
+    pending = session.scalars(labels.pending(session, model)).all()
+    learned = {batch.id for batch in snapshot.learned}
+    changed = [Place(c.batch_id, c.row) for c in pending if c.batch_id in learned and c.row is not None]
+    previous: dict[Place, str | None] = {}
+    for places, found in samples.fetch(session, changed):
+        previous.update(zip(places, labels.current(found.labels, places, known.labels), strict=True))
+    return Lesson(
+        snapshot=snapshot,
+        new=new,
+        answers=snapshot.answers,
+        last_label=model.last_label,
+        previous=previous,
+        whole=labels.pending_for_prototypes(session, model),
+        labels=len(pending),
+    )
+
+
+def _label_prototypes(learner: GMAT, whole: dict[int, str | None]) -> Report:
+    nodes = {node.id: node for node in learner.tree}
+    warnings = []
+    for prototype, label in whole.items():
+        heirs = prototypes.heirs(nodes, prototype)
+        for heir in heirs:
+            learner.label_prototype(heir, label)
+        if not heirs:
+            warnings.append(f"Prototype {prototype} is not in this version, so its label was passed over.")
+    return Report(kind="teach", prototypes=len(learner.prototypes), warnings=warnings)
+
+
+def _report(learner: GMAT) -> Report:
+    assert learner.report is not None
+    return learner.report
+
+
+def _combine(reports: list[Report]) -> Report:
+    """The first run's report, with what the later ones added."""
+    joined = {
+        name: [x for report in reports for x in getattr(report, name)]
+        for name in ("added", "cycles", "warnings")
+    }
+    return reports[0].model_copy(
+        update={
+            **joined,
+            "kind": "update",
+            "seconds": sum(report.seconds for report in reports),
+            "prototypes": reports[-1].prototypes,
+            "held_reason": next((report.held_reason for report in reports if report.held_reason), None),
+        }
+    )
+
+
+def _nothing(kind: Literal["train", "update"], why: str) -> Outcome:
+    return Outcome(report=Report(kind=kind, warnings=[why]))
+
+
+def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
+    """The version, its prototypes, its activation and the job's end, in one transaction."""
+    draft = outcome.learner and versions.draft(outcome.learner, "train" if outcome.afresh else lease.job.kind)
+
+    def store(session: Session, model: ModelRow, job: JobRow) -> None:
+        report = outcome.report.model_dump(mode="json")
+        learned = [batch.id for batch in outcome.learned]
+        if draft:
+            version, data = draft
+            require_usable(session, model, outcome.learned)
+            report["held_reason"] = version.held_reason = _held_reason(session, model, job, snapshot, outcome)
+            version.parent = None if outcome.afresh else snapshot.model.active_version
+            version.job_id, version.report = job.id, dict(report)
+            version.batches, version.last_label = learned, outcome.last_label
+            versions.add(session, model, version, data, actor=f"job {job.id}")
+            known = prototypes.rows(session, model) if outcome.successors else {}
+            for prototype, successors in outcome.successors.items():
+                known[prototype].successors = successors
+            job.version, job.activated = version.number, version.held_reason is None
+        job.cycles = report.pop("cycles")
+        job.result = report | {"batches": learned, "labels": outcome.labels}
+        jobs.finish(job, JobStatus.SUCCEEDED)
+
+    lease.write(store)
+
+
+def _held_reason(
+    session: Session, model: ModelRow, job: JobRow, snapshot: Snapshot, outcome: Outcome
+) -> str | None:
+    reasons = [outcome.report.held_reason]
+    if model.active_version != snapshot.model.active_version:
+        reasons.append(f"Version {model.active_version} was made the active one while the job ran.")
+    elif (
+        outcome.afresh
+        and not job.params.get("replace")
+        and (lost := prototypes.lost_by_training(session, model))
+    ):
+        reasons.append(f"Since the job was submitted, the model has gained what this would lose: {lost}.")
+    return " ".join(filter(None, reasons)) or None

@@ -1,0 +1,117 @@
+"""A worker's hold on one job: the heartbeat that keeps it, and the transactions that it guards."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from sqlalchemy.orm import Session
+
+from app.housekeeping import carrying_on
+from app.refusals import UnavailableError
+from app.settings import ServiceSettings
+from app.store import jobs, models
+from app.store.database import Database, storage_error
+from app.store.tables import JobRow, ModelRow
+from gmat.errors import GmatError
+from gmat.records import Cycle, Progress, Step
+
+T = TypeVar("T")
+
+BEAT_SECONDS = 0.5
+RETRY_SECONDS = 0.5
+PATIENCE_SECONDS = 300  # with a database that doesn't answer
+
+
+class LeaseLostError(Exception):
+    """The job was cancelled, or given to another worker."""
+
+
+class Lease:
+    def __init__(self, db: Database, settings: ServiceSettings, job: JobRow) -> None:
+        self.db, self.settings, self.job = db, settings, job
+        self._deadline = time.monotonic() + settings.job_timeout_seconds
+        self._fraction, self._stage = 0.0, job.stage
+        self._cycles: list[Cycle] = []
+        self._lost = False
+        self._ended = threading.Event()
+        self._heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._heart.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._heart.join()
+
+    def check(self) -> None:
+        """Raise if the job should stop."""
+        if self._lost:
+            raise LeaseLostError
+        if time.monotonic() > self._deadline:
+            raise GmatError(
+                f"The job passed its limit of {self.settings.job_timeout_seconds:g} seconds. "
+                "Learn fewer batches at once, or raise GMAT_JOB_TIMEOUT_SECONDS.",
+                code="timed_out",
+            )
+
+    def progress(self, start: float = 0.0, end: float = 1.0) -> Progress:
+        """The library's callback, for a run that fills this part of the job."""
+
+        def report(step: Step) -> None:
+            self.check()
+            # The last hundredth is the commit.
+            self._fraction = max(self._fraction, min(start + (end - start) * step.fraction, 0.99))
+            self._stage = step.stage
+            if step.cycle is not None:
+                self._cycles.append(step.cycle)
+
+        return report
+
+    def read(self, look: Callable[[Session], T]) -> T:
+        def attempt() -> T:
+            self.check()
+            with self.db.read() as session:
+                return look(session)
+
+        return _patiently(attempt)
+
+    def write(self, change: Callable[[Session, ModelRow, JobRow], T]) -> T:
+        """One transaction with the model and the job locked, which only the lease's holder gets."""
+
+        def attempt() -> T:
+            with self.db.write() as session:
+                model = models.lock(session, self.job.model_id)
+                job = jobs.hold(session, self.job)
+                if model is None or job is None:
+                    raise LeaseLostError
+                return change(session, model, job)
+
+        return _patiently(attempt)
+
+    def _beat(self) -> None:
+        written = 0
+        while not self._ended.wait(BEAT_SECONDS) and not self._lost:
+            if time.monotonic() > self._deadline + self.settings.lease_seconds:
+                return  # stuck where no check is made: let the lease lapse
+            cycles = self._cycles[:]
+            news: dict[str, Any] = {"progress": self._fraction, "stage": self._stage}
+            if len(cycles) > written:
+                news["cycles"] = [cycle.model_dump(mode="json") for cycle in cycles]
+            with carrying_on("The heartbeat"):
+                with self.db.write() as session:
+                    self._lost = not jobs.renew(session, self.job, self.settings.lease_seconds, news)
+                written = len(cycles)
+
+
+def _patiently(attempt: Callable[[], T]) -> T:
+    """Outlast a restart of the database rather than throw the work away."""
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return attempt()
+        except Exception as error:
+            if not isinstance(storage_error(error), UnavailableError) or time.monotonic() > give_up:
+                raise
+        time.sleep(RETRY_SECONDS)

@@ -1,0 +1,36 @@
+"""The worker that needs no broker: it polls the table of jobs."""
+
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from app.housekeeping import carrying_on
+from app.settings import ServiceSettings
+from app.store import jobs
+from app.store.database import Database
+from app.store.tables import JobRow
+from worker.presence import present
+from worker.runner import run_job
+
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 2
+
+
+def run_next(db: Database, settings: ServiceSettings, queues: Sequence[str], device: str) -> bool:
+    """Run the oldest job whose turn it is. False if there is none."""
+    with db.read() as session:
+        waiting = session.scalars(jobs.runnable().where(JobRow.queue.in_(queues))).all()
+    return any(run_job(db, settings, job.id, device) for job in waiting)
+
+
+def work(settings: ServiceSettings, queues: Sequence[str], device: str) -> None:
+    """Until SIGTERM or Ctrl-C, which put a running job back in the queue."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    db = Database(settings)
+    with suppress(KeyboardInterrupt), present(db, queues, device):
+        while True:
+            pause: float = RETRY_SECONDS
+            with carrying_on("Looking for a job"):
+                pause = 0 if run_next(db, settings, queues, device) else POLL_SECONDS
+            time.sleep(pause)
