@@ -12,7 +12,7 @@ from gmat.client import replies
 from gmat.client.errors import ApiError
 from gmat.client.parts import PART_BYTES, FileOptions, Source
 from gmat.client.replies import Batch, Job, Model, Scored
-from gmat.client.transport import Body, Transport, segment
+from gmat.client.transport import Body, Transport, escaped, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
 from gmat.inputs import InputSpec, to_label
@@ -166,7 +166,7 @@ class Client:
         return int(reply.headers.get("Gmat-Unlearned-Rows", 0))
 
     def sample(self, name: str, sample_id: str) -> replies.StoredSample:
-        return replies.StoredSample(**self._api.json("GET", f"{_model(name)}/samples/{segment(sample_id)}"))
+        return replies.StoredSample(**self._api.json("GET", f"{_model(name)}/samples/{escaped(sample_id)}"))
 
     # Learning. With `wait`, a job that fails raises JobError. A held version does not: see `job.activated`.
 

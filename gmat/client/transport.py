@@ -39,11 +39,16 @@ class Body:
             raise InputError(f"This can't be sent as JSON: {error}.") from None
 
 
-def segment(value: object) -> str:
-    """A user's name or id as one segment of a path. Dots are escaped too, or `..` would climb."""
-    if value == "":
-        raise InputError("A name or an id can't be empty.")
-    return quote(str(value), safe="", errors="replace").replace(".", "%2E")
+def escaped(text: str) -> str:
+    """For use in a path. Dots are escaped too, or `..` would climb."""
+    return quote(text, safe="", errors="replace").replace(".", "%2E")
+
+
+def segment(text: str) -> str:
+    """The service decodes a path before it picks the route, so escaping can't make a slash harmless."""
+    if not text or "/" in text:
+        raise InputError(f"{text!r} is not a name or an id: those are not empty, and hold no slash.")
+    return escaped(text)
 
 
 def local_key_file(data_dir: str | os.PathLike[str] | None = None) -> Path:

@@ -1,0 +1,139 @@
+"""The commands against a real service. Those that the guide shows are also run by the guide's test."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+from uuid import uuid4
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from app.cli import main
+from tests.harness.api import blobs
+
+
+@pytest.fixture
+def gmat(service, monkeypatch, capsys, tmp_path):
+    """Runs a command in a folder of its own, and checks its exit status."""
+    monkeypatch.setenv("GMAT_URL", service.url)
+    monkeypatch.setenv("GMAT_KEY", service.key)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, typed=""):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        returned = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        return SimpleNamespace(out=out, err=err, rows=list(csv.DictReader(io.StringIO(out))))
+
+    return run
+
+
+@pytest.fixture
+def name():
+    return f"m{uuid4().hex}"
+
+
+def table(file, samples, labels):
+    with open(file, "w", newline="") as out:
+        rows = ([*sample, label] for sample, label in zip(samples, labels, strict=True))
+        csv.writer(out).writerows([["a", "b", "c", "d", "kind"], *rows])
+    return file
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys; from app.cli import main; main(['--help']); print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "learn" in done.stdout
+    assert not {"torch", "numpy", "pydantic", "httpx", "fastapi", "sqlalchemy", "rich"} & set(
+        done.stderr.split()
+    )
+
+
+def test_learn_then_assign(gmat, name):
+    learned = gmat("learn", name, table("train.csv", *blobs(0, 1)), "--label-column", "kind")
+    assert "Stored 120 samples" in learned.err and "100%" in learned.err
+    assert f"Version 1 of {name} is active" in learned.out and "kind1" in learned.out
+
+    first = gmat("prototypes", name).rows[0]
+    gmat("rename", name, first["id"], "=cmd|[bold]")
+    samples, labels = blobs(0, 1, 2, rows=10, seed=1)
+    scored = gmat("assign", name, table("test.csv", samples, labels), "--label-column", "kind")
+    assert [row["label"] for row in scored.rows[:20]] == labels[:20]
+    assert {row["name"] for row in scored.rows if row["prototype"] == first["id"]} == {"'=cmd|[bold]"}
+    assert "Accuracy: 66.7% of 30 labels" in scored.err
+    novel = json.loads(gmat("assign", name, "test.csv", "--novel", "--format", "json").out)
+    assert set(range(20, 30)) <= {row["row"] for row in novel} != set(range(30))
+
+
+def test_a_held_version_is_an_error_until_it_is_activated_and_rollback_undoes_that(gmat, name):
+    samples, labels = blobs(0, 1)
+    gmat("learn", name, table("good.csv", samples, labels), "--label-column", "kind")
+    swapped = table("swapped.csv", blobs(0, 1, rows=200, seed=1)[0], ["kind1"] * 200 + ["kind0"] * 200)
+    assert f"gmat activate {name} 2" in gmat("learn", name, swapped, "--label-column", "kind", status=1).err
+    assert [row["status"] for row in gmat("versions", name).rows] == ["active", "held"]
+
+    gmat("activate", name, 2)
+    batch = gmat("batches", name).rows[1]["id"]
+    assert f"gmat exclude {name} {batch}" in gmat("rollback", name).out
+    gmat("exclude", name, batch)
+    assert "changed nothing" in gmat("update", name).out
+    assert "No version before 1" in gmat("rollback", name, status=1).err
+
+
+def test_erasing_asks_first(gmat, name):
+    gmat("upload", name, table("train.csv", *blobs(0)))
+    gmat("delete", name, typed="n\n", status=1)
+    assert "no learned batch" in gmat("erase", name, "--yes").out
+    (batch,) = gmat("batches", name).rows
+    assert "Never learned: 60 rows" in gmat("erase", name, batch["id"], typed="y\n").out
+    gmat("delete", name, "--yes")
+    assert name not in gmat("models").out
+
+
+def test_labelling_stores_each_answer_and_resumes_where_it_stopped(gmat, name, service):
+    np.save("pool.npy", load_digits().images[:150])
+    gmat("upload", name, "pool.npy")
+    session = gmat("label", name, "--budget", 5, "--no-update", typed="typo\n/b\nseven\n\n/x\n/q\n")
+    assert "Stored 2 answers, and skipped 1." in session.out
+    assert "@" in session.out or "%" in session.out  # the ink of a drawn digit
+    (batch,) = gmat("batches", name).rows
+    stored = service.api.items(f"/v1/models/{name}/batches/{batch['id']}/samples", limit=1000)
+    assert [sample["label"] for sample in stored if sample["label"]] == ["seven"]
+    assert [sum(sample[mark] for sample in stored) for mark in ("skipped", "irrelevant")] == [1, 1]
+
+    assert len(service.api.items(f"/v1/models/{name}/queries")) == 2
+    assert f"Version 1 of {name} is active" in gmat("label", name, "--budget", 2, typed="one\ntwo\n").out
+    assert service.api.items(f"/v1/models/{name}/queries") == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ("assign nowhere good.csv", 1, "nowhere"),
+        ("learn refused missing.csv", 2, "missing.csv"),
+        ("learn refused empty.csv", 1, "empty"),
+        ("learn refused good.csv --label-column class", 1, "class"),
+        ("learn refused good.csv --set granularty=2", 1, "granularty"),
+        ("learn refused good.csv --set granularity", 2, "NAME=VALUE"),
+        ("learn refused good.csv --input {", 2, "JSON"),
+        ("assign refused good.csv --output good.csv", 2, "file being scored"),
+        ("import refused good.csv", 1, "model file"),
+        ("models --key wrong", 1, "key"),
+        ("models --url localhost", 1, "http://"),
+        ("worker --device tpu", 1, "DEVICE"),
+        ("lern", 2, "learn"),
+    ],
+)
+def test_an_error_is_one_line_that_names_the_cause(gmat, tmp_path, arguments, status, cause):
+    table("good.csv", *blobs(0))
+    (tmp_path / "empty.csv").touch()
+    failed = gmat(*arguments.split(), status=status)
+    (line,) = failed.err.splitlines()
+    assert line.startswith("Error: ") and cause in line
+    assert failed.out == ""
+    assert "refused" not in [row["name"] for row in gmat("models").rows]

@@ -1,0 +1,41 @@
+"""Each example at a small size."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import pytest
+
+from gmat.client import Client
+from tests.harness.processes import missing
+
+
+@pytest.fixture
+def run(service):
+    def run_example(name, size, needs="numpy"):
+        if find_spec(needs) is None:
+            missing(needs)
+        with Client(service.url, service.key) as client:
+            return import_module(f"examples.{name}").run(client, name, size)
+
+    return run_example
+
+
+def test_ticket_triage(run):
+    outcome = run("ticket_triage", 300, needs="transformers")
+    assert outcome["flagged"] >= 0.9
+    assert outcome["in_new_prototypes"] >= 0.9
+    assert outcome["names_kept"] == 1
+    assert outcome["answers_kept"] >= 0.97
+
+
+def test_sensor_monitoring(run):
+    outcome = run("sensor_monitoring", 2000)
+    assert 0.003 <= outcome["false_alarms"] <= 0.025
+    assert min(outcome["faults_caught"], outcome["faults_named"], outcome["corrupt_flagged"]) >= 0.9
+    assert outcome["reported"] and outcome["rolled_back"] and not outcome["relearned"]
+
+
+def test_visual_inspection(run):
+    outcome = run("visual_inspection", 800, needs="tritonclient")
+    assert min(outcome["first"], outcome["flagged"], outcome["old"], outcome["new"], outcome["pinned"]) >= 0.9
+    assert outcome["pinned_gears"] == 0
