@@ -1,17 +1,16 @@
 """Figures read from the database at each scrape. They are the same on every replica, so take their `max`."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from sqlalchemy import ColumnElement, and_, extract, func, select
 from sqlalchemy.orm import Session
 
+from app.store import workers
 from app.store.policy import Queue
-from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, WorkerRow, now
+from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, now
 
-WORKER_SILENCE = timedelta(seconds=30)  # six missed heartbeats
 JOB_BUCKETS = (1, 5, 15, 60, 300, 900, 3600)
 OUTCOMES = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
 
@@ -57,7 +56,7 @@ def _models(session: Session) -> Iterator[Metric]:
 
 
 def _queues(session: Session) -> Iterator[Metric]:
-    depth, age, running, workers = (dict.fromkeys(get_args(Queue), 0.0) for _ in range(4))
+    depth, age, running, alive = (dict.fromkeys(get_args(Queue), 0.0) for _ in range(4))
     open_jobs = select(JobRow.queue, JobRow.status, JobRow.created_at).where(
         JobRow.status.in_([JobStatus.QUEUED, JobStatus.RUNNING])
     )
@@ -67,13 +66,13 @@ def _queues(session: Session) -> Iterator[Metric]:
         else:
             depth[queue] += 1
             age[queue] = max(age[queue], (now() - created_at).total_seconds())
-    for queues in session.scalars(select(WorkerRow.queues).where(WorkerRow.seen_at > now() - WORKER_SILENCE)):
-        for queue in queues:
-            workers[queue] += 1
+    for worker in workers.alive(session):
+        for queue in worker.queues:
+            alive[queue] += 1
     yield _gauge("gmat_queue_depth", "Jobs that wait.", "queue", depth)
     yield _gauge("gmat_queue_age_seconds", "How long the oldest of them has waited.", "queue", age)
     yield _gauge("gmat_jobs_running", "Jobs that a worker holds.", "queue", running)
-    yield _gauge("gmat_workers", "Workers with a recent heartbeat.", "queue", workers)
+    yield _gauge("gmat_workers", "Workers with a recent heartbeat.", "queue", alive)
 
 
 def _finished_jobs(session: Session) -> Iterator[Metric]:

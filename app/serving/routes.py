@@ -11,13 +11,14 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from app.errors import PROBLEMS, describe_faults
+from app.routes.batches import SAMPLES_BODY
 from app.serving import replies, schemas
 from app.serving.direct import add_direct_route
 from app.serving.engine import Work
 from app.serving.registry import Loaded
-from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery, ScoreRequest
+from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
 from gmat.errors import InputError
-from gmat.inputs import CONTENT_TYPES, InputSpec, ReadOptions, Samples, conform, read
+from gmat.inputs import InputSpec, ReadOptions, Samples, conform, read
 from gmat.records import Assignments
 
 Q = TypeVar("Q", bound=ScoreQuery)
@@ -134,7 +135,7 @@ def _embedded(loaded: Loaded, samples: Samples, npz: bool) -> Response:
 
 
 def _takes(query_type: Any) -> Callable[..., None]:
-    def signature(name: str, query: Annotated[query_type, Query()], body: ScoreRequest) -> None: ...
+    def signature(name: str, query: Annotated[query_type, Query()]) -> None: ...
 
     return signature
 
@@ -144,9 +145,6 @@ def _files(types: tuple[str, ...]) -> Mapping[str, Any]:
 
 
 def install(app: FastAPI) -> None:
-    uploads = tuple(
-        media for media in CONTENT_TYPES if media not in ("application/json", "multipart/form-data")
-    )
     for endpoint, query, reply, binary in (
         (assign, AssignQuery, schemas.AssignReply, (replies.NPZ,)),
         (reconstruct, ScoreQuery, schemas.ReconstructReply, (replies.NPZ,)),
@@ -161,5 +159,5 @@ def install(app: FastAPI) -> None:
             tags=["Scoring"],
             response_model=reply,
             responses={200: _files(binary), **PROBLEMS},
-            openapi_extra={"requestBody": _files(uploads)},
+            openapi_extra=SAMPLES_BODY,
         )

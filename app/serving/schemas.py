@@ -34,15 +34,6 @@ class ExplainQuery(ScoreQuery):
     top: int | None = Field(None, ge=1, le=MAX_NUMBER, description="Only this many weights per sample.")
 
 
-class ScoreRequest(BaseModel):
-    model_config = _example({"samples": [[0.1, 2.0], [5.3, -1.0]], "ids": ["a", "b"]})
-
-    samples: list[Any] = Field(
-        min_length=1, description="Lists of numbers, objects, strings, nested pixels or `data:` URLs."
-    )
-    ids: list[str | int] | None = Field(None, description="Echoed in the results.")
-
-
 class Result(BaseModel):
     id: str | None = Field(None, description="Present if the request had ids.")
 

@@ -85,7 +85,9 @@ class Encoded:
 
 def decode(body: bytes, header_length: str | None, max_rows: int) -> tuple[InferRequest, NDArray[Any]]:
     """A request and its one input. A BYTES tensor is an array of objects: bytes, or str if sent as JSON."""
-    split = len(body) if header_length is None else _prefix_length(header_length, len(body))
+    # tritonclient leaves the header in a caller's dict, so later requests in plain JSON carry it too.
+    binary = header_length is not None and b'"binary_data_size"' in body
+    split = _prefix_length(header_length or "", len(body)) if binary else len(body)
     view = memoryview(body)
     try:
         request = InferRequest.model_validate(orjson.loads(view[:split]))

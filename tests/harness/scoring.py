@@ -11,7 +11,9 @@ from tests.harness.api import Api, blobs
 @cache
 def fitted(*kinds: int) -> GMAT:
     """On labelled blobs. Shared, so never change it."""
-    return GMAT().fit(*blobs(*kinds, rows=150))
+    model = GMAT()
+    model.next_id = 100 * len(kinds)  # a second import may not reuse the ids of the first
+    return model.fit(*blobs(*kinds, rows=150))
 
 
 def publish(api: Api, model: GMAT, name: str = "m") -> int:

@@ -1,0 +1,1 @@
+"""Scoring speed beside MLServer and bare FastAPI. Run `python -m benchmarks.serving --help`."""
