@@ -1,7 +1,7 @@
 """The model that users hold."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -13,14 +13,26 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from gmat import explaining, model_file, regrouping, runs
+from gmat import explaining, model_file, regrouping, runs, teaching
+from gmat.acquisition import asking
+from gmat.acquisition.names import Strategy
 from gmat.batch import Batch
 from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
 from gmat.inputs import InputSpec, Samples, as_samples, conform
 from gmat.knowledge import Knowledge
 from gmat.layout import Layout
 from gmat.leaves import moments, replay, tally
-from gmat.records import Assignments, Explanation, Profile, Progress, Prototype, Reconstructions, Report
+from gmat.records import (
+    Assignments,
+    Doubt,
+    Explanation,
+    Profile,
+    Progress,
+    Prototype,
+    Query,
+    Reconstructions,
+    Report,
+)
 from gmat.run import Run
 from gmat.scoring import Array, Scorer
 from gmat.settings import Settings
@@ -141,6 +153,57 @@ class GMAT:
     def _adopt(self, known: Knowledge) -> None:
         self._state, self.next_id = (known, Scorer(known)), known.tree.next_id
         self.__dict__.pop("_layout", None)
+
+    # Labels. A sample without an id goes by its row number, as a string.
+
+    def query(
+        self,
+        pool: Any,
+        budget: int,
+        *,
+        labels: Any = None,
+        strategy: Strategy = "auto",
+        exclude: Collection[str] = (),
+        irrelevant: Collection[str] = (),
+        progress: Progress | None = None,
+    ) -> list[Query]:
+        """The unlabelled samples most worth labelling, given the labels so far. It works before training too."""
+        known = self._known if self._state else None
+        batch = Batch(pool, labels, self.input, complete=known is not None)
+        run = Run(self.settings, "cpu", progress)
+        return asking.query(known, batch, budget, strategy, exclude, irrelevant, run)
+
+    def teach(
+        self,
+        pool: Any,
+        labels: Any = None,
+        *,
+        previous: Mapping[str, str | None],
+        irrelevant: Collection[str] = (),
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn the current labels of samples that it has already learned. Every id and support stays.
+
+        `previous` has, for each sample whose label has changed, the label that was learned, or None.
+        """
+        batch = self._batch(pool, labels)
+        return self._run(
+            "teach",
+            batch.count,
+            progress,
+            lambda run: teaching.teach(self._growing(), batch, previous, irrelevant, run),
+        )
+
+    def label_prototype(self, prototype: int, label: str | None) -> Self:
+        """Label all of a prototype's samples, in place of any labels they had. None withdraws them all."""
+        self._family(prototype)
+        return self._run(
+            "teach", 0, None, lambda _: (teaching.label_prototype(self._growing(), prototype, label), {})
+        )
+
+    def doubts(self, pool: Any, labels: Any = None) -> list[Doubt]:
+        """The labels that the other samples contradict, the most doubtful first."""
+        return teaching.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"))
 
     # Scoring
 

@@ -21,4 +21,4 @@ Strategy = Literal[
     "synthesis",
 ]
 
-MAX_BUDGET = 10_000
+MAX_BUDGET = 1000

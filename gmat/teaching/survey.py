@@ -1,0 +1,110 @@
+"""The pool laid out for labels to spread over, with replay standing in for the samples that it lacks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gmat.knowledge import Knowledge
+from gmat.rows import positions
+from gmat.run import Run
+from gmat.teaching.latent import Latent, latent, squared_distances
+from gmat.teaching.memory import Memory, recall
+from gmat.teaching.pool import Pool
+
+STAND_INS = 8000
+FEWEST_STAND_INS = 8  # per leaf
+MOST_SEEDS = 20  # per leaf: stand-ins that carry its remembered labels
+LONELY = 1.5  # times the usual distance within a prototype
+WIDTH = 2.0  # of the kernel: a variance, in the latent space's units
+KINSHIP = 0.1  # what sharing a prototype adds to the kernel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Survey:
+    """The pool's rows come first in every tensor, and then the stand-ins."""
+
+    known: Knowledge
+    pool: Pool
+    memory: Memory
+    latent: Latent
+    x: Tensor
+    leaf: Tensor
+    weight: Tensor
+    label: Tensor  # given, or remembered for a stand-in; otherwise -1
+
+    @cached_property
+    def family(self) -> Tensor:
+        return self.memory.family[self.leaf]
+
+    @cached_property
+    def real(self) -> Tensor:
+        return self.padded(torch.ones(len(self.pool.rows), dtype=torch.bool))
+
+    def padded(self, values: Tensor) -> Tensor:
+        """Values for the pool's rows, and then 0 for each stand-in."""
+        return pad(values, (0, len(self.x) - len(values)))
+
+    @cached_property
+    def strange(self) -> Tensor:
+        return self.padded(self.memory.distance > self.known.calibration.outlying)
+
+    @cached_property
+    def scattered(self) -> Tensor:
+        """Rows far from all others. Strange rows that lie together are not: they may be a new kind."""
+        reach, usual = self.latent.reach, torch.empty_like(self.latent.reach)
+        for index in positions(self.family).values():
+            usual[index] = torch.maximum(reach[index].median(), self.latent.radius[index].median())
+        company = self.strange[self.latent.near].float().mean(1) >= 0.5
+        return self.real & ((reach > LONELY * usual) | (self.strange & ~company))
+
+    def likeness(self, a: Tensor, b: Tensor, width: float = WIDTH) -> Tensor:
+        """Rows `a` x rows `b`, from 0 to 1."""
+        z = self.latent.z
+        return squared_distances(z[a], z[b]).div_(-2 * width).clamp_min_(-30).exp_().float()
+
+    def kernel(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.likeness(a, b).add_(self.family[a, None] == self.family[b], alpha=KINSHIP)
+
+
+def survey(known: Knowledge, pool: Pool, run: Run, *, replay: bool) -> Survey:
+    """Without `replay`, there are only as many stand-ins as it takes to carry the remembered labels."""
+    with run.part(0, 0.4, "placing the samples"):
+        memory = recall(known, pool)
+    seeds = memory.given.sum(1).round().clamp(1, MOST_SEEDS).long() * (memory.taught.sum(1) > 0)
+    counts = seeds
+    if replay:
+        wanted = (memory.mass * min(1, STAND_INS / max(memory.mass.sum().item(), 1))).clamp_min(
+            FEWEST_STAND_INS
+        )
+        counts = seeds.maximum(wanted.long() * (memory.mass > 0))
+    x, label = [pool.rows.x], [pool.rows.label]
+    for k in counts.nonzero()[:, 0].tolist():
+        leaf, count = known.leaves[k], int(counts[k])
+        x.append(torch.cat([leaf.mean[None], leaf.sample(count - 1, run)]))
+        label.append(pad(_apportion(memory.taught[k], int(seeds[k])), (0, count - int(seeds[k])), value=-1))
+    run.replayed += int(counts.sum())
+    source = torch.repeat_interleave(counts)
+    rows, leaves = torch.cat(x), torch.cat([memory.leaf, source])
+    with run.part(0.4, 1, "finding neighbours"):
+        found = latent(rows, memory.family[leaves], run)
+    return Survey(
+        known=known,
+        pool=pool,
+        memory=memory,
+        latent=found,
+        x=rows,
+        leaf=leaves,
+        weight=torch.cat([pool.weight, (memory.mass / counts)[source]]),
+        label=torch.cat(label),
+    )
+
+
+def _apportion(counts: Tensor, seats: int) -> Tensor:
+    """`seats` labels in proportion to their counts, the commonest first."""
+    if not seats:
+        return torch.zeros(0, dtype=torch.long)
+    ordered, labels = counts.sort(descending=True, stable=True)
+    return labels[torch.searchsorted(ordered.cumsum(0), torch.arange(seats) * counts.sum() / seats)]
