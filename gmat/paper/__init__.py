@@ -1,0 +1,5 @@
+"""The `paper` recipe: King and Mortazavi's "Growing Representation Learning", as close to print as can work."""
+
+from gmat.paper.runs import grow, train, update
+
+__all__ = ["grow", "train", "update"]

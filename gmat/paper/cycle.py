@@ -1,0 +1,134 @@
+"""Algorithm 1: train, morph, score, split. Then merge what the splits cut in two."""
+
+from dataclasses import replace
+
+import torch
+from sklearn.metrics import normalized_mutual_info_score
+from torch import Tensor
+
+from gmat.paper.lessons import Lesson
+from gmat.paper.prototypes import Prototypes
+from gmat.paper.splitting import JUDGED_ROWS, Split, evidence, splitting_indicator
+from gmat.paper.training import Trainer
+from gmat.records import Candidate, Cycle
+from gmat.tree import Tree
+
+STALLS = 3  # growth ends after this many cycles whose splits training undid
+AT_ONCE = 16  # a cycle makes one split, or one for every this many prototypes
+NEIGHBOURS = 3  # that each prototype is tried for a merge with
+
+
+class Growth:
+    """Prototypes while they grow, with their ids. The first `old` keep both their place and their id."""
+
+    def __init__(self, trainer: Trainer, prototypes: Prototypes, ids: list[int], tree: Tree, old: int = 0):
+        self.trainer, self.run, self.old = trainer, trainer.run, old
+        self.prototypes, self.ids, self.tree = prototypes, list(ids), tree
+        self.loss = 0.0
+
+    @property
+    def winners(self) -> Tensor:
+        return self.trainer.weights(self.prototypes).argmax(1)
+
+    @property
+    def _latent(self) -> Lesson:
+        return replace(self.trainer.lesson, x=self.trainer.z)
+
+    def train(self) -> None:
+        self.prototypes, self.loss = self.trainer.train(self.prototypes)
+
+    def score(self) -> list[tuple[int, Split]]:
+        """Each prototype's number and best split, the strongest first. Strengths are nats per row of the lesson."""
+        rows, winners, found = self._latent, self.winners, []
+        for number in range(len(self.ids)):
+            mine = rows[winners == number]
+            if split := splitting_indicator(mine, self.trainer.floor, self.run):
+                found.append((number, replace(split, strength=split.strength * len(mine) / len(rows))))
+            self.run.tick()
+        return sorted(found, key=lambda item: -item[1].strength)
+
+    def split(self, number: int, split: Split) -> None:
+        children = replace(split.children, mass=split.children.mass * self.prototypes.mass[number])
+        self.prototypes = self.prototypes.split(number, children)
+        if number < self.old:
+            self.tree, (second,) = self.tree.add(1)
+        else:
+            self.tree, (self.ids[number], second) = self.tree.split(self.ids[number], 2)
+        self.ids.append(second)
+
+    def optimal_splitting(self, most: int) -> None:
+        """Train and split until no split has both strength and evidence, or there are `most` prototypes."""
+        peak, stalls = 0, 0
+        while True:
+            self.train()
+            alive = len(self.winners.unique())
+            peak, stalls = (alive, 0) if alive > peak else (peak, stalls + 1)
+            count, candidates = len(set(self.ids)), []
+            room = min(most - count, max(1, count // AT_ONCE)) if stalls < STALLS else 0
+            for number, split in self.score():
+                accepted, reason = split.evidence.distinct, split.evidence.reason
+                if accepted and split.strength < self.run.settings.split_threshold:
+                    accepted, reason = False, f"{reason}; weaker than split_threshold"
+                elif accepted and len(set(self.ids)) - count >= room:
+                    why = "stronger splits came first" if room > 0 else "growth is at its limit"
+                    accepted, reason = False, f"{reason}; {why}"
+                of = [self.ids[number]]
+                candidates.append(
+                    Candidate(
+                        action="split", of=of, strength=split.strength, accepted=accepted, reason=reason
+                    )
+                )
+                if accepted:
+                    self.split(number, split)
+            self.report(candidates)
+            if len(set(self.ids)) == count:
+                break
+        while self._merge():
+            pass
+
+    def _merge(self) -> bool:
+        """Join neighbours that show no evidence of being two kinds. Returns whether any did."""
+        rows, weights = self._latent, self.trainer.weights(self.prototypes)
+        winners, mean = weights.argmax(1), self.prototypes.mean
+        nearness = torch.cdist(mean, mean).fill_diagonal_(torch.inf).sort(1)
+        pairs = {
+            (min(a, b), max(a, b)): float(nearness.values[a, rank])
+            for a in range(self.old, len(mean))
+            for rank, b in enumerate(nearness.indices[a, : min(NEIGHBOURS, len(mean) - 1)].tolist())
+        }
+        candidates, taken, gone = [], set[int](), set()
+        for a, b in sorted(pairs, key=pairs.__getitem__):
+            if a in taken or b in taken:
+                continue
+            index = ((winners == a) | (winners == b)).nonzero()[:, 0]
+            index = index[self.run.subset(len(index), JUDGED_ROWS)]
+            found = evidence(rows[index], winners[index] == b, self.run)
+            of = [self.ids[a], self.ids[b]]
+            candidates.append(
+                Candidate(action="merge", of=of, strength=0, accepted=not found.distinct, reason=found.reason)
+            )
+            self.run.tick()
+            if not found.distinct:
+                taken |= {a, b}
+                gone.add(b)
+                weights[:, a] += weights[:, b]
+                if a < self.old:
+                    self.tree = replace(self.tree, successors={**self.tree.successors, of[1]: (of[0],)})
+                else:
+                    self.tree, self.ids[a] = self.tree.merge(of)
+        if gone:
+            kept = [number for number in range(len(mean)) if number not in gone]
+            joined = Prototypes.matching(rows.x, weights[:, kept] * rows.weight[:, None], self.trainer.floor)
+            self.prototypes, self.ids = self.trainer.settle(joined), [self.ids[number] for number in kept]
+        if candidates:
+            self.report(candidates)
+        return bool(gone)
+
+    def report(self, candidates: list[Candidate]) -> None:
+        lesson, nmi, count = self.trainer.lesson, None, len(set(self.ids))
+        if (labelled := lesson.label >= 0).sum() > 1:
+            pair = (column[labelled].cpu().numpy() for column in (lesson.label, self.winners))
+            nmi = float(normalized_mutual_info_score(*pair))
+        cycle = Cycle(stage="prototypes", count=count, loss=self.loss, nmi=nmi, candidates=candidates)
+        # How many cycles there will be is unknown, so each covers a share of what is left.
+        self.run.tick(1 - 0.9 ** (len(self.run.cycles) + 1), cycle)

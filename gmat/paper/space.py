@@ -1,0 +1,76 @@
+"""The latent space of a trained encoder, wrapped around the fixed space that it reads."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from gmat.inputs import InputSpec, Samples
+from gmat.paper.networks import Network
+from gmat.records import Features
+from gmat.spaces import Comparison, Space, features_of, space_class, space_name
+from gmat.spaces.base import Array
+
+
+class NetworkSpace(Space):
+    """Unlike a fixed space it moves with every update, which therefore fits all the leaves again."""
+
+    def __init__(self, inner: Space, network: Network) -> None:
+        self.inner, self.spec, self.width = inner, inner.spec, network.latent
+        self.network = network.copy(inner.width).cpu().requires_grad_(False)
+
+    @classmethod
+    def fit(cls, spec: InputSpec, samples: Samples) -> Self:
+        raise TypeError("A network's space is trained with its prototypes, by gmat.paper.train.")
+
+    def features(self, samples: Samples) -> Array:
+        return self.network.encode_all(torch.tensor(features_of(self.inner, samples))).numpy()
+
+    def _decoded(self, z: Array) -> Array:
+        return self.network.decode_all(torch.tensor(z)).numpy()
+
+    def _decoded_spread(self, mean: Array, spread: Array) -> Array:
+        """What a step of one standard deviation along each latent axis changes, and what no code explains."""
+        steps = (self._decoded(mean + np.diag(spread)) - self._decoded(mean - np.diag(spread))) / 2
+        variance = np.square(steps).sum(0) + self.network.residual.numpy()
+        return np.maximum(np.sqrt(variance), self.inner.floor)
+
+    def decode(self, features: Array) -> Any:
+        return self.inner.decode(self._decoded(features))
+
+    def decode_spread(self, mean: Array, spread: Array) -> Any:
+        return self.inner.decode_spread(self._decoded(mean[None])[0], self._decoded_spread(mean, spread))
+
+    def explain(self, sample: Samples, comparison: Comparison) -> Features:
+        """Each latent axis's evidence is shared among the features, by how far each moves the sample along it."""
+        value = features_of(self.inner, sample)[0]
+        x = torch.tensor(value).float()
+        slope = torch.autograd.functional.jacobian(lambda row: self.network.encode(row[None])[0], x)
+        push = (slope * (x - self.network.centre)).nan_to_num().abs().numpy()
+        inner = Comparison(
+            value=value,
+            expected=self._decoded(comparison.expected[None])[0],
+            spread=self._decoded_spread(comparison.expected, comparison.spread),
+            evidence=comparison.evidence @ (push / push.sum(1, keepdims=True).clip(1e-12)),
+        )
+        return self.inner.explain(sample, inner)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        network, (inner_meta, inner_arrays) = self.network, self.inner.state()
+        meta = {
+            "inner": {"name": space_name(self.inner), "state": inner_meta},
+            "network": {"shape": network.shape, "latent": network.latent, "hidden": network.hidden},
+        }
+        arrays = {f"network.{name}": tensor.numpy() for name, tensor in network.state_dict().items()}
+        return meta, arrays | {f"inner.{name}": array for name, array in inner_arrays.items()}
+
+    @classmethod
+    def from_state(cls, spec: InputSpec, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        def under(prefix: str) -> dict[str, Array]:
+            return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+        inner = space_class(meta["inner"]["name"]).from_state(spec, meta["inner"]["state"], under("inner."))
+        sizes = meta["network"]
+        network = Network(tuple(sizes["shape"]), sizes["latent"], sizes["hidden"])
+        network.load_state_dict({name: torch.tensor(array) for name, array in under("network.").items()})
+        return cls(inner, network)
