@@ -30,7 +30,7 @@ def noise_of(leaves: Sequence[Leaf], rule: Noise, floor: Tensor) -> Tensor:
     if rule == "shared":
         return (SHARED_NOISE * pooled.mean() + floor.square()).expand_as(rest)
     # Few rows understate a covariance's smallest directions, the more so the more features there are.
-    doubt = (len(pooled) / (mass + len(pooled))).square()
+    doubt = 0.03 * (len(pooled) / (mass + len(pooled))).square()
     return (
         rest
         + doubt * variance

@@ -14,6 +14,7 @@ from gmat.run import Run
 
 MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sample of at most this many
 LEAVES = 200
+FEW = 25  # rows per dimension, below which the leaves share a covariance
 SMALLEST = 10  # rows in a leaf
 BLUR = 0.25  # of the neighbour encoding: it clumps at every scale, and smaller clumps than this aren't kinds
 
@@ -53,10 +54,12 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
             cycle=Cycle(stage="grow", count=count, loss=loss, nmi=nmi(rows, leaf), candidates=candidates)
         )
 
+    few = blurred is z and z.shape[1] > 2 and len(z) < FEW * z.shape[1]
     budget = LEAVES
     while True:
         with run.part(0.55, 0.9, "growing by splitting"):
             grown = growth.grow(blurred, run, most=budget, smallest=SMALLEST, trials=2, observe=observe)
+            grown = growth.train_tied(grown.weights, z) if few else grown
         with run.part(0.9, 1, "joining leaves into prototypes"):
             root = grown.weights.sqrt()
             arrays = (t.cpu().numpy() for t in (blurred.double(), root.argmax(1), root.T @ root))
@@ -67,6 +70,9 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
         budget *= 3
     leaf = grown.mixture.attend(monomials(z))[0].argmax(1)
     groups = torch.from_numpy(numbers).to(run.device)[leaf].unique(return_inverse=True)[1]
+    if few:
+        start = torch.nn.functional.one_hot(groups).double()
+        groups = growth.train_tied(start, z).weights.argmax(1).unique(return_inverse=True)[1]
     count = int(groups.max()) + 1
     run.tick(
         1, Cycle(stage="merge", count=count, loss=grown.loss, nmi=nmi(rows, groups), candidates=candidates)

@@ -14,6 +14,7 @@ from gmat.run import Run
 DISPLACEMENT = 0.9  # how far children start from their parent's mean, in its standard deviations
 CHILD_STEPS = 5
 TRAIN_STEPS = 6
+TIED_STEPS = 15
 TOLERANCE = 5e-3  # nats per row
 
 # Told of each cycle: its candidates, the loss after it, and each row's leaf.
@@ -38,6 +39,16 @@ def train(mixture: Mixture, lifted: Tensor, run: Run) -> Grown:
         run.tick()
         if abs(likelihood.mean() - before) < TOLERANCE:
             break
+    return Grown(mixture, weights, -likelihood.mean().item())
+
+
+def train_tied(weights: Tensor, z: Tensor) -> Grown:
+    """Leaves that share one covariance, from these weights. Few rows can't support one each."""
+    lifted = monomials(z)
+    for _ in range(TIED_STEPS):
+        sums = weights.T @ lifted
+        mixture = Mixture.matching(sums[sums[:, 0] >= 2]).tied()
+        weights, likelihood = mixture.attend(lifted)
     return Grown(mixture, weights, -likelihood.mean().item())
 
 

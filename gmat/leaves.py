@@ -29,6 +29,7 @@ class Leaf:
     factors: Tensor  # rank x width: the principal axes, each one standard deviation long
     rest: Tensor  # the variance that they leave, per feature
     labels: Mapping[str, float] = field(default_factory=dict)  # the samples seen with each label
+    inferred: Mapping[str, float] = field(default_factory=dict)  # the part of those spread from other samples
 
     @classmethod
     def empty(cls, owner: int, like: Tensor) -> Self:

@@ -59,10 +59,13 @@ class Mixture:
         # Flattened where all the rows are flat: there the sphere would only punish leaves for being small.
         overall = sums[:, 1 + width :][:, i == j].sum(0) / mass.sum()
         share = (width / (mass + width))[:, None]
-        ridge = share * torch.minimum(sphere[:, None], overall) + FLOOR * (
-            1 + mean.square().sum(1, keepdim=True)
-        )
+        ridge = share * torch.minimum(sphere[:, None], overall) + FLOOR * (1 + mean.square())
         return cls(mass, mean, (1 - share[:, :, None]) * covariance + ridge.diag_embed())
+
+    def tied(self) -> Self:
+        """With one covariance for all."""
+        pooled = (self.mass[:, None, None] * self.covariance).sum(0) / self.mass.sum()
+        return type(self)(self.mass, self.mean, pooled.expand_as(self.covariance))
 
     def coefficients(self) -> Tensor:
         """Leaves x monomials. Their product with a row's monomials is log(mass x density)."""

@@ -44,7 +44,13 @@ def dump(known: Knowledge, settings: Settings) -> bytes:
         "input": known.space.spec.model_dump(mode="json"),
         "space": {"name": space_name(known.space), "state": space_meta},
         "leaves": [
-            {"owner": leaf.owner, "mass": leaf.mass, "rank": len(leaf.factors), "labels": dict(leaf.labels)}
+            {
+                "owner": leaf.owner,
+                "mass": leaf.mass,
+                "rank": len(leaf.factors),
+                "labels": dict(leaf.labels),
+                "inferred": dict(leaf.inferred),
+            }
             for leaf in known.leaves
         ],
         "tree": [
@@ -102,7 +108,15 @@ def _knowledge(meta: dict[str, Any], arrays: dict[str, Array]) -> Knowledge:
     return Knowledge(
         space=space,
         leaves=tuple(
-            Leaf(owner=leaf["owner"], mass=leaf["mass"], labels=leaf["labels"], mean=m, rest=r, factors=f)
+            Leaf(
+                owner=leaf["owner"],
+                mass=leaf["mass"],
+                labels=leaf["labels"],
+                inferred=leaf["inferred"],
+                mean=m,
+                rest=r,
+                factors=f,
+            )
             for leaf, m, r, f in parts
         ),
         tree=Tree(

@@ -4,7 +4,7 @@ Learning first plans each leaf, as an old one plus some new rows. The plans are 
 times with rows held out, which calibrates novelty and the temperature, and once with all of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -85,8 +85,16 @@ def inherit(heir: Leaf, old: Sequence[Leaf], x: Tensor, source: Tensor, taken: T
     share = (
         (source[taken].bincount(minlength=len(old)) / total).where(total > 0, taken.float().mean()).tolist()
     )
-    labels = tally([{k: n * s for k, n in leaf.labels.items()} for leaf, s in zip(old, share, strict=True)])
-    return heir.absorb(x[taken], run, weight=sum(leaf.mass for leaf in old) / len(x), labels=labels)
+
+    def shared(counts: list[Mapping[str, float]]) -> dict[str, float]:
+        return tally(
+            [{k: n * part for k, n in count.items()} for count, part in zip(counts, share, strict=True)]
+        )
+
+    heir = replace(
+        heir, labels=shared([leaf.labels for leaf in old]), inferred=shared([leaf.inferred for leaf in old])
+    )
+    return heir.absorb(x[taken], run, weight=sum(leaf.mass for leaf in old) / len(x))
 
 
 def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: Run) -> float:

@@ -70,12 +70,13 @@ def _children(known: Knowledge, prototype: int, ids: list[int], split: Split, ru
     family, rows = known.families[prototype], split.rows
     source = known.attention_over(family).place(rows.x).leaf
     labels = sum(tally([leaf.labels for leaf in family]).values())
+    counted = not any(leaf.inferred for leaf in family)
     leaves = []
     for child, index in zip(ids, positions(split.groups).values(), strict=True):
         for plan in plan_leaves(child, rows, index, run):
             taken = torch.zeros_like(rows.fair).index_fill_(0, plan.rows, True)
             leaf = inherit(plan.base, family, rows.x, source, taken, run)
-            if (at_hand := int((rows.label >= 0).sum())) >= 0.8 * labels > 0:
+            if counted and (at_hand := int((rows.label >= 0).sum())) >= 0.8 * labels > 0:
                 leaf = replace(
                     leaf, labels={k: n * labels / at_hand for k, n in rows.counts(plan.rows).items()}
                 )

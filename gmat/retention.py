@@ -69,7 +69,9 @@ def contradiction(known: Knowledge, rows: Rows, run: Run) -> str | None:
     confidence, answer = labels_of(known, rows.x[index])[1].max(1)
     familiar = known.attention.place(rows.x[index]).distance <= known.calibration.outlying
     # Only a label that the model has seen often enough is worth defending.
-    seen = torch.tensor([sum(leaf.labels.get(c, 0) for leaf in known.leaves) for c in known.classes])
+    seen = torch.tensor(
+        [sum(leaf.labels.get(c, 0) - leaf.inferred.get(c, 0) for leaf in known.leaves) for c in known.classes]
+    )
     sure = familiar & (confidence > 0.5) & (seen.to(run.device)[answer] >= 2 * FEWEST)
     for code, at in positions(rows.label[index]).items():
         label = rows.names[code]

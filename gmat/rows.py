@@ -15,6 +15,7 @@ from gmat.run import Run
 from gmat.spaces import Space, features_of
 
 DONORS = 4000
+NEAR = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ def positions(groups: Tensor) -> dict[int, Tensor]:
 
 
 def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
-    """The features of `count` conformed samples, a chunk at a time. Gaps are filled from the nearest row."""
+    """The features of `count` conformed samples, a chunk at a time. Gaps are filled from the nearest rows."""
     x = torch.empty(count, space.width, dtype=torch.float64 if space.width <= NARROW else torch.float32)
     label, fair = torch.full((count,), -1), torch.ones(count, dtype=torch.bool)
     names: dict[str, int] = {}
@@ -75,16 +76,17 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:
-    # A mean would land between the kinds and become one of its own. A neighbour's value doesn't.
+    # A mean would land between the kinds and become one of its own. The median of a few neighbours doesn't.
     donors = x[run.subset(len(x), DONORS)]
     has, values = (~donors.isnan()).to(x), donors.nan_to_num()
-    for index in x.isnan().any(1).nonzero()[:, 0].split(2048):
+    for index in x.isnan().any(1).nonzero()[:, 0].split(256):
         block = x[index]
         seen, known = (~block.isnan()).to(x), block.nan_to_num()
         shared = seen @ has.T
         gap = known.square() @ has.T + seen @ values.square().T - 2 * known @ values.T
         order = (gap / shared).where(shared > 0, torch.inf).topk(min(32, len(donors)), largest=False).indices
-        for donor in order.T:
-            block = block.where(~block.isnan(), donors[donor])
+        near = donors[order]
+        near = near.where((~near.isnan()).cumsum(1) <= NEAR, torch.nan)
+        block = block.where(~block.isnan(), near.nanmedian(1).values)
         x[index] = block.where(~block.isnan(), donors.nanmean(0).nan_to_num())
         run.tick(1)

@@ -33,7 +33,7 @@ def _learn(known: Knowledge, batch: Batch, rows: Rows, run: Run) -> learning.Lea
         return learning.learn(known, rows, run)
 
 
-def _with_words(known: Knowledge, batch: Batch, rows: Rows, only: set[int] | None = None) -> Knowledge:
+def with_words(known: Knowledge, batch: Batch, rows: Rows, only: set[int] | None = None) -> Knowledge:
     """Count the texts' words under their prototypes, or count `only` these prototypes' words anew."""
     if batch.spec.kind != "text" or not len(rows):
         return known
@@ -61,7 +61,7 @@ def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
     elif (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
         run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
     learned = _learn(Knowledge(space=space, tree=Tree(next_id)), batch, rows, run)
-    after = _with_words(learned.knowledge, batch, rows)
+    after = with_words(learned.knowledge, batch, rows)
     facts: Facts = {"outliers": learned.outliers}
     if rows.names:
         sample = rows[run.subset(len(rows), 5000)]
@@ -76,7 +76,7 @@ def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
     known = known.moved(run.device, space)
     rows = _read(batch, space, run)
     learned = _learn(known, batch, rows, run)
-    after = _with_words(learned.knowledge, batch, rows)
+    after = with_words(learned.knowledge, batch, rows)
     with run.part(0.95, 1, "checking for forgetting"):
         kept = retention.retention(known, after, learned.held_out, run)
         reason = retention.contradiction(known, rows, run) or retention.shortfall(
@@ -100,4 +100,4 @@ def grow(
     with run.part(0.5 if batch.spec.backbone else 0.1, 1):
         after = regrouping.grow(known, rows, only, max_splits, run)
     facts = {"nmi": nmi(rows, after.attention.place(rows.x).prototype)} if rows.names else {}
-    return _with_words(after, batch, rows, after.families.keys() - known.families.keys()), facts
+    return with_words(after, batch, rows, after.families.keys() - known.families.keys()), facts

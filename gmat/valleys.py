@@ -17,6 +17,7 @@ BINS = 32  # between the two medians
 WINDOWS = (4, 6, 9, 13)
 REFUSALS = 3  # a group parted from this many larger neighbours is parted from all
 CONTACT = 3  # how many times a small group's size, of a large one, counts as touching it
+CONTACT_SIGNIFICANCE = 4.5  # so few rows, cut out for lying close, show weak valleys by chance
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
         best = scores.argmax()
         if scores[best] > significance:
             ratio, significance = float(counts[between][best] / peak[best]), float(scores[best])
-    gain = max(_two_mode_gain(position[: len(a)], position[len(a) :]), significance**2 / 2)
+    gain = max(_two_mode_gain(position[: len(a)], position[len(a) :]), significance**2 / 2 - 3)
     return Valley(ratio, significance, gain - 5 - freedom)
 
 
@@ -91,7 +92,8 @@ def _between(a: Array, b: Array, granularity: float) -> Valley:
         # A sprawling group covers any line. Without this look at its near side it would swallow everything.
         order = np.square(large - small.mean(0)).sum(1).argsort()
         close = valley(small, large[order[: CONTACT * len(small)]])
-        return close if close.parts(granularity) else found
+        if close.significance > CONTACT_SIGNIFICANCE:
+            return close
     return found
 
 
