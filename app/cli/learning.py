@@ -8,6 +8,7 @@ import typer
 from app.cli.options import (
     DataFile,
     FormatOption,
+    IgnoreOption,
     InputOption,
     ModelName,
     SettingsOption,
@@ -39,13 +40,14 @@ def learn(
     file: DataFile,
     settings: SettingsOption = None,
     input: InputOption = None,
+    ignored: IgnoreOption = None,
     wait: Wait = True,
 ) -> None:
     """Learn a file, and print the prototypes.
 
     Creates the model if there is none, uploads the file, and trains or updates.
     """
-    _store(client, model, file, reading, parse_settings(settings), parse_input(input))
+    _store(client, model, file, reading, parse_settings(settings), parse_input(input, ignored))
     try:
         job = client.update(model, wait=False)
     except GmatError as error:
@@ -64,9 +66,10 @@ def upload(
     file: DataFile,
     settings: SettingsOption = None,
     input: InputOption = None,
+    ignored: IgnoreOption = None,
 ) -> None:
     """Store a file for the next update."""
-    for batch in _store(client, model, file, reading, parse_settings(settings), parse_input(input)):
+    for batch in _store(client, model, file, reading, parse_settings(settings), parse_input(input, ignored)):
         say(batch)
 
 

@@ -33,6 +33,9 @@ InputOption = Annotated[
     str | None,
     typer.Option("--input", metavar="JSON", help="The input's kind, shape or columns, if not inferred."),
 ]
+IgnoreOption = Annotated[
+    list[str] | None, typer.Option("--ignore-column", help="Leave a table's column out. Repeat it for more.")
+]
 DataDir = Annotated[
     Path | None,
     typer.Option(help="The local service's database and admin key. By default GMAT_DATA_DIR, or gmat-data."),
@@ -112,13 +115,16 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any] | None:
     return settings or None
 
 
-def parse_input(text: str | None) -> Any:
+def parse_input(text: str | None, ignored: list[str] | None) -> Any:
+    if text and ignored:
+        raise typer.BadParameter("list the ignored columns inside --input.", param_hint="--ignore-column")
+    if ignored:
+        return {"kind": "table", "columns": [{"name": name, "type": "ignore"} for name in ignored]}
     try:
         return None if text is None else json.loads(text)
     except ValueError as error:
-        raise typer.BadParameter(
-            f'expected JSON such as {{"kind": "text"}}: {error}.', param_hint="--input"
-        ) from None
+        message = f'expected JSON such as {{"kind": "text"}}: {error}.'
+        raise typer.BadParameter(message, param_hint="--input") from None
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 _FIELDS_SHOWN = 4
 _WEAKEST_SHOWN = 3
+_NO_VERSION = {
+    "train": "It found no stored samples",
+    "update": "It found nothing pending",
+    "grow": "It found no split that the samples support",
+}
 
 
 def finish(client: "Client", job: "Job", wait: bool = True) -> None:
@@ -28,8 +33,8 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
         )
         raise
     if (report := job.report) is None:
-        warnings = (job.result or {}).get("warnings", [])
-        say(" ".join([f"The {job.kind} job ended and changed nothing.", *warnings]))
+        cause = _NO_VERSION.get(job.kind, f"The {job.kind} job succeeded")
+        say(" ".join([f"{cause}, and changed nothing.", *(job.result or {}).get("warnings", [])]))
         return
     say(f"Version {job.version} of {job.model} is {'active' if job.activated else 'held'}.")
     print_report(report)
