@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from fastapi import FastAPI
 
-from app import errors, housekeeping, metrics, serving
+from app import console, errors, housekeeping, metrics, serving
 from app.atlas import Atlas
 from app.auth import REFRESH_SECONDS, Keyring
 from app.broker import Broker
@@ -52,7 +52,9 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     for feature in (models, batches, jobs, versions, prototypes, labels, captures, keys, health):
         app.include_router(feature.router)
     app.include_router(health.probes)
+    console.install(app)
     metrics.install(app)
+    console.install(app)
     app.add_middleware(RequestLog, enabled=settings.access_log)
     return app
 

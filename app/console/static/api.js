@@ -1,0 +1,103 @@
+// The key, and requests to the public API. Addresses are relative, so a proxy may add a prefix.
+
+const RANK = { read: 0, write: 1, admin: 2 };
+const STORED_AS = "gmat.key";
+
+export const session = {
+  key: sessionStorage.getItem(STORED_AS) ?? localStorage.getItem(STORED_AS),
+  identity: null,
+
+  begin(key, { remember = false } = {}) {
+    this.end();
+    this.key = key;
+    (remember ? localStorage : sessionStorage).setItem(STORED_AS, key);
+  },
+
+  end() {
+    this.key = this.identity = null;
+    sessionStorage.removeItem(STORED_AS);
+    localStorage.removeItem(STORED_AS);
+  },
+};
+
+export const may = (scope) => RANK[session.identity.scope] >= RANK[scope];
+
+export class Problem extends Error {
+  constructor(detail, { status = 0, code = null } = {}) {
+    super(detail);
+    Object.assign(this, { status, code });
+  }
+}
+
+export function queryString(query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+/** The response, or a `Problem` in words. `body` is a form, or else is sent as JSON. */
+export async function respond(method, path, { query, body, headers, signal } = {}) {
+  if (!/^[ -~]+$/.test(session.key ?? "")) {
+    throw new Problem("That isn't a key. Paste it without any other text.", { status: 401 });
+  }
+  const isJson = body !== undefined && !(body instanceof FormData);
+  let response;
+  try {
+    response = await fetch(path + queryString(query), {
+      method,
+      signal,
+      cache: "no-store",
+      body: isJson ? JSON.stringify(body) : body,
+      headers: {
+        Authorization: `Bearer ${session.key}`,
+        ...(isJson && { "Content-Type": "application/json" }),
+        ...headers,
+      },
+    });
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    throw new Problem("The service can't be reached. Check that it is running, and try again.");
+  }
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  const detail = problem.detail ?? `The service answered with status ${response.status}. Try again.`;
+  throw new Problem(detail, { status: response.status, code: problem.code });
+}
+
+export async function send(method, path, options) {
+  const response = await respond(method, path, options);
+  return response.status === 204 ? null : response.json();
+}
+
+export const post = (path, body, query) => send("POST", path, { body, query });
+export const patch = (path, body, query) => send("PATCH", path, { body, query });
+export const remove = (path) => send("DELETE", path);
+
+/** `get` and `all` (every page of a list), which stop when the signal says that their page was left. */
+export function reader(signal) {
+  const get = (path, query) => send("GET", path, { query, signal });
+
+  async function all(path, query) {
+    const items = [];
+    let cursor = null;
+    do {
+      const page = await get(path, { limit: 1000, ...query, cursor });
+      items.push(...page.items);
+      cursor = page.next;
+    } while (cursor);
+    return items;
+  }
+
+  return { get, all };
+}
+
+export function filesForm(files) {
+  const form = new FormData();
+  for (const file of files) form.append("file", file);
+  return form;
+}
+
+/** Waits, and throws if the page was left meanwhile. */
+export async function pause(seconds, signal) {
+  await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+  signal.throwIfAborted();
+}

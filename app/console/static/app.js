@@ -1,0 +1,161 @@
+// Reads the address, and shows its view: `#/`, `#/keys`, or `#/models/NAME/VIEW[/ID][?QUERY]`.
+
+import { may, Problem, queryString, reader, session } from "./api.js";
+import { fill, forgetUnseen, h } from "./dom.js";
+import { masthead } from "./masthead.js";
+import { workspace } from "./workspace.js";
+import { button, empty, loading, wasLeft } from "./widgets.js";
+import { compare } from "./views/compare.js";
+import { data } from "./views/data.js";
+import { job, jobs } from "./views/jobs.js";
+import { keys } from "./views/keys.js";
+import { label } from "./views/label.js";
+import { map } from "./views/map.js";
+import { models } from "./views/models.js";
+import { prototype } from "./views/prototype.js";
+import { prototypes } from "./views/prototypes.js";
+import { review } from "./views/review.js";
+import { settings } from "./views/settings.js";
+import { signIn } from "./views/sign-in.js";
+import { tree } from "./views/tree.js";
+import { trySample } from "./views/try.js";
+import { version, versions } from "./views/versions.js";
+
+// `item` is the view of one id. `trained` views need a version.
+const VIEWS = {
+  prototypes: { name: "Prototypes", group: "Explore", view: prototypes, item: prototype, trained: true },
+  tree: { name: "Tree", group: "Explore", view: tree, trained: true },
+  map: { name: "Map", group: "Explore", view: map, trained: true },
+  try: { name: "Try a sample", group: "Explore", view: trySample, trained: true },
+  data: { name: "Data", group: "Learn", view: data },
+  review: { name: "Review", group: "Learn", view: review, scope: "write" },
+  label: { name: "Label", group: "Learn", view: label, scope: "write" },
+  jobs: { name: "Jobs", group: "Manage", view: jobs, item: job },
+  versions: { name: "Versions", group: "Manage", view: versions, item: version },
+  compare: { name: "Compare", under: "versions", view: compare },
+  settings: { name: "Settings", group: "Manage", view: settings, scope: "admin" },
+};
+
+const page = document.getElementById("page");
+let visit = new AbortController();
+
+function takeKeyFromAddress() {
+  if (!location.hash.startsWith("#key=")) return;
+  session.begin(new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("key"));
+  history.replaceState(null, "", `${location.pathname}#/`);
+}
+
+function signOut() {
+  session.end();
+  location.replace(location.pathname); // a fresh page keeps nothing that the key could see
+}
+
+/** With `inPlace`, the old content and the scroll position stay until the new content is ready. */
+async function show({ inPlace = false } = {}) {
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  forgetUnseen();
+  takeKeyFromAddress();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (!session.key) return showSignIn();
+
+  const [path, search] = location.hash.replace(/^#\/?/, "").split("?");
+  const [section, name, viewName, id] = path.split("/");
+  const query = Object.fromEntries(new URLSearchParams(search));
+  const context = { ...reader(signal), signal, query, refresh: () => show({ inPlace: true }) };
+  const main = h("main", { tabindex: -1 }, loading());
+  let frame = main;
+  try {
+    session.identity ??= await context.get("v1/me");
+    showMasthead(name);
+    let view = section === "keys" ? allowed({ view: keys, scope: "admin" }).view : models;
+    document.title = "gmat";
+    if (section === "models" && name) {
+      enterModel(context, await context.get(`v1/models/${encodeURIComponent(name)}`), id);
+      const chosen = viewName || (context.model.active_version ? "prototypes" : "data");
+      frame = workspace(context, VIEWS, VIEWS[chosen]?.under ?? chosen, main);
+      view = viewOf(context, chosen);
+    }
+    if (!inPlace) {
+      fill(page, frame);
+      scrollTo(0, 0);
+    }
+    const content = await view(context);
+    if (signal.aborted) return;
+    fill(main, content);
+  } catch (error) {
+    if (wasLeft(error) || signal.aborted) return;
+    if (error.status === 401) return showSignIn(error);
+    const ways = [button("Try again", show), h("a.button", { href: "#/" }, "All models")];
+    fill(main, empty("This page can't be shown", error.message, ways));
+    if (!(error instanceof Problem)) reportError(error);
+  }
+  if (!frame.isConnected) fill(page, frame);
+  page.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+  (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
+}
+
+/** Adds what every view of a model needs. */
+function enterModel(context, model, id) {
+  const asked = Number(context.query.version) || null;
+  const href = (view, query) => `#/models/${model.name}/${view}${queryString(query)}`;
+  Object.assign(context, {
+    model,
+    id: id && encodeURIComponent(id),
+    path: `v1/models/${model.name}`,
+    adminPath: `v1/admin/models/${model.name}`,
+    version: asked ?? model.active_version,
+    isActive: !asked || asked === model.active_version,
+    href,
+    /** A link that stays in the version being looked at. */
+    within: (view, query) => href(view, { version: asked, ...query }),
+    go: (view, query) => location.assign(href(view, query)),
+  });
+}
+
+function viewOf(context, name) {
+  if (!Object.hasOwn(VIEWS, name)) throw new Problem("There is no such page.");
+  const entry = allowed(VIEWS[name]);
+  document.title = `${entry.name} · ${context.model.name} · gmat`;
+  if (entry.trained && !context.version) return untrained;
+  return (context.id && entry.item) || entry.view;
+}
+
+function allowed(entry) {
+  if (!may(entry.scope ?? "read")) throw new Problem(`This page needs a key with the ${entry.scope} scope.`);
+  return entry;
+}
+
+function untrained({ href }) {
+  return empty(
+    "Nothing learned yet",
+    "Once this model has learned from some samples, its prototypes can be explored here.",
+    may("write") && h("a.button.primary", { href: href("data") }, "Add data"),
+  );
+}
+
+function showMasthead(place) {
+  const { name, scope } = session.identity;
+  masthead(
+    "#/",
+    place,
+    h("a.button.quiet", { href: "docs" }, "API"),
+    may("admin") && h("a.button.quiet", { href: "#/keys" }, "Keys"),
+    h("span.who.clip", { title: `Signed in as ${name}` }, name === scope ? name : `${name} · ${scope}`),
+    button("Sign out", signOut, "quiet"),
+  );
+}
+
+function showSignIn(error) {
+  session.end();
+  masthead("#/", null, h("a.button.quiet", { href: "docs" }, "API"));
+  fill(page, h("main", signIn(show, error)));
+  page.querySelector("input").focus();
+}
+
+addEventListener("hashchange", () => show());
+// A file dropped beside a drop zone would otherwise replace the page.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+}
+show();

@@ -1,0 +1,49 @@
+// Values in words.
+
+const SIGNIFICANT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const RELATIVE = new Intl.RelativeTimeFormat("en");
+
+export const whole = (value) => Math.round(value).toLocaleString("en");
+export const count = (n, one, many = `${one}s`) => `${whole(n)} ${n === 1 ? one : many}`;
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replaceAll("_", " ");
+export const title = (prototype) => prototype.name ?? `Prototype ${prototype.id}`;
+export const colour = (id) => `hsl(${(215 + id * 137.508) % 360} 58% 53%)`;
+
+export function number(value) {
+  const size = Math.abs(value);
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(2);
+  return size >= 1000 ? whole(value) : SIGNIFICANT.format(value + 0);
+}
+
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return `${Number((100 * share).toFixed(1))}%`;
+}
+
+/** A table's cell, as the user gave it. */
+export function cell(value) {
+  if (value == null) return "—";
+  return typeof value === "number" ? String(Number(value.toPrecision(12))) : String(value);
+}
+
+export function ago(time) {
+  const minutes = (Date.now() - new Date(time)) / 60_000;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return RELATIVE.format(-Math.floor(minutes), "minute");
+  if (minutes < 1440) return RELATIVE.format(-Math.floor(minutes / 60), "hour");
+  return new Date(time).toLocaleDateString("en", { dateStyle: "medium" });
+}
+
+export function describeInput(input) {
+  const { kind, shape, columns, backbone } = input ?? {};
+  if (kind === "text") return "Text";
+  if (kind === "vector") return shape ? `Vectors of ${count(shape[0], "number")}` : "Vectors";
+  if (kind === "image") return backbone ? "Photos" : `Images${shape ? `, ${shape[1]} × ${shape[0]}` : ""}`;
+  if (kind === "table") return columns ? `Table of ${count(usedColumns(input).length, "column")}` : "Table";
+  return "No data yet";
+}
+
+export const usedColumns = (input) => input.columns.filter((column) => column.type !== "ignore");
+
+/** Whether its prototypes and reconstructions are pictures. */
+export const hasPixels = (input) => input.kind === "image" && !input.backbone;

@@ -1,0 +1,34 @@
+// Starting jobs, and following them.
+
+import { may, pause, post } from "./api.js";
+import { button } from "./widgets.js";
+
+export const isOpen = (job) => ["queued", "running"].includes(job.status);
+
+/** Submits a job that learns, and opens its page. */
+export async function startJob({ adminPath, go }, kind, body = {}) {
+  const job = await post(`${adminPath}/${kind}`, body);
+  go(`jobs/${job.id}`);
+}
+
+export function learnButton(context, look = "primary") {
+  const text = context.model.active_version ? "Start an update" : "Start training";
+  return may("admin") && button(text, () => startJob(context, "update"), look);
+}
+
+/** Reports each state of the job, and resolves to the last. It outlasts a restart of the service. */
+export async function follow({ get, signal }, job, report) {
+  report(job);
+  while (isOpen(job)) {
+    await pause(0.5, signal);
+    try {
+      job = await get(`v1/jobs/${job.id}`);
+      report(job);
+    } catch (error) {
+      if (!(error.status === 0 || error.status >= 500)) throw error;
+      report({ ...job, stage: "waiting for the service to answer" });
+      await pause(2, signal);
+    }
+  }
+  return job;
+}

@@ -1,0 +1,189 @@
+// From chosen files to a batch: shows how the service reads them, takes corrections, and stores them.
+
+import { filesForm, may, patch, send } from "./api.js";
+import { fill, h } from "./dom.js";
+import { cell, count, describeInput, whole } from "./format.js";
+import { startJob } from "./learning.js";
+import { gallery } from "./samples.js";
+import {
+  button,
+  checkbox,
+  failure,
+  field,
+  figures,
+  form,
+  labelChip,
+  loading,
+  longTable,
+  notice,
+  panel,
+  select,
+  toast,
+} from "./widgets.js";
+
+const TYPES = [
+  ["number", "Number"],
+  ["category", "Category"],
+  ["boolean", "Yes or no"],
+  ["ignore", "Leave out"],
+];
+const HAS_COLUMNS = /\.(csv|tsv|tab|xls[xm]|parquet|jsonl?|ndjson)$/i;
+const LABEL_NAMES = /^(label|class|target|category|intent)$/i;
+const TEXT_NAMES = /^(text|message|sentence|body)$/i;
+
+export function upload(context, files, cancel) {
+  const { model, path } = context;
+  const isBlank = !model.stored_rows && !model.active_version;
+  const names = h("datalist", { id: "columns" });
+  const seen = new Set();
+  const types = new Map(); // the columns whose inferred type was changed
+  const found = h(".stack");
+  const store = (look, value, text) => h(`button.${look}`, { value, disabled: true }, text);
+  const stores = [
+    may("admin") && store("primary", "learn", "Store and learn"),
+    store(may("admin") ? "plain" : "primary", "store", may("admin") ? "Store only" : "Store"),
+  ].filter(Boolean);
+  let [preview, reading, attempt] = [null, new AbortController(), null];
+
+  // These lie outside the form, so that Enter in one of them reads the file again and doesn't store it.
+  const column = (placeholder) => h("input", { list: "columns", placeholder, autocomplete: "off" });
+  const options = {
+    label_column: column("None"),
+    text_column: column(model.input?.text_column ?? "None"),
+    id_column: column("None"),
+    decimal: select(
+      [
+        ["", "Detect"],
+        [".", "Point"],
+        [",", "Comma"],
+      ],
+      {},
+    ),
+    encoding: h("input", { placeholder: "Detect" }),
+    sheet: h("input", { placeholder: "The only one" }),
+  };
+  const query = () => Object.fromEntries(Object.entries(options).map(([name, { value }]) => [name, value]));
+
+  function suggest(columns) {
+    for (const name of columns) seen.add(name);
+    fill(names, ...[...seen].map((value) => h("option", { value })));
+  }
+
+  async function read() {
+    reading.abort();
+    reading = new AbortController();
+    const signal = AbortSignal.any([reading.signal, context.signal]);
+    for (const each of stores) each.disabled = true;
+    fill(found, loading("Reading…"));
+    try {
+      preview = await send("POST", `${path}/preview`, { body: filesForm(files), query: query(), signal });
+      attempt = crypto.getRandomValues(new Uint32Array(4)).join("-");
+      suggest(preview.input.columns?.map(({ name }) => name) ?? []);
+      fill(found, previewOf(preview, isBlank && may("admin") && types));
+      for (const each of stores) each.disabled = false;
+    } catch (error) {
+      if (!signal.aborted) fill(found, failure(error));
+    }
+  }
+
+  async function submit(choice) {
+    const columns = preview.input.columns?.map(({ name, ...rest }) =>
+      types.has(name) ? { name, type: types.get(name) } : { name, ...rest },
+    );
+    const isRetyped = columns && types.size > 0;
+    if (isRetyped) await patch(path, { input: { kind: "table", columns } });
+    try {
+      const headers = { "Idempotency-Key": attempt };
+      const batch = await send("POST", `${path}/batches`, {
+        body: filesForm(files),
+        query: query(),
+        headers,
+      });
+      toast(`Stored ${count(batch.rows, "sample")}.`);
+    } catch (error) {
+      if (isRetyped) await patch(path, { input: model.input }).catch(() => {});
+      throw error;
+    }
+    await (choice === "learn" ? startJob(context, "update") : context.refresh());
+  }
+
+  firstLine(files[0]).then((header) => {
+    const features = new Set(model.input?.columns?.map(({ name }) => name));
+    const like = (pattern) => header.find((name) => pattern.test(name) && !features.has(name)) ?? "";
+    options.label_column.value = like(LABEL_NAMES);
+    if (!model.input && header.length <= 4) options.text_column.value = like(TEXT_NAMES);
+    suggest(header);
+    read();
+  });
+  return panel(
+    h("bdi", files.length > 1 ? count(files.length, "file") : files[0].name),
+    h(".stack", { onchange: read }, optionFields(files[0].name, options, model.input?.kind), names),
+    found,
+    form(submit, h(".row", stores, button("Choose another file", cancel, "quiet"))),
+  );
+}
+
+/** A guess at a CSV file's column names, for suggestions only: the service does the reading. */
+async function firstLine(file) {
+  if (!/\.(csv|tsv|tab)$/i.test(file.name)) return [];
+  const [line] = (
+    await file
+      .slice(0, 65_536)
+      .text()
+      .catch(() => "")
+  ).split(/[\r\n]/);
+  return line.split(/[,;\t]/).map((name) => name.trim().replace(/^"|"$/g, ""));
+}
+
+function optionFields(fileName, options, kind) {
+  if (/\.zip$/i.test(fileName)) {
+    const onchange = ({ target }) => (options.label_column.value = target.checked ? "folder" : "");
+    return checkbox("Each image's folder is its label", { onchange });
+  }
+  if (!HAS_COLUMNS.test(fileName)) return null;
+  const rarer = [
+    field("Decimal mark", options.decimal),
+    field("Encoding", options.encoding),
+    field("Sheet", options.sheet),
+  ];
+  return [
+    h(
+      ".inputs.broad",
+      field("Label column", options.label_column, "The known answers, if there are any."),
+      (kind ?? "text") === "text" && field("Text column", options.text_column, "Learns from its text alone."),
+      field("Id column", options.id_column, "Your own name for each sample."),
+    ),
+    h("details", h("summary", "More options"), h(".inputs.broad", rarer)),
+  ];
+}
+
+/** `types` takes the changes, if the columns' types may still be changed. */
+function previewOf({ input, rows, labelled, notes, samples, labels }, types) {
+  function row({ name, type, reason }) {
+    const onchange = ({ target }) => types.set(name, target.value);
+    const values = samples
+      .filter((sample) => Object.hasOwn(sample, name))
+      .map((sample) => cell(sample[name]));
+    return [
+      h("bdi", name),
+      types
+        ? select(TYPES, { value: types.get(name) ?? type, "aria-label": `Type of ${name}`, onchange })
+        : new Map(TYPES).get(type),
+      h("span.muted", reason ? `Left out because ${reason}` : values.join(" · ")),
+    ];
+  }
+
+  const known = [...new Set(labels.filter((label) => label != null))];
+  return [
+    figures([
+      ["Read as", describeInput(input)],
+      ["Samples", whole(rows)],
+      ["Labelled", whole(labelled)],
+      known.length > 0 && ["First labels", h("span.labels", known.map(labelChip))],
+    ]),
+    notes.map((note) => notice("info", note)),
+    input.columns
+      ? longTable(["Column", "Type", "First values"], input.columns, row)
+      : gallery(input, samples),
+  ];
+}

@@ -1,0 +1,102 @@
+import { may, post } from "../api.js";
+import { fill, h } from "../dom.js";
+import { count, sentence } from "../format.js";
+import { follow, isOpen } from "../learning.js";
+import { cyclesPanel, reportView } from "../report.js";
+import {
+  button,
+  empty,
+  failure,
+  heading,
+  longTable,
+  notice,
+  panel,
+  statusBadge,
+  wasLeft,
+  when,
+} from "../widgets.js";
+
+const SHOWN = 100;
+
+export async function jobs({ get, href, model }) {
+  const { items, next } = await get("v1/jobs", { model: model.name, limit: SHOWN });
+  if (!items.length) return empty("No jobs yet", "Training, updates, splits and merges will be listed here.");
+  const row = (each) => [
+    h("a", { href: href(`jobs/${each.id}`) }, sentence(each.kind), each.automatic && " (automatic)"),
+    statusBadge(each.status),
+    when(each.created_at),
+    each.error ??
+      (each.version && h("a", { href: href(`versions/${each.version}`) }, `Version ${each.version}`)),
+  ];
+  return [
+    heading("Jobs", next ? `The newest ${SHOWN}` : count(items.length, "job")),
+    panel(null, longTable(["Job", "Status", "Submitted", "Result"], items, row)),
+  ];
+}
+
+export async function job(context) {
+  const { get, href, id, refresh } = context;
+  const first = await get(`v1/jobs/${id}`);
+  const top = (...actions) => [
+    h("a.back", { href: href("jobs") }, "All jobs"),
+    heading(`${sentence(first.kind)} job`, ["Submitted ", when(first.created_at)], ...actions),
+  ];
+  if (!isOpen(first)) return [top(statusBadge(first.status)), await outcome(context, first)];
+
+  const [progress, showProgress] = progressBar();
+  const growth = h("div");
+  let cyclesShown = 0;
+
+  function report(now) {
+    showProgress(now);
+    if (now.cycles.length !== cyclesShown) fill(growth, cyclesPanel(now.cycles));
+    cyclesShown = now.cycles.length;
+  }
+
+  follow(context, first, report).then(refresh, (error) => wasLeft(error) || fill(growth, failure(error)));
+  const cancel = may("admin") && button("Cancel job", () => post(`v1/admin/jobs/${id}/cancel`));
+  return [top(cancel), panel(null, progress), growth];
+}
+
+/** An element, and the function that shows a job's state in it. */
+export function progressBar() {
+  const [stage, share, bar] = [h("span"), h("span.muted"), h("progress", { "aria-label": "Progress" })];
+
+  function show(now) {
+    stage.textContent = sentence(
+      now.stage ?? (now.status === "queued" ? "waiting for a worker" : now.status),
+    );
+    share.textContent = `${Math.floor(100 * now.progress)}%`;
+    bar.value = now.progress;
+  }
+
+  return [h(".stack.tight", h(".row.apart", stage, share), bar), show];
+}
+
+async function outcome(context, { kind, status, error, version: number, result, cycles }) {
+  const link = (view, text) => h("a.button", { href: context.href(view) }, text);
+  if (status === "failed") return [failure({ message: error }), cyclesPanel(cycles)];
+  if (status === "cancelled")
+    return [notice("info", "It was cancelled, and changed nothing."), cyclesPanel(cycles)];
+  if (kind === "queries" || kind === "doubts") {
+    const text = `It picked ${count(result[kind].length, "sample")} for a person to look at.`;
+    return notice("good", text, may("write") && link("label", "Label samples"));
+  }
+  if (!number) {
+    const why = { grow: "No split was worth making" }[kind] ?? "There was nothing new to learn";
+    return [notice("info", `${why}, so no version was made.`), cyclesPanel(cycles)];
+  }
+  const version = await context.get(`${context.path}/versions/${number}`);
+  const verdict = {
+    held: notice(
+      "warn",
+      `Version ${number} is held. ${version.held_reason}`,
+      link(`versions/${number}`, "Decide"),
+    ),
+    active: notice("good", `Version ${number} is active.`, link("prototypes", "See the prototypes")),
+  }[version.status];
+  return [
+    verdict ?? notice("info", `It made version ${number}.`, link(`versions/${number}`, "Open it")),
+    reportView(context, version, result),
+  ];
+}

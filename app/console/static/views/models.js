@@ -1,0 +1,51 @@
+import { may, post } from "../api.js";
+import { h } from "../dom.js";
+import { count, describeInput, whole } from "../format.js";
+import { ask, badge, button, empty, field, figures, heading } from "../widgets.js";
+
+export async function models({ all }) {
+  const found = await all("v1/models");
+  const add = may("admin") && button("New model", create, "primary");
+  if (!found.length) {
+    const how = may("admin") ? "Create one, and drop a file on it." : "An admin can create one.";
+    return empty(
+      "No models yet",
+      `A model finds the kinds of sample in your tables, text or images. ${how}`,
+      add,
+    );
+  }
+  return [heading("Models", count(found.length, "model"), add), h("ul.cards.wide", found.map(card))];
+}
+
+function card(model) {
+  const badges = [
+    model.active_version ? badge(`Version ${model.active_version}`, "good") : badge("Not trained"),
+    model.held_versions.length > 0 && badge(`${model.held_versions.length} held`, "warn"),
+    model.pending_rows > 0 && badge(`${whole(model.pending_rows)} to learn`, "info"),
+  ];
+  return h(
+    "li.card.model",
+    h("h2.clip", h("a.cover", { href: `#/models/${model.name}` }, model.name)),
+    h("p.muted", describeInput(model.input)),
+    figures([
+      ["Prototypes", whole(model.prototypes)],
+      ["Stored samples", whole(model.stored_rows)],
+    ]),
+    h(".row", badges),
+  );
+}
+
+function create() {
+  const hint = "Up to 64 letters, digits, _ . and -, starting with a letter or a digit.";
+  const name = h("input", { required: true, autocomplete: "off", placeholder: "support-tickets" });
+  ask({
+    name: "New model",
+    fields: field("Name", name, hint),
+    verb: "Create",
+    async submit() {
+      if (!/^[a-z\d][\w.-]{0,63}$/i.test(name.value.trim())) throw new Error(`That name won't do. ${hint}`);
+      const model = await post("v1/models", { name: name.value.trim() });
+      location.assign(`#/models/${model.name}/data`);
+    },
+  });
+}

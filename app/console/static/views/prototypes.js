@@ -1,0 +1,120 @@
+import { may } from "../api.js";
+import { fill, h } from "../dom.js";
+import { editButtons, knownLabels, labelList, merge } from "../editing.js";
+import { count, percent, title } from "../format.js";
+import { Portraits } from "../portraits.js";
+import { badge, button, empty, heading, labelChip, select } from "../widgets.js";
+
+const collator = new Intl.Collator("en", { numeric: true });
+const ORDERS = {
+  "Newest first": (a, b) => b.created_in - a.created_in || b.support - a.support,
+  "Largest first": (a, b) => b.support - a.support,
+  "Smallest first": (a, b) => a.support - b.support,
+  "By name": (a, b) => !a.name - !b.name || collator.compare(title(a), title(b)),
+  "By label": (a, b) => !a.label - !b.label || collator.compare(a.label, b.label),
+};
+
+export async function prototypes(context) {
+  const { all, path, version } = context;
+  const items = await all(`${path}/prototypes`, { version });
+  const total = items.reduce((sum, { support }) => sum + support, 0);
+  // After a first training everything is new, which says nothing.
+  const hasOld = items.some((item) => item.created_in < version);
+  const isNew = (item) => hasOld && item.created_in === version;
+  const portraits = new Portraits(context);
+  const chosen = new Set();
+  const mergeBar = h(".selection", { hidden: true });
+
+  function choose(item, isChosen) {
+    chosen[isChosen ? "add" : "delete"](item);
+    mergeBar.hidden = !chosen.size;
+    fill(
+      mergeBar,
+      h("span", chosen.size > 1 ? `${chosen.size} selected` : "Select another to merge with"),
+      button("Clear", () => grid.querySelectorAll(":checked").forEach((box) => box.click()), "quiet"),
+      button("Merge", () => merge(context, [...chosen]), "primary", { disabled: chosen.size < 2 }),
+    );
+  }
+
+  function card(item) {
+    const [text, tools] = [h(".facts"), h(".tools")];
+
+    function describe() {
+      const focused = [...tools.children].indexOf(lastPressed);
+      fill(text, facts(context, item, total));
+      fill(tools, editButtons(context, item, describe, "quiet"));
+      // The dialog hands the focus back to a button that is gone by then.
+      if (focused >= 0) setTimeout(() => tools.children[focused].focus());
+    }
+
+    describe();
+    const onchange = (event) => choose(item, event.target.checked);
+    const mayMerge = may("admin") && context.isActive && items.length > 1;
+    return h(
+      "li.card.prototype",
+      portraits.large(item),
+      text,
+      isNew(item) && badge("New", "info"),
+      mayMerge && h("input", { type: "checkbox", "aria-label": `Select prototype ${item.id}`, onchange }),
+      tools,
+    );
+  }
+
+  let lastPressed = null;
+  const cards = new Map(items.map((item) => [item, card(item)]));
+  const grid = h(`ul.cards.${context.model.input.kind}`, {
+    onclick: (event) => (lastPressed = event.target),
+  });
+  const nothing = empty("No prototype matches", "Try another name, label or id.");
+  const name = "Find by name, label or id";
+  const search = h("input", { type: "search", placeholder: name, "aria-label": name, oninput: filter });
+  const orders = Object.keys(ORDERS).map((order) => [order, order]);
+  const order = select(orders, { "aria-label": "Order", onchange: sort });
+
+  function sort() {
+    fill(grid, ...items.toSorted(ORDERS[order.value]).map((item) => cards.get(item)));
+  }
+
+  function filter() {
+    const wanted = search.value.trim().toLowerCase();
+    for (const [item, element] of cards) {
+      const texts = [item.name, item.label, item.pending_label].map((text) => text?.toLowerCase() ?? "");
+      element.hidden =
+        wanted.replace("#", "") !== `${item.id}` && !texts.some((text) => text.includes(wanted));
+    }
+    nothing.hidden = [...cards.values()].some((element) => !element.hidden);
+  }
+
+  sort();
+  filter();
+  const added = items.filter(isNew).length;
+  const summary = `${count(items.length, "kind")} in ${count(total, "sample")}`;
+  return [
+    heading("Prototypes", added ? `${summary}, ${added} new in version ${version}` : summary, search, order),
+    grid,
+    nothing,
+    mergeBar,
+    labelList(knownLabels(items)),
+  ];
+}
+
+function facts({ within }, item, total) {
+  return [
+    h(
+      "h2",
+      h(
+        "a.cover.clip",
+        { href: within(`prototypes/${item.id}`), title: title(item), dir: "auto" },
+        title(item),
+      ),
+      item.name && h("small", `#${item.id}`),
+    ),
+    h("p.muted", `${count(item.support, "sample")} · ${percent(item.support / (total || 1))}`),
+    h("p.labels", labelsOf(item)),
+  ];
+}
+
+export function labelsOf({ label, labels, pending_label: pending }) {
+  if (pending != null) return [labelChip(pending), h("small", "pending")];
+  return label == null ? h("small", "No label") : [labelChip(label), h("small", percent(labels[label]))];
+}

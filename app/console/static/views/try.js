@@ -1,0 +1,181 @@
+import { filesForm, may, send } from "../api.js";
+import { fill, h } from "../dom.js";
+import { editorFor } from "../editors.js";
+import { cell, colour, hasPixels, number, percent } from "../format.js";
+import { Portraits } from "../portraits.js";
+import { deviationPicture, picture, pictureOfFile, sampleView } from "../samples.js";
+import {
+  bars,
+  button,
+  empty,
+  figures,
+  form,
+  heading,
+  labelChip,
+  later,
+  longTable,
+  notice,
+  panel,
+} from "../widgets.js";
+
+const WEIGHTS = 6;
+const FINDINGS = 5;
+
+const anyOf = (items) => items[Math.floor(Math.random() * items.length)];
+
+export async function trySample(context) {
+  const { get, all, model, path, query, version } = context;
+  const editor = editorFor(model.input, () => entry.requestSubmit());
+  const result = h(
+    ".result",
+    { "aria-live": "polite" },
+    empty(
+      "Nothing scored yet",
+      "Give it a sample to see which prototypes it attends to, and whether it is novel.",
+    ),
+  );
+
+  function use(sample) {
+    editor.write(sample);
+    score();
+  }
+
+  function score() {
+    const sample = editor.read();
+    fill(
+      result,
+      later(() => answer(context, sample), "Scoring…"),
+    );
+  }
+
+  async function stored() {
+    const batch = anyOf((await all(`${path}/batches`)).filter((each) => !each.erased_at));
+    if (!batch) throw new Error("No samples are stored any more.");
+    const { items } = await get(`${path}/batches/${batch.id}/samples`, {
+      limit: model.input.backbone ? 30 : 100,
+    });
+    use(anyOf(items).sample);
+  }
+
+  async function generated() {
+    const { id } = anyOf(await all(`${path}/prototypes`, { version }));
+    const seed = Math.floor(Math.random() * 2 ** 32);
+    const [sample] = (await get(`${path}/prototypes/${id}/samples`, { version, seed, n: 1 })).samples;
+    use(model.input.kind === "table" ? rounded(sample) : sample);
+  }
+
+  const entry = form(
+    score,
+    editor.element,
+    h(
+      ".row",
+      model.input.kind !== "image" && h("button.primary", "Score"),
+      may("write") && model.stored_rows > 0 && button("Use a stored one", stored),
+      !model.input.backbone && button("Generate one", generated),
+    ),
+  );
+  if (query.sample) use((await get(`${path}/samples/${encodeURIComponent(query.sample)}`)).sample);
+  if (query.capture) {
+    const capture = (await all(`${path}/captures`, { novel: true })).find(({ id }) => id === query.capture);
+    if (capture) use(capture.sample);
+  }
+  const kept = model.settings.capture
+    ? "This model captures what it scores, so it may be kept."
+    : "It isn't stored.";
+  return [
+    heading("Try a sample", `See how the model answers, and why. ${kept}`),
+    h(".bench", panel(null, entry), result),
+  ];
+}
+
+function rounded(row) {
+  const round = (value) =>
+    typeof value === "number" ? Number(value.toPrecision(value > 1e4 ? 10 : 4)) : value;
+  return Object.fromEntries(Object.entries(row).map(([name, value]) => [name, round(value)]));
+}
+
+async function answer(context, sample) {
+  const { model, path, signal, version } = context;
+  const body = sample instanceof File ? filesForm([sample]) : { samples: [sample] };
+  const call = async (route, query) =>
+    (await send("POST", `${path}/${route}`, { body, signal, query: { version, ...query } })).results[0];
+  const assigned = await call("assign"); // alone first, so that a bad sample is refused once
+  const [{ weights, features }, rebuilt] = await Promise.all([
+    call("explain", { top: WEIGHTS }),
+    call("reconstruct"),
+  ]);
+
+  const portraits = new Portraits(context);
+  const named = ({ prototype: id, name }) => portraits.link({ id, name });
+  const rate = percent(1 - model.settings.false_alarm_rate);
+  const verdict = assigned.is_novel
+    ? notice("warn", [
+        h("strong", "Novel. "),
+        `It is stranger than ${rate} of the samples that the model knows.`,
+      ])
+    : notice("good", [h("strong", "Familiar. "), `It lies within the range of ${rate} of known samples.`]);
+  const summary = figures([
+    [assigned.is_novel ? "Nearest prototype" : "Prototype", named(assigned)],
+    assigned.label != null && [
+      "Label",
+      h("span.labels", labelChip(assigned.label), h("small", percent(assigned.confidence))),
+    ],
+    ["Novelty score", number(assigned.novelty_score)],
+  ]);
+  const shares = weights.map((each) => ({
+    name: named(each),
+    share: each.weight,
+    tint: colour(each.prototype),
+  }));
+  return h(
+    ".stack",
+    verdict,
+    panel(null, summary),
+    panel("Weights", bars(shares)),
+    panel("Reconstruction", await sideBySide(model.input, sample, rebuilt, features)),
+    !hasPixels(model.input) &&
+      h(
+        ".columns",
+        findings(assigned.is_novel ? "What makes it novel" : "What fits least", features.deviating),
+        findings("What decided its prototype", features.deciding),
+      ),
+  );
+}
+
+function findings(name, found) {
+  const list = found.slice(0, FINDINGS).map(({ text }) => h("li", { dir: "auto" }, text));
+  return panel(name, list.length ? h("ul.findings", list) : h("p.muted", "No one part stands out."));
+}
+
+async function sideBySide(input, sample, { reconstruction, error }, features) {
+  const footnote = h("small", `Mean squared error in feature space: ${number(error)}`);
+  const figure = (content, caption) => h("figure", content, h("figcaption", caption));
+  if (input.kind === "table") {
+    const odd = new Set(features.deviating.map(({ name }) => name));
+    const row = ([name, value]) => [
+      h("bdi", name),
+      odd.has(name) ? h("mark", cell(sample[name])) : cell(sample[name]),
+      typeof value === "number" ? number(value) : cell(value),
+    ];
+    return [longTable(["Field", "Given", "Rebuilt"], Object.entries(reconstruction), row, 15), footnote];
+  }
+  const given = sample instanceof File ? await pictureOfFile(sample, sample.name) : sampleView(input, sample);
+  if (!hasPixels(input)) {
+    const rebuilt = figure(
+      sampleView(input, reconstruction),
+      input.backbone ? "Rebuilt, as features" : "Rebuilt",
+    );
+    return [h(".pictures.broad", figure(given, "Given"), rebuilt), footnote];
+  }
+  const pictures = h(
+    ".pictures",
+    figure(given, "Given"),
+    figure(picture(input, reconstruction), "Rebuilt"),
+    figure(deviationPicture(features.deviation_map), "What is unexpected"),
+  );
+  return [
+    pictures,
+    h("small", "Orange is brighter than its prototype expects, and blue is darker."),
+    footnote,
+  ];
+}

@@ -1,0 +1,129 @@
+import { may, post, remove, respond } from "../api.js";
+import { h } from "../dom.js";
+import { count, sentence, whole } from "../format.js";
+import { reportView } from "../report.js";
+import {
+  ask,
+  button,
+  empty,
+  heading,
+  longTable,
+  notice,
+  panel,
+  statusBadge,
+  toast,
+  when,
+} from "../widgets.js";
+
+export async function versions(context) {
+  const { all, get, href, model, path } = context;
+  const [items, history] = await Promise.all([
+    all(`${path}/versions`, { order: "desc" }),
+    get(`${path}/activations`, { limit: 100 }),
+  ]);
+  if (!items.length)
+    return empty(
+      "No versions yet",
+      "Every job that learns something adds one, which you can compare or roll back to.",
+    );
+  const row = (each) => [
+    h("a.whole", { href: href(`versions/${each.number}`) }, `Version ${each.number}`),
+    [statusBadge(each.status), each.status === "held" && h("small.block", each.held_reason)],
+    origin(each),
+    whole(each.prototypes),
+    when(each.created_at),
+    h(".row.end.tight", activateButton(context, each, "quiet")),
+  ];
+  const change = ({ version, previous, actor, created_at: time }) => [
+    when(time),
+    previous ? `From version ${previous} to ${version}` : `Version ${version}`,
+    h("bdi", actor),
+  ];
+  const canCompare = items.filter(({ status }) => status !== "pruned").length > 1;
+  return [
+    heading(
+      "Versions",
+      model.active_version && `Version ${model.active_version} answers requests.`,
+      canCompare && h("a.button", { href: href("compare") }, "Compare"),
+    ),
+    panel(null, longTable(["Version", "Status", "Made by", "Prototypes", "Created", ""], items, row, 25)),
+    history.items.length > 0 &&
+      panel("Activations", longTable(["When", "Change", "By"], history.items, change, 10)),
+  ];
+}
+
+export async function version(context) {
+  const { get, href, id, model, path } = context;
+  const found = await get(`${path}/versions/${id}`);
+  const { number, status, parent } = found;
+  const against = status === "active" ? parent : model.active_version;
+  const actions = status !== "pruned" && [
+    h("a.button", { href: href("prototypes", { version: number }) }, "Browse"),
+    against &&
+      h("a.button", { href: href("compare", { from: against, to: number }) }, `Compare with ${against}`),
+    may("admin") && button("Export", () => download(context, number)),
+    may("admin") &&
+      status !== "active" &&
+      button(status === "held" ? "Turn down" : "Prune", () => prune(context, number)),
+    activateButton(context, found, "primary"),
+  ];
+  return [
+    h("a.back", { href: href("versions") }, "All versions"),
+    heading(
+      [`Version ${number} `, statusBadge(status)],
+      [origin(found), ", ", when(found.created_at)],
+      actions,
+    ),
+    heldNotice(found),
+    found.report ? reportView(context, found, found.report) : panel(null, h("p.muted", "It has no report.")),
+  ];
+}
+
+const origin = ({ kind, parent }) => sentence(kind) + (parent ? ` from version ${parent}` : "");
+
+export function heldNotice({ number, status, held_reason: reason }) {
+  const lead = `Why version ${number} ${status === "held" ? "is" : "was"} held: `;
+  return reason && notice("warn", [h("strong", lead), reason]);
+}
+
+export function activateButton({ adminPath, model, refresh }, { number, status, held_reason: reason }, look) {
+  if (!may("admin") || !["held", "inactive"].includes(status)) return null;
+  const isBack = status === "inactive" && number < model.active_version;
+  const name = `${isBack ? "Roll back to" : "Activate"} version ${number}`;
+  const verb = isBack ? "Roll back" : "Activate";
+
+  async function submit() {
+    const reply = await post(`${adminPath}/versions/${number}/activate`);
+    const [pending, erased] = [reply.pending_batches.length, reply.erased_batches.length];
+    const said = [
+      `Version ${number} is active.`,
+      pending > 0 &&
+        `${count(pending, "batch is", "batches are")} pending again: exclude any corrupt one under Data.`,
+      erased > 0 && `${count(erased, "erased batch", "erased batches")} can't be learned again.`,
+    ];
+    toast(said.filter(Boolean).join(" "));
+    await refresh();
+  }
+
+  const text = "It answers every request from now on. Stored batches that it hasn't learned become pending.";
+  const confirm = () =>
+    ask({ name: `${name}?`, text, fields: reason && notice("warn", reason), verb, submit });
+  return button(verb, confirm, look, { "aria-label": name });
+}
+
+function prune({ adminPath, refresh }, number) {
+  ask({
+    name: `Erase the weights of version ${number}?`,
+    text: "Its record stays, but it can never be activated again.",
+    verb: "Erase",
+    look: "danger",
+    submit: () => remove(`${adminPath}/versions/${number}`).then(refresh),
+  });
+}
+
+async function download({ adminPath, model }, number) {
+  const response = await respond("GET", `${adminPath}/versions/${number}/export`);
+  const href = URL.createObjectURL(await response.blob());
+  h("a", { href, download: `${model.name}-${number}.gmat` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
