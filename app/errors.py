@@ -28,6 +28,7 @@ STATUS: dict[type[Exception], int] = {
     refusals.ForbiddenError: 403,
     refusals.NotFoundError: 404,
     errors.UnknownPrototypeError: 404,
+    refusals.StalledError: 408,
     refusals.ConflictError: 409,
     refusals.CorruptVersionError: 409,
     errors.NotTrainedError: 409,

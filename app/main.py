@@ -54,7 +54,6 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     app.include_router(health.probes)
     console.install(app)
     metrics.install(app)
-    console.install(app)
     app.add_middleware(RequestLog, enabled=settings.access_log)
     return app
 

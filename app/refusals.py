@@ -21,6 +21,12 @@ class NotFoundError(GmatError):
     code = "not_found"
 
 
+class StalledError(GmatError):
+    """A body that stopped arriving."""
+
+    code = "stalled"
+
+
 class ConflictError(GmatError):
     """A request that the present state doesn't allow."""
 

@@ -13,7 +13,7 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.bodies import PIECE_BYTES, stream_body
-from app.refusals import BusyError
+from app.refusals import BusyError, StalledError
 from app.settings import ServiceSettings
 from app.store import batches, models
 from app.store.tables import ModelRow
@@ -24,6 +24,7 @@ T = TypeVar("T")
 PARSED_AT_ONCE = 2
 EXPANSION = 4  # an archive may unpack to this many times the limit on a body
 MAX_NOTES = 100
+STALL_SECONDS = 120
 
 
 class ReadQuery(BaseModel):
@@ -103,14 +104,7 @@ class Uploads:
         self._receiving += 1
         try:
             with self.scratch_file() as file:
-                waiting = bytearray()
-                async for piece in stream_body(request, self._settings.max_upload_bytes):
-                    waiting += piece
-                    if len(waiting) >= PIECE_BYTES:
-                        await anyio.to_thread.run_sync(file.write, waiting)
-                        waiting.clear()
-                file.write(waiting)
-                file.seek(0)
+                await _copy(stream_body(request, self._settings.max_upload_bytes), file)
                 yield file
         finally:
             self._receiving -= 1
@@ -130,3 +124,18 @@ class Uploads:
             return await self.work(
                 use, Upload(body=body, content_type=request.headers.get("content-type"), options=options)
             )
+
+
+async def _copy(pieces: AsyncIterator[bytes], file: IO[bytes]) -> None:
+    waiting = bytearray()
+    with anyio.move_on_after(STALL_SECONDS) as silence:  # or a vanished client would keep its place for ever
+        async for piece in pieces:
+            waiting += piece
+            if len(waiting) >= PIECE_BYTES:
+                await anyio.to_thread.run_sync(file.write, waiting)
+                waiting.clear()
+            silence.deadline = anyio.current_time() + STALL_SECONDS
+    if silence.cancelled_caught:
+        raise StalledError(f"No more of the body came for {STALL_SECONDS} seconds. Send it again.")
+    file.write(waiting)
+    file.seek(0)

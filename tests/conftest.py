@@ -1,6 +1,7 @@
 """Fixtures shared by all tests: the app in this process, `gmat serve`, PostgreSQL and Redis."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from tests.harness.processes import ADMIN_KEY, Postgres, Redis, Service
 
 
 def pytest_configure() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that fixtures still stop their servers
     for name in ServiceSettings.model_fields:  # a developer's own database is never a test's
         os.environ.pop(f"GMAT_{name.upper()}", None)
 

@@ -1,8 +1,9 @@
 """The Celery worker. A message is only a hint to try a job; the job's row decides."""
 
 import os
+import stat
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from celery import signals
 
@@ -10,8 +11,9 @@ from app import logs
 from app.broker import TASK, TIMEOUTS, Broker, make_celery, queue_name
 from app.housekeeping import carrying_on
 from app.settings import ServiceSettings
+from app.store import workers
 from app.store.database import Database
-from worker.presence import present
+from worker.presence import Presence, sign_off
 from worker.runner import run_job
 
 OVERTIME_SECONDS = 60  # past a job's own deadline, after which its process is killed
@@ -42,10 +44,17 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurre
 
     @celery.task(name=TASK)
     def run(job_id: str) -> None:
-        # Its own connections: those of the parent don't survive the fork.
         with carrying_on("Running a job"), closing(Database(settings)) as db, closing(Broker(url)) as broker:
             if run_job(db, settings, job_id, device):
                 broker.dispatch(db)
+
+    name = workers.name_of(os.getpid())
+
+    # In the children, since a thread in the parent could be holding a lock at the moment of a fork.
+    @signals.worker_process_init.connect(weak=False)
+    def start_child(**_: object) -> None:
+        _drop_inherited_sockets()
+        Presence(Database(settings), name, queues, device).start()
 
     @signals.setup_logging.connect(weak=False)
     def log_as_json(**_: object) -> None:
@@ -61,5 +70,19 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurre
         without_mingle=True,
         without_heartbeat=True,
     )
-    with closing(Database(settings)) as db, present(db, queues, device):
+    try:
         worker.start()
+    finally:
+        with closing(Database(settings)) as db:
+            sign_off(db, name)
+
+
+def _drop_inherited_sockets() -> None:
+    """A child's copy of the broker's socket stays in the parent's epoll, which spins if Redis closes it."""
+    with open(os.devnull) as nothing:
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                if descriptor > 2 and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                    os.dup2(
+                        nothing.fileno(), descriptor
+                    )  # not closed, as Python objects still own the number

@@ -1,5 +1,6 @@
 """The worker that needs no broker: it polls the table of jobs."""
 
+import os
 import signal
 import time
 from collections.abc import Sequence
@@ -7,10 +8,10 @@ from contextlib import suppress
 
 from app.housekeeping import carrying_on
 from app.settings import ServiceSettings
-from app.store import jobs
+from app.store import jobs, workers
 from app.store.database import Database
 from app.store.tables import JobRow
-from worker.presence import present
+from worker.presence import Presence
 from worker.runner import run_job
 
 POLL_SECONDS = 0.1
@@ -28,9 +29,12 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str) -> None:
     """Until SIGTERM or Ctrl-C, which put a running job back in the queue."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     db = Database(settings)
-    with suppress(KeyboardInterrupt), present(db, queues, device):
+    presence = Presence(db, workers.name_of(os.getpid()), queues, device)
+    presence.start()
+    with suppress(KeyboardInterrupt):
         while True:
             pause: float = RETRY_SECONDS
             with carrying_on("Looking for a job"):
                 pause = 0 if run_next(db, settings, queues, device) else POLL_SECONDS
             time.sleep(pause)
+    presence.stop()

@@ -1,31 +1,31 @@
-"""Tells the database that this worker is alive, busy or not."""
+"""Tells the database that a worker is alive, busy or not."""
 
-import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from app.housekeeping import carrying_on
 from app.store import workers
 from app.store.database import Database
 
 
-@contextmanager
-def present(db: Database, queues: Sequence[str], device: str) -> Iterator[None]:
-    name, leaving = workers.name_of(os.getpid()), threading.Event()
+class Presence(threading.Thread):
+    def __init__(self, db: Database, name: str, queues: Sequence[str], device: str) -> None:
+        super().__init__(name=name, daemon=True)
+        self._db, self._queues, self._device = db, queues, device
+        self._leaving = threading.Event()
 
-    def beat() -> None:
-        while not leaving.is_set():
-            with carrying_on("The worker's heartbeat"), db.write() as session:
-                workers.beat(session, name, queues, device)
-            leaving.wait(workers.BEAT_SECONDS)
+    def run(self) -> None:
+        while not self._leaving.is_set():
+            with carrying_on("The worker's heartbeat"), self._db.write() as session:
+                workers.beat(session, self.name, self._queues, self._device)
+            self._leaving.wait(workers.BEAT_SECONDS)
 
-    heart = threading.Thread(target=beat, name="presence", daemon=True)
-    heart.start()
-    try:
-        yield
-    finally:
-        leaving.set()
-        heart.join()
-        with carrying_on("Signing off"), db.write() as session:
-            workers.leave(session, name)
+    def stop(self) -> None:
+        self._leaving.set()
+        self.join()
+        sign_off(self._db, self.name)
+
+
+def sign_off(db: Database, name: str) -> None:
+    with carrying_on("Signing off"), db.write() as session:
+        workers.leave(session, name)

@@ -8,6 +8,7 @@ from app.routes.common import MODEL, WRITE, Body, Context, Name, Page, Paged, Pr
 from app.routes.jobs import JobInFull, Submit
 from app.store import labels, picks, prototypes, samples, versions
 from app.store.tables import LabelChangeRow, PickRow
+from gmat.acquisition.names import Strategy
 from gmat.inputs import to_label
 
 router = new_router("Labels")
@@ -18,7 +19,7 @@ MAX_ANSWERS = 10_000
 
 class Queries(Body):
     budget: int = Field(ge=1, le=MAX_BUDGET, strict=True, examples=[20])
-    strategy: str = "auto"
+    strategy: Strategy = "auto"
 
 
 class OpenQuery(Reply):

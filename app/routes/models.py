@@ -63,7 +63,8 @@ def show(session: Session, model: ModelRow) -> Model:
 @router.post("/v1/models", status_code=201, dependencies=ADMIN)
 def create_model(body: NewModel, context: Context) -> Model:
     with context.write() as session:
-        model = models.create(session, ModelRow(name=body.name, chosen_settings=body.chosen_settings()))
+        model = models.create(session, ModelRow(name=body.name))
+        models.choose_settings(model, body.chosen_settings())
         models.declare_input(session, model, body.input)
         context.audit = {"name": body.name, "settings": body.chosen_settings()}
         return show(session, model)
@@ -89,8 +90,7 @@ def change_model(name: Name, body: ModelChange, context: Context) -> Model:
     with context.changing(name) as (session, model):
         if "input" in body.model_fields_set:
             models.declare_input(session, model, body.input)
-        model.chosen_settings = model.chosen_settings | body.chosen_settings()
-        model.revision += 1
+        models.choose_settings(model, body.chosen_settings())
         context.audit = {"settings": body.chosen_settings(), "input": "input" in body.model_fields_set}
         return show(session, model)
 

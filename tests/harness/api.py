@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 import numpy as np
 
-PATIENCE_SECONDS = 180  # tests must hold on a loaded machine
+PATIENCE_SECONDS = 120  # tests must hold on a loaded machine
 
 
 def eventually(condition: Callable[[], Any], what: str = "", seconds: float = PATIENCE_SECONDS) -> Any:

@@ -7,8 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -185,3 +185,38 @@ class Redis(Process):
     def execute(self, *command: str) -> Any:
         with redis.Redis.from_url(self.url) as client:
             return client.execute_command(*command)
+
+
+class Rig:
+    """Starts workers whose jobs can be held or killed; see `rigged_worker`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def worker(self, *arguments: str, **settings: Any) -> Process:
+        command = [
+            sys.executable,
+            "-P",
+            Path(__file__).with_name("rigged_worker.py"),
+            "--device=cpu",
+            *arguments,
+        ]
+        log = self.folder / f"worker-{secrets.token_hex(3)}.log"
+        return Process(command, log, env=environment(settings | {"RIG": self.folder, "worker_threads": 1}))
+
+    @contextmanager
+    def fault(self, name: str) -> Iterator[None]:
+        (self.folder / "held").unlink(missing_ok=True)
+        (self.folder / name).touch()
+        try:
+            yield
+        finally:
+            (self.folder / name).unlink()
+
+    def holder(self) -> int:
+        """The process id of the next worker to be held."""
+        held = self.folder / "held"
+        eventually(held.exists, "a worker to take the job")
+        pid = int(held.read_text())
+        held.unlink()
+        return pid

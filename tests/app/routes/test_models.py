@@ -46,6 +46,7 @@ def test_bad_requests_name_their_cause_and_create_nothing(each_api):
         (b'{"name": "m", "settings": {"granularty": 2}}', 422, "granularty"),
         (b'{"name": "m", "settings": {"retention": "never"}}', 422, "retention"),
         (b'{"name": "m", "settings": {"granularity": NaN}}', 422, "line 1"),
+        (b'{"name": "m", "settings": {"capture": true, "auto_update_rows": 5000}}', 422, "capture_limit"),
         (b'{"name": "m", "input": {"kind": "sound"}}', 422, "kind"),
         (b'{"name": "\\ud800"}', 422, "surrogate"),
         (b'{"name": "m\\u0000"}', 422, "NUL"),

@@ -1,0 +1,214 @@
+"""Retention, erasure, capture and automatic updates."""
+
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from app.store import captures, database, models
+from app.store.tables import BatchRow, CaptureRow, now
+from gmat.inputs import as_samples
+from tests.harness.api import blobs, eventually, problem
+
+M = "/v1/models/m"
+
+
+def statuses(api):
+    api.sweep()
+    return [batch["status"] for batch in api.items(f"{M}/batches")]
+
+
+def backdate(api, column, **span):
+    with api.db.write() as session:
+        session.execute(
+            update(column.class_).where(column.is_not(None)).values({column: now() - timedelta(**span)})
+        )
+
+
+def capture(api, samples, scores, *, fair):
+    with api.db.read() as session:
+        model = models.get(session, "m")
+    scores = np.array(scores, float)
+    captures.add(
+        api.db,
+        model.id,
+        1,
+        as_samples(samples),
+        fair=fair,
+        prototype=np.zeros(len(scores)),
+        novelty_score=scores,
+        is_novel=scores > 5,
+    )
+
+
+def on_disk(api, *needles):
+    files = b"".join(file.read_bytes() for file in api.settings.data_dir.iterdir())
+    return [needle in files for needle in needles]
+
+
+def test_until_learned_waits_for_an_active_version_the_grace_period_and_queued_jobs(each_api):
+    api = each_api
+    api.trained(retention="until_learned")
+    api.upload(*blobs(2))
+    api.run("update")
+    assert statuses(api) == ["learned", "learned"]
+
+    api.activate(1)
+    job = api.submit("grow")
+    backdate(api, BatchRow.learned_at, hours=2)
+    assert statuses(api) == ["learned", "pending"]
+    api.call("POST", f"/v1/admin/jobs/{job}/cancel")
+    assert statuses(api) == ["erased", "pending"]
+    api.activate(2)
+    assert statuses(api) == ["erased", "learned"]  # the grace period starts again
+
+
+def test_keep_is_the_default(api):
+    api.trained(keep_versions=5)
+    backdate(api, BatchRow.learned_at, days=999)
+    assert statuses(api) == ["learned"]
+
+
+def test_a_limit_in_days_always_wins_and_reports_unlearned_rows(each_api):
+    api = each_api
+    api.trained(retention=7, capture=True)
+    old = api.upload(*blobs(2))
+    capture(api, [[1, 2, 3, 4]], [9], fair=False)
+    job = api.submit("update")
+    backdate(api, BatchRow.created_at, days=6)
+    assert statuses(api) == ["learned", "pending"]
+    for column in (BatchRow.created_at, CaptureRow.created_at):
+        backdate(api, column, days=8)
+    api.upload(*blobs(3))
+    assert statuses(api) == ["erased", "erased", "pending"]
+    assert api.items(f"{M}/captures") == []
+    assert {"batch": old, "cause": "days", "unlearned_rows": 60} in [
+        r["details"] for r in api.items("/v1/admin/audit")
+    ]
+    assert api.wait(job)["result"]["rows"] == 60
+
+
+def test_keep_versions_prunes_the_oldest(each_api):
+    each_api.trained(keep_versions=1)
+    each_api.run("train")
+    each_api.run("train")
+    each_api.sweep()
+    assert [version["status"] for version in each_api.items(f"{M}/versions")] == [
+        "pruned",
+        "inactive",
+        "active",
+    ]
+
+
+@pytest.mark.parametrize("erase", ["batch", "model", "retention"])
+def test_erased_bytes_are_gone_from_sqlites_files(api, erase):
+    api.create()
+    rows = [{"note": f"private-cell-{row}" * 20, "reading": 1234.56789 + row} for row in range(2000)]
+    api.call(
+        "PATCH",
+        M,
+        {
+            "input": {
+                "kind": "table",
+                "columns": [{"name": "note", "type": "category"}, {"name": "reading", "type": "number"}],
+            }
+        },
+    )
+    batch = api.upload(
+        [row | {"note": row["note"][:200]} for row in rows],
+        ["private-label"] * 2000,
+        [f"private-id-{row}" for row in range(2000)],
+    )
+    api.call("POST", f"{M}/labels", {"labels": [{"sample_id": "private-id-7", "label": "private-answer"}]})
+    needles = (
+        b"private-cell",
+        b"private-label",
+        b"private-id",
+        b"private-answer",
+        np.float64(1234.56789).tobytes(),
+    )
+    assert all(on_disk(api, *needles))
+
+    if erase == "retention":
+        api.call("PATCH", M, {"settings": {"retention": 1e-9}})
+        api.sweep()
+    else:
+        api.call("DELETE", M if erase == "model" else f"{M}/batches/{batch}")
+    eventually(lambda: not any(on_disk(api, *needles)), "the bytes to go", 0 if erase != "retention" else 30)
+
+
+def test_an_erasure_that_a_reader_is_in_the_way_of_is_finished_later(api, monkeypatch):
+    monkeypatch.setattr(database, "SCRUB_WAIT_SECONDS", 0)
+    api.create()
+    batch = api.upload([[1, 2]], ["private-label"])
+    with closing(sqlite3.connect(api.settings.data_dir / "gmat.db")) as reader:
+        reader.execute("BEGIN").execute("SELECT * FROM chunks").fetchall()
+        api.call("DELETE", f"{M}/batches/{batch}")
+        assert api.db.scrub_due
+    eventually(lambda: on_disk(api, b"private-label") == [False], "the sweep")
+
+
+def test_capture_keeps_the_strangest_and_a_bounded_fair_sample(each_api):
+    api = each_api
+    api.trained(capture_limit=3)
+    capture(api, [[1, 2, 3, 4]], [9], fair=False)
+    assert api.get(M)["captured_rows"] == 0  # it has not opted in
+
+    api.call("PATCH", M, {"settings": {"capture": True}})
+    capture(api, blobs(2, rows=4)[0], [6, 9, 7, 8], fair=False)
+    capture(api, blobs(0, rows=21)[0], [1] * 20 + [99], fair=True)
+    kept = api.items(f"{M}/captures")
+    assert sorted(item["fair"] for item in kept) == [False] * 3 + [True] * 3
+    assert sorted(item["novelty_score"] for item in api.items(f"{M}/captures", novel=True))[-3:] == [8, 9, 99]
+
+    api.call("DELETE", f"{M}/captures/{kept[0]['id']}")
+    problem(api.http.delete(f"{M}/captures/{kept[0]['id']}"), 404, "unknown_capture")
+    api.call("DELETE", f"{M}/captures")
+    assert api.items(f"{M}/captures") == []
+
+
+def test_an_update_learns_reviewed_captures_and_then_lets_them_go(each_api):
+    api = each_api
+    api.trained(capture=True, grace_seconds=0)
+    capture(api, blobs(2, rows=40)[0], [50] * 40, fair=False)
+    for item in api.items(f"{M}/captures"):
+        api.call("PATCH", f"{M}/captures/{item['id']}", {"label": "seen"})
+    assert api.run("update")["activated"]
+    assert api.assign([[0, 0, 20, 0]])["results"][0]["label"] == "seen"
+    assert statuses(api) == ["learned", "erased"]
+    assert api.get(M)["captured_rows"] == 0
+
+
+def test_the_loop_runs_itself_from_scoring_to_a_new_prototype(api):
+    api.trained(capture=True, auto_update_rows=200)
+    strange = blobs(2, rows=80, seed=1)[0]
+    assert all(result["is_novel"] for result in api.assign(strange)["results"])
+    eventually(lambda: api.get(M)["captured_rows"] == 80, "the flush")
+    api.sweep()
+    assert len(api.items("/v1/jobs")) == 1
+
+    api.assign(blobs(0, 1, seed=1)[0])
+    (job,) = eventually(lambda: api.items("/v1/jobs", status="queued"), "the automatic update")
+    job = api.wait(job["id"])
+    assert (job["automatic"], job["activated"], len(job["result"]["added"])) == (True, True, 1)
+    assert sum(result["is_novel"] for result in api.assign(blobs(2, rows=100, seed=2)[0])["results"]) < 20
+
+
+def test_automatic_updates_wait_while_a_held_version_does(api):
+    api.trained(0, 1, 2, auto_update_rows=50)
+    samples, labels = blobs(0, 1, rows=300, seed=1)
+    swapped = api.upload(samples, labels[::-1])
+    api.sweep()
+    api.work()
+    assert api.get(M)["held_versions"] == [2]
+    benign = api.upload(*blobs(3))
+    api.sweep()
+    assert api.items("/v1/jobs", status="queued") == []
+
+    api.call("PATCH", f"{M}/batches/{swapped}", {"excluded": True})
+    api.sweep()
+    api.work()
+    assert api.get(f"{M}/versions/{api.get(M)['active_version']}")["batches"] == [benign]
