@@ -1,4 +1,4 @@
-"""The `paper` recipe: King and Mortazavi's "Growing Representation Learning", as close to print as can work."""
+"""The `paper` recipe: King and Mortazavi's "Growing Representation Learning", repaired to work."""
 
 from gmat.paper.runs import grow, train, update
 

@@ -38,7 +38,7 @@ class Growth:
         self.prototypes, self.loss = self.trainer.train(self.prototypes)
 
     def score(self) -> list[tuple[int, Split]]:
-        """Each prototype's number and best split, the strongest first. Strengths are nats per row of the lesson."""
+        """Each prototype's number and best split, the strongest first, in nats per row of the lesson."""
         rows, winners, found = self._latent, self.winners, []
         for number in range(len(self.ids)):
             mine = rows[winners == number]

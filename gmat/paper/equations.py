@@ -7,7 +7,7 @@ from gmat.attention import Attention
 
 
 def log_softmin_weights(attention: Attention, z: Tensor) -> Tensor:
-    """Equations 1 and 2: the softmin of Mahalanobis distances, with the log-determinant and the prior added."""
+    """Equations 1 and 2: the softmin of Mahalanobis distances, plus the log-determinant and the prior."""
     return attention.logits(attention.squared_mahalanobis(z)).log_softmax(1)
 
 

@@ -38,7 +38,7 @@ class Lesson:
 def generative_replay(
     leaves: Sequence[Leaf], coder: Autoencoder, each: int, names: Sequence[str], run: Run
 ) -> Lesson:
-    """Section 3.4: `each` draws from every old prototype, decoded, under its commonest label's place in `names`."""
+    """Section 3.4: `each` draws from every old prototype, decoded, with its commonest label."""
     parts = []
     for leaf in leaves:
         noise = run.normal(each, len(leaf.mean), like=leaf.mean)

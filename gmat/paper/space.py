@@ -42,7 +42,7 @@ class NetworkSpace(Space):
         return self.inner.decode_spread(self._decoded(mean[None])[0], self._decoded_spread(mean, spread))
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
-        """Each latent axis's evidence is shared among the features, by how far each moves the sample along it."""
+        """A latent axis's evidence is shared among the features, by how far each moves the sample on it."""
         value = features_of(self.inner, sample)[0]
         x = torch.tensor(value).float()
         slope = torch.autograd.functional.jacobian(lambda row: self.network.encode(row[None])[0], x)

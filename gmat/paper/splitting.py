@@ -16,7 +16,7 @@ from gmat.valleys import valley
 
 JUDGED_ROWS = 4000
 DISPLACEMENT = 0.8  # how far children start from their parent's mean, in its standard deviations
-CHILD_STEPS = 8
+CHILD_STEPS = 6
 AXES = 16  # of a wide space, that directions and valleys are sought in
 LABEL_NATS = 5.0
 STRAYS = 0.25  # of an old prototype's replay, the most that may side with a new one
@@ -38,8 +38,8 @@ class Split:
 def splitting_directions(white: Tensor, run: Run) -> Tensor:
     """Unit vectors to part standardised rows along.
 
-    Their principal axis; the splitting matrix's lowest eigenvector, along which they are flattest (Liu, Wu and
-    Wang 2019); and the direction of their skew, which points at a small kind beside a large one.
+    Their principal axis; the splitting matrix's lowest eigenvector, along which they are flattest (Liu, Wu
+    and Wang 2019); and the direction of their skew, which points at a small kind beside a large one.
     """
     values, axes = principal_axes(white, min(AXES, len(white) - 1), run)
     kept = values > 1e-3 * values[0]

@@ -58,7 +58,7 @@ class Trainer:
         if not isinstance(self.coder, Network):
             return loss + equations.reconstruction_error(batch.x, attended) / self._variance, share
 
-        # Through one prototype nothing of a row reaches the decoder, so it must also decode the row's own code.
+        # Through one prototype nothing of a row reaches the decoder, so it also decodes the row's own code.
         few = -(-len(z) // DECODED)
         own, through = self.coder.decode(torch.cat([z, attended[:few]])).split([len(z), few])
         error = OWN_CODE * equations.reconstruction_error(batch.x, own)
