@@ -28,7 +28,10 @@ def noise_of(leaves: Sequence[Leaf], rule: Noise, floor: Tensor) -> Tensor:
     mass = variance.new_tensor([leaf.mass for leaf in leaves])[:, None]
     pooled = (mass * variance).sum(0) / mass.sum()
     if rule == "shared":
-        return (SHARED_NOISE * pooled.mean() + floor.square()).expand_as(rest)
+        # A feature that has never varied is held tighter, so that a change in it shows.
+        means = torch.stack([leaf.mean for leaf in leaves])
+        constant = (pooled < 1e-12) & (means.amax(0) - means.amin(0) < 1e-6)
+        return (SHARED_NOISE * pooled.mean() * (1 - 0.99 * constant) + floor.square()).expand_as(rest)
     # Few rows understate a covariance's smallest directions, the more so the more features there are.
     doubt = 0.03 * (len(pooled) / (mass + len(pooled))).square()
     return (
@@ -41,7 +44,7 @@ def noise_of(leaves: Sequence[Leaf], rule: Noise, floor: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention:
-    """Differentiable in every tensor. Leaf l has covariance `factors[l].T @ factors[l] + diag(noise[l])`."""
+    """Differentiable throughout. Leaf l's covariance is `factors[l].T @ factors[l] + diag(noise[l])`."""
 
     mean: Tensor  # leaves x width
     factors: Tensor  # leaves x rank x width

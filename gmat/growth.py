@@ -105,7 +105,7 @@ def score_splits(
 def grow(
     z: Tensor, run: Run, *, most: int, smallest: int, trials: int, observe: Observer | None = None
 ) -> Grown:
-    """Grow up to `most` leaves on rows in their principal axes, never splitting one of fewer than `2 * smallest`.
+    """Up to `most` leaves, on rows in their principal axes. One of under `2 * smallest` is never split.
 
     A split needs evidence: its strength must pay for its parameters (BIC). A ring or a grid of kinds can
     look like one Gaussian until it is cut twice, so `trials` times the leaves are split without any.

@@ -53,6 +53,9 @@ class Knowledge:
             families[leaf.owner].append(leaf)
         return dict(sorted(families.items()))
 
+    def leaf_numbers(self, prototype: int) -> list[int]:
+        return [k for k, leaf in enumerate(self.leaves) if leaf.owner == prototype]
+
     @cached_property
     def label_shares(self) -> dict[int, dict[str, float]]:
         """Each prototype's mix of labels, commonest first. Empty if it has none."""

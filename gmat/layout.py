@@ -10,7 +10,7 @@ FEW = 8  # up to this many prototypes, their principal plane shows them well eno
 
 
 class Layout:
-    """Prototypes keep their neighbours. A sample lies among those that attend to it, offset as it is from them."""
+    """Prototypes keep their neighbours. A sample lies by those that attend to it."""
 
     def __init__(self, means: Array, variance: float) -> None:
         self.means = means.astype(np.float64)

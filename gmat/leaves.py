@@ -100,7 +100,7 @@ def moments(leaves: Sequence[Leaf]) -> tuple[Tensor, Tensor]:
 
 
 def replay(leaves: Sequence[Leaf], count: int, run: Run) -> tuple[Tensor, Tensor]:
-    """About `count` generated samples, in proportion to the leaves' masses, and the leaf that each is from."""
+    """About `count` generated samples, in proportion to the leaves' masses, and each one's leaf."""
     total = sum(leaf.mass for leaf in leaves)
     counts = [max(1, round(count * leaf.mass / total)) for leaf in leaves]
     run.replayed += sum(counts)

@@ -43,8 +43,8 @@ from gmat.words import distinctive
 class GMAT:
     """Learns what kinds of sample there are, and answers for new samples.
 
-    `data` is an array, a list of samples, a DataFrame or a `Path`. The learning calls also take an iterable of
-    `Samples`, which they read more than once. One that raises leaves the model as it was. Scoring is
+    `data` is an array, a list of samples, a DataFrame or a `Path`. The learning calls also take an iterable
+    of `Samples`, which they read more than once. One that raises leaves the model as it was. Scoring is
     thread-safe, and always runs on the CPU.
     """
 
@@ -73,7 +73,7 @@ class GMAT:
         )
 
     def partial_fit(self, data: Any, labels: Any = None, *, progress: Progress | None = None) -> Self:
-        """Learn more, without the earlier data. Every id stays. See `report.held_reason` before relying on it."""
+        """Learn more, without the earlier data. Every id stays. Check `report.held_reason` afterwards."""
         if self._state is None:
             return self.fit(data, labels, progress=progress)
         batch = self._batch(data, labels)
@@ -91,7 +91,7 @@ class GMAT:
         max_splits: int | None = None,
         progress: Progress | None = None,
     ) -> Self:
-        """Split prototypes, or the one named. `data` is learned samples still at hand; replay does for the rest."""
+        """Split prototypes, or the one named. Replay stands in for learned samples that `data` lacks."""
         if prototype is not None:
             self._family(prototype)
         batch = self._batch([] if data is None else data)
@@ -289,7 +289,10 @@ class GMAT:
 
     def profile(self, prototype: int) -> Profile:
         mean, variance = (moment.numpy() for moment in moments(self._family(prototype)))
-        decoded = self.space.decode(mean[None])[0], self.space.decode_spread(mean, np.sqrt(variance))
+        decoded = (
+            self.space.decode(mean[None])[0],
+            self.space.decode_spread(mean, np.hypot(np.sqrt(variance), self.space.floor)),
+        )
         plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in decoded]
         words = distinctive(self._known.words, prototype) if self.space.spec.kind == "text" else None
         return Profile(mean=plain[0], spread=plain[1], words=words)

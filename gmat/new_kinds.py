@@ -20,23 +20,30 @@ from gmat.rows import Rows, positions
 from gmat.run import Run
 
 STRANGE = 0.8  # a new kind's median sample is further out than this share of familiar ones
-SCATTERED = 16  # times the widest known prototype's variance: a group this diffuse is noise
+SCATTERED = 16  # times a known leaf's variance: a narrow group this diffuse is noise
+SHAPELESS = 0.8  # of a wide group's variance, left by its own axes: more, and it is noise
 JUDGED_ROWS = 3000
 FOLDS = 4
 
 
 @dataclass(frozen=True)
+class Group:
+    rows: Tensor
+    extends: int | None = None  # the old prototype that they are a new part of, if they aren't a new kind
+
+
+@dataclass(frozen=True)
 class Verdict:
-    members: Tensor | None
+    group: Group | None
     strength: float
     reason: str
 
 
-def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) -> list[Tensor]:
-    """The rows of each new kind, most convincing first."""
+def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) -> list[Group]:
+    """The groups that need new leaves, most convincing first."""
     strangeness = torch.tensor(known.calibration.percentile(placed.distance.cpu().numpy()), device=run.device)
     room = run.settings.max_prototypes - len(known.families)
-    if (strangeness > STRANGE).sum() < SMALLEST or room < 1:
+    if (strangeness > STRANGE).sum() < SMALLEST:
         return []
     # Every flagged row is looked at, however large the batch, as long as they are a minority.
     flagged = (strangeness > 0.99) & ((strangeness > 0.99).sum() < MOST_ROWS / 2)
@@ -49,15 +56,20 @@ def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) ->
             verdicts[number] = _judge(known, rows, sample[at], placed, strangeness, run)
             run.tick(len(verdicts) / (int(groups.max()) + 1))
     ranked = sorted(verdicts.items(), key=lambda item: -item[1].strength)
-    found = {number: verdict.members for number, verdict in ranked if verdict.members is not None}
-    found = dict(list(found.items())[:room])
-    candidates = [
-        Candidate(action="add", of=[number], strength=v.strength, accepted=number in found, reason=v.reason)
-        for number, v in ranked
-    ]
-    count, loss = len(known.families) + len(found), placed.distance.square().mean().item() / 2
+    found, candidates = [], []
+    for number, verdict in ranked:
+        new = verdict.group is not None and verdict.group.extends is None
+        if verdict.group is not None and (room > 0 or not new):
+            found.append(verdict.group)
+        reason = verdict.reason + ("; there would be too many prototypes" if new and room < 1 else "")
+        accepted = new and room > 0
+        candidates.append(
+            Candidate(action="add", of=[number], strength=verdict.strength, accepted=accepted, reason=reason)
+        )
+        room -= accepted
+    count, loss = run.settings.max_prototypes - room, placed.distance.square().mean().item() / 2
     run.tick(1, Cycle(stage="new_kinds", count=count, loss=loss, candidates=candidates))
-    return list(found.values())
+    return found
 
 
 def _judge(
@@ -65,7 +77,7 @@ def _judge(
 ) -> Verdict:
     if (strangeness[group] > STRANGE).sum() < max(SMALLEST, len(group) / 4):
         return Verdict(None, 0, f"{len(group)} rows, too few of them strange")
-    gain = _compete(known, rows.x[group], strangeness[group] > 0.5, run)
+    gain, distance = _compete(known, rows.x[group], strangeness[group] > 0.5, run)
     members = group[gain > 0]
     if len(members) < max(SMALLEST, len(group) / 4):
         return Verdict(None, 0, f"{len(group)} rows, which the known prototypes explain as well")
@@ -75,40 +87,54 @@ def _judge(
     fair = members[rows.fair[members]]
     if not far and (len(fair) < SMALLEST or strangeness[fair].median() < STRANGE):
         return Verdict(None, strength, f"{len(members)} rows, not stranger than a known kind's tail")
-    if _scattered(known, x):
+    if _scattered(known, x, distance[gain > 0]):
         return Verdict(None, strength, f"{len(members)} scattered outliers")
     neighbour = int(placed.prototype[members].mode().values)
     found = _valley_to(known, neighbour, x, run)
     reason = f"{len(members)} rows beside prototype {neighbour}; {found}"
-    return Verdict(members if found.parts(run.settings.granularity) else None, strength, reason)
+    if found.parts(run.settings.granularity):
+        return Verdict(Group(members), strength, reason)
+    # Without a valley they are the neighbour's: its drift if they are near, and a new part of it if not.
+    return Verdict(Group(members, neighbour) if far else None, strength, reason)
 
 
 def _log_density(attention: Attention, x: Tensor) -> Tensor:
     return (-(attention.squared_mahalanobis(x) + attention.woodbury[1]) / 2 + attention.priors[1]).amax(1)
 
 
-def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> Tensor:
-    """The nats by which a leaf of the other members explains each row better than the old leaves do."""
+def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+    """Per row, by a leaf of the other members: the nats gained over the old leaves, and the distance."""
     old = _log_density(known.attention, x)
     fold = run.subset(len(x), len(x)) % FOLDS
-    gain = torch.zeros_like(old)
+    gain, distance = torch.zeros_like(old), torch.zeros_like(old)
     for _ in range(2):
         for k in range(FOLDS):
-            fitted = x[members & (fold != k)][:JUDGED_ROWS]
+            fitted, judged = x[members & (fold != k)][:JUDGED_ROWS], fold == k
             if len(fitted) < 2:
-                return torch.zeros_like(old)
+                return torch.zeros_like(old), distance
             leaf = Leaf.empty(-1, x).absorb(fitted, run)
-            noise = known.attention.noise[:1] if known.noise_rule == "shared" else known.noise([leaf])
-            gain[fold == k] = _log_density(Attention.over([leaf], noise), x[fold == k]) - old[fold == k]
+            noise = _shared_noise(known) if known.noise_rule == "shared" else known.noise([leaf])
+            rival = Attention.over([leaf], noise)
+            gain[judged] = _log_density(rival, x[judged]) - old[judged]
+            distance[judged] = rival.place(x[judged]).distance
         members = gain > 0
-    return gain
+    return gain, distance
 
 
-def _scattered(known: Knowledge, x: Tensor) -> bool:
-    """Whether the rows are far more diffuse than any known kind, and reach around one."""
+def _shared_noise(known: Knowledge) -> Tensor:
+    """Without the tight level of features that never varied, which a new kind may well use."""
+    return known.attention.noise.max().expand(1, known.space.width)
+
+
+def _scattered(known: Knowledge, x: Tensor, distance: Tensor) -> bool:
+    """Whether the rows are far more diffuse than a known kind. `distance` is to their own leaf, held out."""
     centre, variance = x.mean(0), x.var(0).sum()
+    if known.noise_rule == "shared":
+        # A broad kind still has axes of its own, which account for much of it. Noise has none.
+        unexplained = distance.square().mean() * _shared_noise(known)[0, 0] / variance.clamp_min(1e-12)
+        return bool(distance.median() > known.calibration.threshold(0.01) and unexplained > SHAPELESS)
     attention = known.attention
-    widths = torch.stack([leaf.variance.sum() for leaf in known.leaves]) + attention.noise.sum(1) / 4
+    widths = torch.stack([leaf.variance.sum() for leaf in known.leaves]) + attention.noise.sum(1)
     usual = (widths * attention.mass).sum() / attention.mass.sum()
     return bool(
         variance > SCATTERED * usual and (attention.mean - centre).square().sum(1).min() < 4 * variance
@@ -121,13 +147,12 @@ def _valley_to(known: Knowledge, prototype: int, x: Tensor, run: Run) -> valleys
     family = known.families[prototype]
     generated = replay(family, max(len(x), 100), run)[0]
     if known.noise_rule != "shared":
-        generated = generated + rows_dither(known, generated, run)
-        return valleys.valley(generated.cpu().numpy(), (x + rows_dither(known, x, run)).cpu().numpy())
+        dither = torch.tensor(known.space.dither).to(x)
+        a, b = ((part + dither * run.normal(*part.shape, like=x)).cpu().numpy() for part in (generated, x))
+        return valleys.valley(a, b)
     # Among this many features some line parts any two sets, so each half is projected on the other's line.
-    whole = Attention.over(
-        [Leaf.empty(-1, x).absorb(torch.cat([generated - generated.mean(0), x - x.mean(0)]), run)],
-        known.attention.noise[:1],
-    )
+    within = Leaf.empty(-1, x).absorb(torch.cat([generated - generated.mean(0), x - x.mean(0)]), run)
+    whole = Attention.over([within], _shared_noise(known))
     projection, noise = whole.woodbury[0][0], whole.noise[0]
     sides: list[list[Tensor]] = [[], []]
     for half in (0, 1):
@@ -138,7 +163,3 @@ def _valley_to(known: Knowledge, prototype: int, x: Tensor, run: Run) -> valleys
             side.append((part[1 - half :: 2] - centre) @ line / (gap @ line).clamp_min(1e-12))
     a, b = (torch.cat(side).cpu().numpy().astype(np.float64) for side in sides)
     return valleys.valley_on_line(a, b)
-
-
-def rows_dither(known: Knowledge, x: Tensor, run: Run) -> Tensor:
-    return torch.tensor(known.space.dither).to(x) * run.normal(*x.shape, like=x)

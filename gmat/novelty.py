@@ -52,7 +52,7 @@ class Calibration:
         return max(float(np.interp(0.5, share, distance)), 0.5)
 
     def threshold(self, false_alarm_rate: float) -> float:
-        """The distance that this share of familiar samples exceeds. Past the data, the tail is exponential."""
+        """The distance that this share of familiar samples exceeds. Past the data, it is extrapolated."""
         distance, share = self._curve
         found = float(np.interp(1 - false_alarm_rate, share, distance))
         beyond = (1 - share[-1]) / false_alarm_rate

@@ -18,12 +18,14 @@ from gmat.knowledge import Knowledge
 from gmat.leaves import NARROW, Leaf, rank_for, replay, tally
 from gmat.mixture import monomials
 from gmat.novelty import Calibration
+from gmat.records import Candidate, Cycle
 from gmat.rows import Rows, positions
 from gmat.run import Run
 
 GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
 HELD_OUT = 4000
 FOLDS = 10
+FEWEST = 5  # rows in a leaf, for one of them to be held out
 ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
 
 
@@ -41,12 +43,20 @@ class Plan:
 class HeldOut:
     """How the new leaves answer for rows that they hadn't seen."""
 
+    rows: Tensor  # their numbers
     planned: Tensor  # the prototype that each row was learned under
     won: Tensor  # and the one that it was given
     stands_for: float  # rows of the batch, for each
 
 
-def partition(x: Tensor, run: Run) -> Tensor:
+@dataclass(frozen=True)
+class Learned:
+    knowledge: Knowledge
+    held_out: tuple[HeldOut, ...]
+    outliers: int = 0  # rows left unlearned
+
+
+def partition(owner: int, x: Tensor, run: Run) -> Tensor:
     """Grow one prototype's leaves on its rows, and return each row's leaf."""
     rank = rank_for(x.shape[1])
     narrow = x.shape[1] <= NARROW
@@ -55,8 +65,14 @@ def partition(x: Tensor, run: Run) -> Tensor:
         return torch.zeros(len(x), dtype=torch.long, device=x.device)
     z = components(x, NARROW if narrow else NARROW // 2, run)
     sample = z[run.subset(len(z), GROWING_ROWS)]
+
+    def observe(candidates: list[Candidate], loss: float, leaf: Tensor) -> None:
+        count = len(leaf.unique())
+        run.tick(cycle=Cycle(stage="leaves", prototype=owner, count=count, loss=loss, candidates=candidates))
+
     with run.part(0, 0):
-        grown = growth.grow(sample, run, most=most, smallest=10 if narrow else 4 * rank, trials=0)
+        smallest = 10 if narrow else 4 * rank
+        grown = growth.grow(sample, run, most=most, smallest=smallest, trials=0, observe=observe)
     return torch.cat([grown.mixture.attend(monomials(block))[0].argmax(1) for block in z.split(GROWING_ROWS)])
 
 
@@ -64,12 +80,12 @@ def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[L
     """Leaves grown afresh for these rows, together with replay of the `old` leaves that they replace."""
     empty = Leaf.empty(owner, rows.x)
     if not old:
-        return [Plan(empty, index[at]) for at in positions(partition(rows.x[index], run)).values()]
+        return [Plan(empty, index[at]) for at in positions(partition(owner, rows.x[index], run)).values()]
     mass = sum(leaf.mass for leaf in old)
     generated, source = replay(old, int(np.clip(mass, 200, 4 * GROWING_ROWS)), run)
     # Small leaves are replayed many times over for exact moments, but growth must see only their true number.
     shown = run.subset(len(generated), max(1, round(mass)))
-    leaf = partition(torch.cat([rows.x[index], generated[shown]]), run)
+    leaf = partition(owner, torch.cat([rows.x[index], generated[shown]]), run)
     real, parts = leaf[: len(index)], leaf[len(index) :]
     if len(leaf.unique()) == 1 == len(old):
         return [Plan(replace(old[0], owner=owner), index)]
@@ -79,8 +95,16 @@ def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[L
     ]
 
 
+def plan_groups(owners: Sequence[int], groups: Sequence[Tensor], rows: Rows, run: Run) -> list[Plan]:
+    plans = []
+    for number, (owner, index) in enumerate(zip(owners, groups, strict=True)):
+        plans += plan_leaves(owner, rows, index, run)
+        run.tick(number / len(groups))
+    return plans
+
+
 def inherit(heir: Leaf, old: Sequence[Leaf], x: Tensor, source: Tensor, taken: Tensor, run: Run) -> Leaf:
-    """`heir` with its share of the old leaves' mass and labels. `x` stands for them, and it takes some rows."""
+    """`heir` with its share of the old leaves' mass and labels: the `taken` part of `x`, their stand-in."""
     total = source.bincount(minlength=len(old))
     share = (
         (source[taken].bincount(minlength=len(old)) / total).where(total > 0, taken.float().mean()).tolist()
@@ -115,7 +139,7 @@ def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: R
     return float(log_temperature.detach().exp())
 
 
-def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> tuple[Knowledge, HeldOut]:
+def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> Learned:
     """`before` with the planned leaves in place of all its own, calibrated again."""
     leaves = []
     with run.part(0, 0.4, "fitting leaves"):
@@ -124,23 +148,31 @@ def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) ->
             run.tick(len(leaves) / len(plans))
     after = replace(before, leaves=tuple(leaves))
     with run.part(0.4, 1, "calibrating"):
-        planned, squared, learned = _hold_out(after, plans, rows, run)
+        chosen, planned, squared, learned = _hold_out(after, plans, rows, run)
         stands_for = learned / max(len(planned), 1)
         distance = squared.amin(1).sqrt().double().cpu().numpy()
         fresh = Calibration(distance, np.full(len(distance), stands_for), planned.cpu().numpy())
-        after = replace(after, calibration=Calibration.join([_carried_over(before, after, run), fresh]))
+        calibration = Calibration.join([_carried_over(before, after, run), fresh])
+        if not len(calibration.distance):
+            # Too few rows to hold any out. Their own distances, doubled, are the best guess there is.
+            placed = after.attention.place(rows.x[:HELD_OUT])
+            guess = 2 * placed.distance.double().cpu().numpy()
+            calibration = Calibration(guess, np.full(len(guess), 0.01), placed.prototype.cpu().numpy())
+        after = replace(after, calibration=calibration)
         if len(planned) >= 20 and len(after.families) > 1:
             fitted = fit_temperature(after.attention, squared, planned, run)
             share = learned / sum(leaf.mass for leaf in leaves)
             after = replace(after, temperature=before.temperature ** (1 - share) * fitted**share)
-    return after, HeldOut(planned, after.attention.winners(squared)[0], stands_for)
+    return Learned(after, (HeldOut(chosen, planned, after.attention.winners(squared)[0], stands_for),))
 
 
-def _hold_out(after: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> tuple[Tensor, Tensor, int]:
-    """Some rows' prototypes, their squared distances to leaves fitted without them, and the rows they stand for."""
+def _hold_out(
+    after: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run
+) -> tuple[Tensor, Tensor, Tensor, int]:
+    """Some rows, their prototypes, their squared distances to leaves fitted without them, and of how many."""
     leaf_of = torch.full((len(rows),), -1, device=run.device)
     for k, (plan, leaf) in enumerate(zip(plans, after.leaves, strict=True)):
-        if leaf.mass >= 3:
+        if leaf.mass >= FEWEST:
             leaf_of[plan.rows] = k
     usable = (leaf_of >= 0).nonzero()[:, 0]
     chosen = usable[run.subset(len(usable), HELD_OUT)]
@@ -153,7 +185,7 @@ def _hold_out(after: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> 
         leaves = [leaf if leaf.mass else whole for leaf, whole in zip(leaves, after.leaves, strict=True)]
         squared.append(after.attention_over(leaves).squared_mahalanobis(rows.x[fold]))
         run.tick(len(squared) / len(folds))
-    return after.attention.owner[leaf_of[chosen]], torch.cat(squared), len(usable)
+    return chosen, after.attention.owner[leaf_of[chosen]], torch.cat(squared), len(usable)
 
 
 def _carried_over(before: Knowledge, after: Knowledge, run: Run) -> Calibration:

@@ -91,7 +91,8 @@ class Candidate(Record):
 
 
 class Cycle(Record):
-    stage: Literal["grow", "merge", "new_kinds", "prototypes"]
+    stage: Literal["grow", "merge", "new_kinds", "prototypes", "leaves"]
+    prototype: int | None = None  # in the `leaves` stage: whose they are
     count: int  # components once the cycle ended
     loss: float
     nmi: float | None = None

@@ -25,6 +25,7 @@ class Rows:
     fair: Tensor  # False where a row was picked for being strange
     names: tuple[str, ...]
     dither: Tensor  # the space's
+    hidden: bool = False  # the labels only score the report, and aren't learned
 
     def __len__(self) -> int:
         return len(self.x)
@@ -38,7 +39,9 @@ class Rows:
         return replace(self, x=x, label=label, fair=label < 0)
 
     def counts(self, index: Tensor) -> Counter[str]:
-        """The labels of these rows."""
+        """The labels to learn from these rows."""
+        if self.hidden:
+            return Counter()
         codes, counts = self.label[index].unique(return_counts=True)
         return Counter(
             {self.names[c]: n for c, n in zip(codes.tolist(), counts.tolist(), strict=True) if c >= 0}
@@ -67,6 +70,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
                 [-1 if n is None else names.setdefault(n, len(names)) for n in chunk.labels]
             )
         start = span.stop
+        run.warnings += [note for note in chunk.notes if note not in run.warnings]
         run.tick(start / count)
     x = x.to(run.device)
     if gaps:

@@ -23,6 +23,7 @@ class Run:
         self._span = (0.0, 1.0)
         self._reached = 0.0
         self._stage = "starting"
+        self._muted = False
 
     def normal(self, *shape: int, like: Tensor) -> Tensor:
         return torch.randn(shape, generator=self.generator).to(like)
@@ -48,8 +49,16 @@ class Run:
         self.tick(1)
         self._span, self._stage = outer, outer_stage
 
+    @contextmanager
+    def unreported(self) -> Iterator[None]:
+        """For cycles whose result is thrown away."""
+        self._muted = True
+        yield
+        self._muted = False
+
     def tick(self, fraction: float = 0, cycle: Cycle | None = None) -> None:
         """Report progress, which is also the caller's chance to stop the run."""
+        cycle = None if self._muted else cycle
         if cycle is not None:
             self.cycles.append(cycle)
         low, high = self._span

@@ -11,6 +11,7 @@ from gmat.batch import Batch
 from gmat.discovery import SMALLEST, nmi
 from gmat.knowledge import Knowledge
 from gmat.leaves import tally
+from gmat.plans import Learned
 from gmat.rows import Rows, gather
 from gmat.run import Run
 from gmat.spaces import Space, fit_space
@@ -28,7 +29,7 @@ def _read(batch: Batch, space: Space, run: Run) -> Rows:
         return gather(batch, batch.count, space, run)
 
 
-def _learn(known: Knowledge, batch: Batch, rows: Rows, run: Run) -> learning.Learned:
+def _learn(known: Knowledge, batch: Batch, rows: Rows, run: Run) -> Learned:
     with run.part(0.5 if batch.spec.backbone else 0.1, 0.95):
         return learning.learn(known, rows, run)
 

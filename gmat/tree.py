@@ -31,7 +31,7 @@ class Tree:
         return replace(tree, successors={**tree.successors, **dict.fromkeys(nodes, (merged,))}), merged
 
     def nest(self, ids: Sequence[int], means: NDArray[Any]) -> Self:
-        """Put parentless prototypes under one root, by the binary splits that best part their means (Ward)."""
+        """Put parentless prototypes under one root, by the splits that best part their means (Ward)."""
         if len(ids) < 2:
             return self
         tree, inner = self.add(len(ids) - 1)

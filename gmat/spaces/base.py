@@ -30,7 +30,7 @@ class Space(ABC):
 
     spec: InputSpec
     width: int
-    # Whether each feature is a quantity of its own (a table's) rather than one of many alike (an embedding's).
+    # Whether each feature is a quantity of its own (a table's), not one of many alike (an embedding's).
     # Leaves then learn a noise level per feature.
     distinct_features: bool = False
 

@@ -69,7 +69,7 @@ def _steps(ordered: Array) -> Array:
 
 
 def findings(names: list[str], value: Array, expected: Array, spread: Array, evidence: Array) -> Features:
-    """The numbers that deviate most, and those that decided most. All but `evidence` are in the user's units."""
+    """The numbers that deviate most, and those that decided most, given in the user's units."""
 
     def strongest(scores: Array) -> list[Finding]:
         found = []
