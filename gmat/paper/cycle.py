@@ -14,7 +14,7 @@ from gmat.records import Candidate, Cycle
 from gmat.tree import Tree
 
 STALLS = 3  # growth ends after this many cycles whose splits training undid
-AT_ONCE = 16  # a cycle makes one split, or one for every this many prototypes
+AT_ONCE = 4  # a cycle makes one split, or one for every this many prototypes
 NEIGHBOURS = 3  # that each prototype is tried for a merge with
 
 

@@ -1,5 +1,6 @@
 """Section 3.2.2: how strong a prototype's split is, and whether the rows bear it out."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -19,6 +20,8 @@ DISPLACEMENT = 0.8  # how far children start from their parent's mean, in its st
 CHILD_STEPS = 6
 AXES = 16  # of a wide space, that directions and valleys are sought in
 LABEL_NATS = 5.0
+HALVED = 2 / math.pi  # the share of one Gaussian's variance that lies between its halves
+FLATTER = 0.06
 STRAYS = 0.25  # of an old prototype's replay, the most that may side with a new one
 
 
@@ -69,9 +72,22 @@ def evidence(rows: Lesson, side: Tensor, run: Run) -> Evidence:
         return Evidence(False, "too few rows")
     z = (rows.x if rows.x.shape[1] <= NARROW else components(rows.x, AXES, run)).double()
     found = valley(z[~side].cpu().numpy(), z[side].cpu().numpy())
-    # Without asking for a valley too: a ring or a grid of kinds shows none until it is cut twice.
-    distinct = found.surplus > 0 or found.parts(run.settings.granularity)
-    return Evidence(distinct, f"two modes beat one by {found.surplus:.0f} nats, net of chance")
+    if found.parts(run.settings.granularity):
+        return Evidence(True, str(found))
+    # A ring or a grid of kinds shows no valley until it is cut twice, but it is flatter than a Gaussian.
+    between = _between(z, side)
+    flat = found.surplus > 0 and between > HALVED + FLATTER / run.settings.granularity
+    reason = (
+        f"two modes gain {found.surplus:.0f} nats and explain {between:.0%} of the variance on their line"
+    )
+    return Evidence(flat, f"no valley; {reason}")
+
+
+def _between(z: Tensor, side: Tensor) -> float:
+    """The share of the variance that lies between the sides, along the line where it is largest."""
+    z, share = z - z.mean(0), side.double().mean()
+    gap = z[side].mean(0) - z[~side].mean(0)
+    return float(share * (1 - share) * gap @ torch.linalg.pinv(z.T @ z / len(z), hermitian=True) @ gap)
 
 
 def _information(table: Tensor) -> float:
