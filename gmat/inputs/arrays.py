@@ -4,7 +4,7 @@ import math
 import struct
 from itertools import chain, starmap
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def _blame(rows: Any, shape: list[int], start: int) -> NoReturn:
     def visit(value: Any, index: tuple[int, ...]) -> None:
         depth = len(index) - 1
         if depth == len(shape):
-            if not isinstance(value, Real | np.bool_) or abs(value) > LARGEST:
+            if not isinstance(value, Real | np.bool_) or not -LARGEST <= cast(float, value) <= LARGEST:
                 raise InputError(f"{_place(index)}: expected a finite number, got {show(value)}.")
         elif not isinstance(value, SEQUENCES):
             raise InputError(f"{_place(index)}: expected a list of {shape[depth]} values, got {show(value)}.")

@@ -41,6 +41,8 @@ def to_number(cell: Any) -> float | None:
 
 def numbers(column: Array, name: str, start: int) -> Array:
     if column.dtype == object:
+        column = _plain_numbers(column)
+    if column.dtype == object:
         parsed = [to_number(cell) for cell in column.tolist()]
         if None in parsed:
             row = parsed.index(None)
@@ -57,6 +59,16 @@ def numbers(column: Array, name: str, start: int) -> Array:
             f"{_place(start + row, name)}: expected a finite number within ±3.4e38, got {column[row]}.",
             code="not_finite",
         )
+    return column
+
+
+def _plain_numbers(column: Array) -> Array:
+    """The usual column of a CSV file, without a Python call per cell. Any other comes back as it is."""
+    try:
+        if "_" not in "".join(column.tolist()):
+            return np.where(column == "", "nan", column).astype(np.float64)
+    except (TypeError, ValueError):
+        pass
     return column
 
 

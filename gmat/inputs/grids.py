@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from statistics import median_high
 
 import numpy as np
@@ -26,7 +26,8 @@ def read_grid(
 ) -> Iterator[Samples]:
     """With `padded`, a short line ends in empty cells. Otherwise it is an error."""
     notes: list[str] = []
-    head = list(islice((line for line in lines if _extent(line[1])), LOOKAHEAD))
+    first = list(islice(dropwhile(lambda line: not _extent(line[1]), lines), LOOKAHEAD))
+    head = [line for line in first if _extent(line[1])]
     if not head:
         return
     titles = _count_titles([row for _, row in head])
@@ -45,9 +46,16 @@ def read_grid(
         name for _, row in head[titles:] for name, cell in zip(names, row, strict=False) if cell.strip()
     }
     if is_named and _holds_units([row for _, row in head[titles + 1 :]]):
-        notes.append(f"Line {head.pop(titles + 1)[0]} was taken for units, and left out.")
+        number = head[titles + 1][0]
+        notes.append(f"Line {number} was taken for units, and left out.")
     literal = {column_key(name) for name in _literal_columns(options, spec)}
-    body = _body(chain(head[titles + is_named :], lines), header if is_named else None, width, padded, notes)
+    body = _body(
+        chain((line for line in first if line[0] >= number + is_named), lines),
+        header if is_named else None,
+        width,
+        padded,
+        notes,
+    )
     start = 0
     for rows in _chunks(body, width):
         columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=True))
@@ -114,7 +122,8 @@ def _holds_units(rows: list[list[str]]) -> bool:
         if not cells.is_missing(first):
             present = [cell for cell in rest if not cells.has_no_value(cell)]
             is_unit = not first.strip()[0].isdigit() and not is_number(first) and len(first) <= 12
-            units.append(first[0] in "[(" or (is_unit and bool(present) and all(map(is_number, present))))
+            is_bracketed = first[0] + first[-1] in ("[]", "()")
+            units.append(is_unit and (is_bracketed or (bool(present) and all(map(is_number, present)))))
     return len(rows[0]) > 1 and bool(units) and all(units)
 
 
@@ -131,7 +140,8 @@ def _body(
     held: Line | None = None  # a line is given out once another follows, since the last may be a total
     count = 0
     for number, row in lines:
-        if not row or not (row[0].strip() or _extent(row)):
+        is_empty_sample = width == 1 and row == [""] and not padded  # as written by pandas: ""
+        if not (is_empty_sample or (row and row[0].strip()) or _extent(row)):
             continue
         if len(row) != width:
             if _extent(row) > width or (len(row) < width and not padded):

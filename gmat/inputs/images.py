@@ -79,5 +79,5 @@ def resize(pixels: Array, height: int, width: int) -> Array:
     resized = np.empty((len(pixels), height, width, pixels.shape[3]), np.float32)
     for row, channel in np.ndindex(len(pixels), pixels.shape[3]):
         plane = Image.fromarray(np.ascontiguousarray(unit_range(pixels[row, :, :, channel])))
-        resized[row, :, :, channel] = plane.resize((width, height), method)
+        resized[row, :, :, channel] = np.asarray(plane.resize((width, height), method))
     return resized.clip(0, 1)

@@ -15,7 +15,7 @@ _DRESSED = re.compile(
     rf"(?P<before>[{_MINUS}+({_CURRENCY}\s]{{0,4}})(?P<digits>[\d.,](?:[\d.,{_GAPS}]{{0,60}}[\d.])?)"
     rf"(?P<power>[eE][-+]?\d{{1,3}})?(?P<after>[-%){_CURRENCY}\s]{{0,4}})"
 )
-_DRESS = re.compile(rf"[,%(\u2212{_CURRENCY}{_GAPS}]|\d-$", re.MULTILINE)
+_DRESS = [*f",%(\u2212{_CURRENCY}{_GAPS}", "-\n"]
 
 
 def _digits(mark: str, other: str) -> re.Pattern[str]:
@@ -43,10 +43,14 @@ class Notation:
     def rewrite(self, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
         """The columns that change. One that isn't mostly numeric is left alone."""
         written = {name: [cell for cell in column if type(cell) is str] for name, column in columns.items()}
-        texts = {name: "\n".join(column) for name, column in written.items()}
+        texts = {name: "\n".join(column) + "\n" for name, column in written.items()}
         if "." not in self._seen and any(_CLEAR_POINT.search(text) for text in texts.values()):
             self._seen.add(".")
-        parsed = {name: _parse(written[name]) for name, text in texts.items() if _DRESS.search(text)}
+        parsed = {
+            name: _parse(written[name])
+            for name, text in texts.items()
+            if any(sign in text for sign in _DRESS)
+        }
         self._seen.update(marks[0] for _, marks in parsed.values() if len(marks) == 1)
         usual = self._decimal or "".join(self._seen) or ("." if self._point_is_usual else "")
         if usual != ".":  # then even 1.234 may have its thousands grouped

@@ -33,7 +33,7 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     """Every column of the table, in its order. A given column keeps its name and type."""
     chosen = {column_key(column.name): column for column in given}
     columns = [
-        chosen.pop(column_key(name), None) or _infer(name, values, samples.start)
+        chosen.pop(key) if (key := column_key(name)) in chosen else _infer(name, values, samples.start)
         for name, values in samples.data.columns.items()
     ]
     columns += chosen.values()

@@ -27,7 +27,7 @@ class Column(BaseModel):
 
     name: _Name
     type: ColumnType
-    reason: _Name | None = Field(None, description="Why the column is left out.")
+    reason: _Name | None = Field(default=None, description="Why the column is left out.")
 
 
 class InputSpec(BaseModel):
@@ -37,16 +37,16 @@ class InputSpec(BaseModel):
 
     kind: Kind | None = None
     shape: tuple[Annotated[int, Field(ge=1, le=MAX_WIDTH)], ...] | None = Field(
-        None, description="Vectors: `[width]`. Images learned as pixels: `[height, width, channels]`."
+        default=None, description="Vectors: `[width]`. Images learned as pixels: `[height, width, channels]`."
     )
-    scale: float | None = Field(None, ge=-1e38, le=1e38, description="Images: the value of white.")
-    offset: float = Field(0.0, ge=-1e38, le=1e38, description="Images: the value of black.")
+    scale: float | None = Field(default=None, ge=-1e38, le=1e38, description="Images: the value of white.")
+    offset: float = Field(default=0.0, ge=-1e38, le=1e38, description="Images: the value of black.")
     columns: tuple[Column, ...] | None = Field(
-        None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
+        default=None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
     )
-    text_column: _Name | None = Field(None, description="Text: the column that holds it in files.")
+    text_column: _Name | None = Field(default=None, description="Text: the column that holds it in files.")
     backbone: _Name | None = Field(
-        None, description="The pretrained model, which the operator chooses. `default` asks for it."
+        default=None, description="The pretrained model, which the operator chooses. `default` asks for it."
     )
 
     @model_validator(mode="after")

@@ -70,12 +70,12 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
 
 def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
     start = 0
-    known: list[str] = [column.name for column in spec.used_columns] if spec else []
+    known: list[str] = []
     for lines in _groups(_lines(file, options)):
         rows: list[Any] = [values.parse_json(text, f"Line {number}") for number, text in lines]
         if isinstance(rows[0], dict):
             # Writers leave out empty fields, so a chunk after the first may lack a whole column.
-            table = tables.from_records(rows, start, known if start else ())
+            table = tables.from_records(rows, start, known)
             known = list(table.columns)
             yield tables.to_samples(table, options, spec, start)
         else:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -74,7 +74,7 @@ def _plain_vectors(body: bytes) -> Array | None:
         if not isinstance(rows, simdjson.Array) or len(document) != 1:
             return None
         numbers = np.frombuffer(rows.as_buffer(of_type="d"))  # flattens any nesting; refuses all but numbers
-        widths = set(map(len, rows))
+        widths = set(map(len, cast(Any, rows)))
     except (ValueError, TypeError, LookupError, RuntimeError):
         return None
     brackets = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,10 +41,14 @@ class BackboneSpace(Space):
     """Unit vectors from the operator's pretrained model, which is loaded when a sample first needs it."""
 
     kind: ClassVar[str]
-    build: ClassVar[Callable[[Path], Embed]]
 
     def __init__(self, spec: InputSpec, width: int, fingerprint: str) -> None:
         self.spec, self.width, self._fingerprint = spec, width, fingerprint
+
+    @staticmethod
+    @abstractmethod
+    def build(folder: Path) -> Embed:
+        """Load the model in this folder. What it returns is called from many threads."""
 
     @classmethod
     def fit(cls, spec: InputSpec, samples: Samples) -> Self:
@@ -56,7 +61,7 @@ class BackboneSpace(Space):
         return self._embed(samples.data)
 
     def _embed(self, items: list[Any]) -> Array:
-        backbone = _load(self.kind, type(self).build)
+        backbone = _load(self.kind, self.build)
         if backbone.fingerprint != self._fingerprint:
             raise BackboneError(
                 f"This version was learned with {self.spec.backbone} (weights {self._fingerprint[:12]}), but "

@@ -14,30 +14,29 @@ from gmat.spaces.base import FINDINGS, Array, Comparison
 _BATCH = 8
 
 
-def _build(folder: Path) -> Embed:
-    from gmat.inputs.photos import decode
-
-    network = load_network(folder)
-    config = read_config(folder / "preprocessor_config.json")
-    mean = torch.tensor(config.get("image_mean", [0.485, 0.456, 0.406]))
-    deviation = torch.tensor(config.get("image_std", [0.229, 0.224, 0.225]))
-
-    def embed(files: list[bytes]) -> torch.Tensor:
-        vectors, pending = [], iter(files)
-        while batch := [decode(file) for file in islice(pending, _BATCH)]:
-            pixels = (torch.from_numpy(np.stack(batch)) / 255 - mean) / deviation
-            output = network(pixel_values=pixels.permute(0, 3, 1, 2))
-            states = output.last_hidden_state
-            # A transformer's class token, or the average of a convolutional network's last map.
-            vectors.append(states[:, 0].clone() if states.ndim == 3 else states.mean(dim=(2, 3)))
-        return torch.cat(vectors)
-
-    return embed
-
-
 class PhotoSpace(BackboneSpace):
     kind = "image"
-    build = staticmethod(_build)
+
+    @staticmethod
+    def build(folder: Path) -> Embed:
+        from gmat.inputs.photos import decode
+
+        network = load_network(folder)
+        config = read_config(folder / "preprocessor_config.json")
+        mean = torch.tensor(config.get("image_mean", [0.485, 0.456, 0.406]))
+        deviation = torch.tensor(config.get("image_std", [0.229, 0.224, 0.225]))
+
+        def embed(files: list[bytes]) -> torch.Tensor:
+            vectors, pending = [], iter(files)
+            while batch := [decode(file) for file in islice(pending, _BATCH)]:
+                pixels = (torch.from_numpy(np.stack(batch)) / 255 - mean) / deviation
+                output = network(pixel_values=pixels.permute(0, 3, 1, 2))
+                states = output.last_hidden_state
+                # A transformer's class token, or the average of a convolutional network's last map.
+                vectors.append(states[:, 0].clone() if states.ndim == 3 else states.mean(dim=(2, 3)))
+            return torch.cat(vectors)
+
+        return embed
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
         """By the backbone's features, which have numbers but no names."""

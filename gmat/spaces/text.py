@@ -14,42 +14,46 @@ from gmat.words import WORD
 
 _MOST_TOKENS = 512
 _BATCH_TOKENS = 2048
+_LEAST_SCORE = 0.25
 _MOST_WORDS = 24  # that an explanation tries leaving out
-
-
-def _build(folder: Path) -> Embed:
-    from transformers import AutoTokenizer
-
-    network, tokenizer = load_network(folder), AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    length = (
-        read_config(folder / "sentence_bert_config.json").get("max_seq_length") or tokenizer.model_max_length
-    )
-    length = min(length, _MOST_TOKENS)
-    by_first_token = read_config(folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token")
-    tokenizing = threading.Lock()  # a call changes the tokenizer's own truncation setting
-
-    def embed(texts: list[str]) -> torch.Tensor:
-        with tokenizing:
-            tokens = tokenizer(
-                [text[: 20 * length] for text in texts], truncation=True, max_length=length
-            ).input_ids
-        # Batches of one length need no padding, so none is computed and none can leak into a vector.
-        lengths = torch.tensor([len(row) for row in tokens])
-        vectors = torch.empty(len(texts), network.config.hidden_size)
-        for count in lengths.unique().tolist():
-            for rows in (lengths == count).nonzero()[:, 0].split(_BATCH_TOKENS // count):
-                states = network(
-                    input_ids=torch.tensor([tokens[row] for row in rows.tolist()])
-                ).last_hidden_state
-                vectors[rows] = states[:, 0] if by_first_token else states.mean(dim=1)
-        return vectors
-
-    return embed
 
 
 class TextSpace(BackboneSpace):
     kind = "text"
-    build = staticmethod(_build)
+
+    @staticmethod
+    def build(folder: Path) -> Embed:
+        from transformers import AutoTokenizer
+
+        network, tokenizer = (
+            load_network(folder),
+            AutoTokenizer.from_pretrained(folder, trust_remote_code=False),
+        )
+        length = (
+            read_config(folder / "sentence_bert_config.json").get("max_seq_length")
+            or tokenizer.model_max_length
+        )
+        length = min(length, _MOST_TOKENS)
+        by_first_token = read_config(folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token")
+        tokenizing = threading.Lock()  # a call changes the tokenizer's own truncation setting
+
+        def embed(texts: list[str]) -> torch.Tensor:
+            with tokenizing:
+                tokens = tokenizer(
+                    [text[: 20 * length] for text in texts], truncation=True, max_length=length
+                ).input_ids
+            # Batches of one length need no padding, so none is computed and none can leak into a vector.
+            lengths = torch.tensor([len(row) for row in tokens])
+            vectors = torch.empty(len(texts), network.config.hidden_size)
+            for count in lengths.unique().tolist():
+                for rows in (lengths == count).nonzero()[:, 0].split(_BATCH_TOKENS // count):
+                    states = network(
+                        input_ids=torch.tensor([tokens[row] for row in rows.tolist()])
+                    ).last_hidden_state
+                    vectors[rows] = states[:, 0] if by_first_token else states.mean(dim=1)
+            return vectors
+
+        return embed
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
         """Each word by what leaving it out does: the text fits its prototype better, or worse."""
@@ -69,7 +73,7 @@ class TextSpace(BackboneSpace):
             return [
                 Finding(name=word, value=word, expected=None, score=score, text=f'"{word}" {verdict}')
                 for score, word in ranked
-                if score > 0
+                if score > _LEAST_SCORE
             ]
 
         return Features(

@@ -189,6 +189,11 @@ def test_label_id_and_text_columns():
         load(body, label_column="kind")
 
 
+def test_a_lone_column_of_texts_keeps_its_empty_ones_and_its_commas():
+    body = 'text\n""\nlost, again\n\n"a; b"\n""\n'
+    assert load(body, text_column="text").data == ["", "lost, again", "a; b", ""]
+
+
 def test_numeric_tables_and_plain_rows_are_interchangeable():
     vector = InputSpec(kind="vector", shape=(2,))
     for body in ("x,y\n3,1.5\n", "3,1.5\n", "0,1\n3,1.5\n", "id,x,y\n9,3,1.5\n"):
