@@ -21,14 +21,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Resolves pyproject.toml afresh. torch keeps its pin, and the builds for each platform bring their own GPU libraries.
-lock:
-	rm -rf build/lock
-	$(PYTHON) -m venv build/lock
-	build/lock/bin/pip install --quiet "$$(grep '^torch==' requirements.lock)" -e ".[$(EXTRAS)]"
-	build/lock/bin/pip freeze --exclude-editable > build/lock/frozen
-	sed -E -e 's/\+[a-z0-9.]+$$//' -e '/^(nvidia-|cuda-|triton==)/d' build/lock/frozen > requirements.lock
-	rm -rf build/lock
+# Resolves pyproject.toml afresh, keeping torch's pin. Each build of torch pins its own GPU libraries.
+lock: install
+	$(BIN)/pip install --quiet --dry-run --ignore-installed --report $(VENV)/resolved.json \
+		"$$(grep '^torch==' requirements.lock)" ".[$(EXTRAS)]"
+	$(BIN)/python -c 'import json, sys; [print("{name}=={version}".format(**item["metadata"])) for item in json.load(sys.stdin)["install"]]' \
+		< $(VENV)/resolved.json | grep -vE '^(gmat-service|nvidia-|cuda-|triton==)' | cut -d + -f 1 | LC_ALL=C sort -f > requirements.lock
 
 $(VENV)/.installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gmat needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
