@@ -167,7 +167,7 @@ class GMAT:
         irrelevant: Collection[str] = (),
         progress: Progress | None = None,
     ) -> list[Query]:
-        """The unlabelled samples most worth labelling, given the labels so far. It works before training too."""
+        """The unlabelled samples most worth labelling, given the labels so far. It needs no training."""
         known = self._known if self._state else None
         batch = Batch(pool, labels, self.input, complete=known is not None)
         run = Run(self.settings, "cpu", progress)

@@ -116,7 +116,7 @@ def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Te
             noise = _shared_noise(known) if known.noise_rule == "shared" else known.noise([leaf])
             rival = Attention.over([leaf], noise)
             gain[judged] = _log_density(rival, x[judged]) - old[judged]
-            distance[judged] = rival.place(x[judged]).distance
+            distance[judged] = rival.place(x[judged]).distance.double()
         members = gain > 0
     return gain, distance
 
