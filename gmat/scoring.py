@@ -11,7 +11,10 @@ from gmat.records import Assignments
 
 Array = NDArray[Any]
 
-BLOCK = 256
+# While the leaves fit in the processor's cache, BLAS multiplies short blocks without repacking them.
+CACHED_BYTES = 4 * 2**20
+SHORT_BLOCK, LONG_BLOCK = 32, 256
+SMALLEST_LOGIT = -60  # keeps denormal numbers, which are many times slower, out of the weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,35 +49,43 @@ class Scorer:
         self.calibration = known.calibration
         self.classes = np.array([*known.classes, None], dtype=object)
         self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
-        self.centre = self.mean.mean(0)
-        mean, projection = self.mean - self.centre, array(attention.woodbury[0])
-        self.precision = np.ascontiguousarray((1 / self.noise).T)
-        self.linear = np.ascontiguousarray((-2 * mean / self.noise).T)
-        self.constant = (mean**2 / self.noise).sum(1)
-        self.projection = np.ascontiguousarray(projection.reshape(-1, projection.shape[2]).T)
-        self.offset = np.einsum("lrd,ld->lr", projection, mean)
+        self.centre = self.mean.mean(0)  # or the expanded squares would cancel
+        self.panels = _panels(self.mean - self.centre, self.noise, array(attention.woodbury[0]))
+        shared = (self.noise == self.noise[0]).all()
+        self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
+        self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else LONG_BLOCK
+
+    def squared_mahalanobis(self, x: Array) -> Array:
+        """Equation 1, squared: rows x leaves. NaN for a row with gaps."""
+        lifted = np.empty((len(x), len(self.centre) + 1), self.panels.dtype)
+        lifted[:, -1] = 1
+        centred = np.subtract(x, self.centre, out=lifted[:, :-1])
+        squared = np.empty((len(x), len(self.mean)), self.panels.dtype)
+        for start in range(0, len(x), self.block):
+            rows = slice(start, start + self.block)
+            products = lifted[rows] @ self.panels
+            along = products[1:]
+            np.subtract(products[0], np.einsum("rnl,rnl->nl", along, along), out=squared[rows])
+        squared += np.square(centred) @ self.precision
+        return squared
 
     def score(self, x: Array) -> Scores:
         """NaN features are left out: such a row is scored on its marginal."""
         x = x.astype(self.mean.dtype, copy=False)
-        squared = np.empty((len(x), len(self.mean)), x.dtype)
-        for start in range(0, len(x), BLOCK):
-            block = x[start : start + BLOCK] - self.centre
-            along = (block @ self.projection).reshape(len(block), *self.offset.shape) - self.offset
-            plain = (block * block) @ self.precision + block @ self.linear + self.constant
-            squared[start : start + BLOCK] = plain - np.einsum("nlr,nlr->nl", along, along)
-        bias, assumed = self.bias, 0.0
+        squared, bias, assumed = self.squared_mahalanobis(x), self.bias, 0.0
         if np.isnan(squared[:, 0]).any():
             bias, assumed = self._marginalise(x, squared)
         np.maximum(squared, 0, out=squared)
         nearest = squared.min(1) + assumed
         heat = self.temperature * np.maximum(nearest / self.typical, 1)
         logits = (bias - squared / 2) / heat[:, None] + self.log_share
-        weights = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -60))
-        return Scores(squared, weights / weights.sum(1, keepdims=True), np.sqrt(nearest))
+        logits -= logits.max(1, keepdims=True)
+        weights = np.exp(np.maximum(logits, SMALLEST_LOGIT, out=logits), out=logits)
+        weights /= weights.sum(1, keepdims=True)
+        return Scores(squared, weights, np.sqrt(nearest))
 
     def _marginalise(self, x: Array, squared: Array) -> tuple[Array, Any]:
-        """Correct `squared` for rows with gaps. Returns each row's bias, and the distance assumed for its gaps."""
+        """Correct `squared` for rows with gaps. Returns their biases and the gaps' assumed distance."""
         missing = np.isnan(x)
         bias = np.tile(self.bias, (len(x), 1))
         rows = np.flatnonzero(missing.any(1))
@@ -93,18 +104,20 @@ class Scorer:
         return bias, self.typical * missing.mean(1)
 
     def per_prototype(self, weights: Array) -> Array:
-        return np.add.reduceat(weights, self.starts, axis=1)
+        return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
 
     def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
         scores = self.score(x)
         weights = self.per_prototype(scores.weights)
         best, rows = weights.argmax(1), np.arange(len(x))
-        label, confidence = np.full(len(x), -1), np.full(len(x), np.nan)
         if len(self.classes) > 1:
             # A prototype with no label of its own doesn't borrow its neighbour's.
             known, shares = self.has_label[best], scores.weights @ self.label_matrix
-            label = np.where(known, shares.argmax(1), -1)
-            confidence = np.where(known, np.minimum(shares.max(1), 1), np.nan)
+            likeliest = shares.argmax(1)
+            label = np.where(known, likeliest, -1)
+            confidence = np.where(known, np.minimum(shares[rows, likeliest], 1), np.nan)
+        else:
+            label, confidence = np.full(len(x), -1), np.full(len(x), np.nan)
         return Assignments(
             prototype=self.ids[best],
             weight=np.minimum(weights[rows, best], 1),
@@ -114,3 +127,16 @@ class Scorer:
             novelty_score=scores.nearest / self.calibration.typical,
             is_novel=scores.nearest > self.calibration.threshold(false_alarm_rate),
         )
+
+
+def _panels(mean: Array, noise: Array, projection: Array) -> Array:
+    """All that is linear in a row with a 1 appended: (1 + rank) x (width + 1) x leaves.
+
+    The first panel gives the diagonal distance less its pure squares. Each other gives the row's position
+    along one axis of every leaf; those positions' squares are what the correlations take off the distance.
+    """
+    mean, weighted = mean.astype(np.float64), mean / noise.astype(np.float64)
+    slopes = np.concatenate([-2 * weighted[:, None], projection], axis=1, dtype=noise.dtype)
+    offsets = np.column_stack([(mean * weighted).sum(1), -np.einsum("lrd,ld->lr", projection, mean)])
+    panels = np.concatenate([slopes, offsets[:, :, None]], axis=2, dtype=noise.dtype)
+    return np.ascontiguousarray(panels.transpose(1, 2, 0))

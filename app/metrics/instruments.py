@@ -1,5 +1,7 @@
 """What one process counts. With several processes, prometheus-client sums their files at each scrape."""
 
+import collections
+import threading
 from collections.abc import Sequence
 from functools import cache
 
@@ -64,10 +66,10 @@ class Instruments:
 
 
 class Tally:
-    """Counts what one active version answers. Call `add` from one thread only."""
+    """Counts what one active version answers."""
 
     def __init__(self, instruments: Instruments, model: str, prototypes: Sequence[Prototype]) -> None:
-        self._ids = np.array([prototype.id for prototype in prototypes])
+        self._columns = {prototype.id: column for column, prototype in enumerate(prototypes)}
         support = np.array([prototype.support for prototype in prototypes], float)
         self._expected = support / max(support.sum(), 1)
         shown = set(np.argsort(-support, kind="stable")[:MAX_PROTOTYPE_SERIES].tolist())
@@ -79,18 +81,21 @@ class Tally:
         self._drift.set(0)
         # Chance alone gives a distance of about 0.4 sqrt(prototypes / rows): 0.08 with this window.
         self._window = max(200, 25 * len(prototypes))
-        self._recent = np.zeros(len(prototypes), np.int64)
+        self._recent, self._rows = [0] * len(prototypes), 0
+        self._lock = threading.Lock()
 
     def add(self, found: Assignments, *, own_rate: bool) -> None:
         """`own_rate` is false where the request chose its false-alarm rate, which would skew the novelty."""
-        counts = np.bincount(self._ids.searchsorted(found.prototype), minlength=len(self._ids))
-        for column, count in enumerate(counts.tolist()):
-            if count:
-                self._counters[column].inc(count)
+        rows, counts = len(found.prototype), collections.Counter(found.prototype.tolist())
         if own_rate:
-            self._assigned.inc(len(found.prototype))
+            self._assigned.inc(rows)
             self._novel.inc(np.count_nonzero(found.is_novel))
-        self._recent += counts
-        if (rows := self._recent.sum()) >= self._window:
-            self._drift.set(np.abs(self._recent / rows - self._expected).sum() / 2)
-            self._recent[:] = 0
+        with self._lock:
+            for prototype, count in counts.items():
+                column = self._columns[prototype]
+                self._counters[column].inc(count)
+                self._recent[column] += count
+            self._rows += rows
+            if self._rows >= self._window:
+                self._drift.set(np.abs(np.array(self._recent) / self._rows - self._expected).sum() / 2)
+                self._recent, self._rows = [0] * len(self._recent), 0

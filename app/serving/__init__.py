@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from app.metrics.instruments import Instruments
 from app.serving import inference, routes
 from app.serving.capture import CaptureBuffer
+from app.serving.direct import add_shortcut
 from app.serving.engine import Engine
 from app.serving.registry import Registry
 from app.store.database import storage_error
@@ -32,6 +33,7 @@ def install(app: FastAPI) -> None:
     state.engine = Engine(state.settings, state.registry, state.capture, state.instruments)
     routes.install(app)
     inference.install(app)
+    add_shortcut(app)
 
 
 @asynccontextmanager
@@ -65,7 +67,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         loaders.shutdown(cancel_futures=True)
         app.state.capture.flush()
 
-    # Requests are the unit of parallel work. BLAS threads on top would spin against each other and the worker.
+    # Requests are the unit of parallel work. BLAS threads would only spin against them and the worker.
     with threadpool_limits(1, "blas"):
         await anyio.to_thread.run_sync(_attempt, follow)
         for thread in threads:

@@ -6,6 +6,7 @@ waits for company: a batch is whatever one turn of the event loop brought.
 
 import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,20 +16,28 @@ from gmat.records import Assignments
 
 MAX_ROWS = 64  # of one product, which holds up the event loop
 
-Key = tuple[Loaded, float | None]
+
+class Terms(NamedTuple):
+    """What requests must agree on to share a product."""
+
+    rate: float | None  # the request's own false-alarm rate
+    capture: bool = True
+
+
+Key = tuple[Loaded, Terms]
 Waiting = list[tuple[Samples, asyncio.Future[Assignments]]]
 
 
 class Batcher:
     """For checked vectors only: a request that could fail must not share its fate with others."""
 
-    def __init__(self, score: Callable[[Loaded, Samples, float | None], Assignments]) -> None:
+    def __init__(self, score: Callable[[Loaded, Samples, Terms], Assignments]) -> None:
         self._score = score
         self._waiting: dict[Key, Waiting] = {}
         self._rows: dict[Key, int] = {}
 
-    def submit(self, loaded: Loaded, samples: Samples, rate: float | None) -> asyncio.Future[Assignments]:
-        loop, key = asyncio.get_running_loop(), (loaded, rate)
+    def submit(self, loaded: Loaded, samples: Samples, terms: Terms) -> asyncio.Future[Assignments]:
+        loop, key = asyncio.get_running_loop(), (loaded, terms)
         if key not in self._waiting or self._rows[key] + len(samples) > MAX_ROWS:
             self._waiting[key], self._rows[key] = [], 0
             loop.call_soon(self._run, key, self._waiting[key])

@@ -1,5 +1,6 @@
 """The Open Inference Protocol (v2) over HTTP: its routes, and what its tensors mean to a model."""
 
+from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Annotated, Any
 
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from app.auth import require
 from app.refusals import NotFoundError, UnavailableError
 from app.serving import replies, schemas, tensors
+from app.serving.batching import Terms
 from app.serving.direct import add_direct_route
-from app.serving.engine import Work
+from app.serving.engine import Question, Work
 from app.serving.registry import Loaded
 from app.serving.schemas import TensorMetadata
 from app.serving.tensors import InferRequest
@@ -83,17 +85,9 @@ async def version_ready(request: Request, name: str, version: str) -> dict[str, 
 
 async def infer(request: Request) -> Response:
     """Scores the input `samples`. With no `outputs`, all are sent: name the ones you need, for speed."""
-    with Work(request.app.state.engine) as work:
+    with Work(request) as work:
         body = await work.receive(request, _version(request))
-        loaded, prefix = work.loaded, request.headers.get(tensors.HEADER_LENGTH)
-        asked, samples = await work.run(_parse, body, prefix, work.max_rows, loaded.input)
-        wanted = asked.wanted(OUTPUTS)
-        if unknown := wanted.keys() - OUTPUTS:
-            raise InputError(f"There is no output {min(unknown)[:80]!r}. Choose from {', '.join(OUTPUTS)}.")
-        numbers = 1 + loaded.prototypes * ("weights" in wanted)
-        work.accept(samples, numbers + loaded.sample_numbers * ("reconstruction" in wanted))
-        found = await work.assign(samples, asked.parameters.false_alarm_rate if asked.parameters else None)
-        return await work.run(_reply, loaded, asked.id, wanted, samples, found)
+        return await work.assign(partial(_parse, work, body, request.headers.get(tensors.HEADER_LENGTH)))
 
 
 def _version(request: Request) -> int | None:
@@ -124,10 +118,19 @@ async def _metadata(request: Request, name: str) -> schemas.ModelMetadata:
     )
 
 
-def _parse(body: bytes, prefix: str | None, max_rows: int, spec: InputSpec) -> tuple[InferRequest, Samples]:
-    asked, array = tensors.decode(body, prefix, max_rows)
+def _parse(work: Work, body: bytes, header_length: str | None) -> Question:
+    loaded, spec = work.loaded, work.loaded.input
+    asked, array = tensors.decode(body, header_length, work.engine.settings.max_score_rows)
+    wanted = asked.wanted(OUTPUTS)
+    if unknown := wanted.keys() - OUTPUTS:
+        raise InputError(f"There is no output {min(unknown)[:80]!r}. Choose from {', '.join(OUTPUTS)}.")
     data = _elements(array, spec) if array.dtype == object else array
-    return asked, conform(as_samples(data, spec=spec), spec)
+    numbers = (
+        1 + loaded.prototypes * ("weights" in wanted) + loaded.sample_numbers * ("reconstruction" in wanted)
+    )
+    samples = work.accept(conform(as_samples(data, spec=spec), spec), numbers)
+    rate = asked.parameters.false_alarm_rate if asked.parameters else None
+    return Question(samples, Terms(rate), partial(_reply, loaded, asked.id, wanted, samples))
 
 
 def _elements(array: NDArray[Any], spec: InputSpec) -> list[Any]:

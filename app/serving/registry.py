@@ -51,12 +51,7 @@ class Loaded:
     @property
     def sample_numbers(self) -> int:
         """In one reconstruction."""
-        return math.prod(self.input.shape) if self.input.shape else self.embedding_numbers
-
-    @property
-    def embedding_numbers(self) -> int:
-        """In one embedding, at most."""
-        return self.model.space.width
+        return math.prod(self.input.shape) if self.input.shape else self.model.space.width
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

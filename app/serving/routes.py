@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -13,58 +13,81 @@ from starlette.datastructures import QueryParams
 from app.errors import PROBLEMS, describe_faults
 from app.routes.batches import SAMPLES_BODY
 from app.serving import replies, schemas
+from app.serving.batching import Terms
 from app.serving.direct import add_direct_route
-from app.serving.engine import Work
+from app.serving.engine import Question, Work
 from app.serving.registry import Loaded
 from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
+from app.uploads import ReadQuery
 from gmat.errors import InputError
-from gmat.inputs import InputSpec, ReadOptions, Samples, conform, read
+from gmat.inputs import ReadOptions, Samples, conform, read
 from gmat.records import Assignments
+from gmat.spaces.base import FINDINGS
 
 Q = TypeVar("Q", bound=ScoreQuery)
 
 PLAIN_TYPES = ("application/json", "application/x-npy")  # the others can be far larger than they look
 NUMBERS_PER_OBJECT = 20  # what a weight or a finding costs, against the limit on a reply
-FINDINGS_PER_ROW = 20
+EXPANSION = 8  # an archive or its images may unpack to this many times the limit on a body
 
 
 async def assign(request: Request) -> Response:
     """Each sample's prototype, label and novelty, in order."""
     query = _query(AssignQuery, request)
-    with Work(request.app.state.engine) as work:
-        samples = await _receive(work, request, query)
-        work.accept(samples)
-        found = await work.assign(samples, query.false_alarm_rate)
-        return await work.run(_assigned, work.loaded, samples, found, _wants_npz(request))
+    with Work(request) as work:
+        body = await work.receive(request, query.version)
+        media = request.headers.get("content-type", "")
+
+        def parse() -> Question:
+            samples = work.accept(_parse(work, query, body, media))
+            reply = partial(_assigned, work.loaded, samples, _wants_npz(request))
+            return Question(samples, Terms(query.false_alarm_rate, query.capture), reply)
+
+        return await work.assign(parse, packed=not media.startswith(PLAIN_TYPES))
 
 
 async def reconstruct(request: Request) -> Response:
     """Each sample rebuilt from the prototypes, in the form and units it came in."""
-    with Work(request.app.state.engine) as work:
-        samples = await _receive(work, request, _query(ScoreQuery, request))
-        work.accept(samples, work.loaded.sample_numbers)
-        return await work.run(_reconstructed, work.loaded, samples, _wants_npz(request))
+    answer = partial(_reconstructed, npz=_wants_npz(request))
+    return await _in_thread(
+        request, _query(ScoreQuery, request), answer, lambda loaded: loaded.sample_numbers
+    )
 
 
 async def explain(request: Request) -> Response:
     """The attention weights, and the fields or pixels that decided or deviate."""
     query = _query(ExplainQuery, request)
-    with Work(request.app.state.engine) as work:
-        samples = await _receive(work, request, query)
-        loaded = work.loaded
-        objects = min(query.top or loaded.prototypes, loaded.prototypes) + FINDINGS_PER_ROW
+
+    def numbers(loaded: Loaded) -> int:
+        objects = min(query.top or loaded.prototypes, loaded.prototypes) + 2 * FINDINGS
         pixels = math.prod(loaded.input.shape or ()) if loaded.input.kind == "image" else 0
-        work.accept(samples, NUMBERS_PER_OBJECT * objects + pixels)
-        work.light = False
-        return await work.run(_explained, loaded, samples, query.top)
+        return NUMBERS_PER_OBJECT * objects + pixels
+
+    return await _in_thread(request, query, partial(_explained, top=query.top), numbers)
 
 
 async def embed(request: Request) -> Response:
     """Each sample's latent vector."""
-    with Work(request.app.state.engine) as work:
-        samples = await _receive(work, request, _query(ScoreQuery, request))
-        work.accept(samples, work.loaded.embedding_numbers)
-        return await work.run(_embedded, work.loaded, samples, _wants_npz(request))
+    answer = partial(_embedded, npz=_wants_npz(request))
+    return await _in_thread(
+        request, _query(ScoreQuery, request), answer, lambda loaded: loaded.model.space.width
+    )
+
+
+async def _in_thread(
+    request: Request,
+    query: ScoreQuery,
+    answer: Callable[[Loaded, Samples], Response],
+    numbers_per_row: Callable[[Loaded], int],
+) -> Response:
+    with Work(request) as work:
+        body = await work.receive(request, query.version)
+
+        def run() -> Response:
+            samples = _parse(work, query, body, request.headers.get("content-type", ""))
+            return answer(work.loaded, work.accept(samples, numbers_per_row(work.loaded)))
+
+        return await work.engine.in_thread(run)
 
 
 def _query(kind: type[Q], request: Request) -> Q:
@@ -80,28 +103,24 @@ def _parse_query(kind: Any, text: bytes) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _read_options(query: ScoreQuery, max_rows: int, max_bytes: int) -> ReadOptions:
-    fields = query.model_dump(include=set(ScoreQuery.model_fields) - {"version"})
-    return ReadOptions(**fields, max_rows=max_rows, max_bytes=max_bytes)
+def _read_options(query: ScoreQuery, max_rows: int, max_body_bytes: int) -> ReadOptions:
+    fields = query.model_dump(include=set(ReadQuery.model_fields))
+    return ReadOptions(**fields, max_rows=max_rows, max_bytes=EXPANSION * max_body_bytes)
 
 
 def _wants_npz(request: Request) -> bool:
-    return replies.NPZ in request.headers.get("accept", "")
+    return any(
+        name == b"accept" and replies.NPZ.encode() in value for name, value in request.scope["headers"]
+    )
 
 
-async def _receive(work: Work, request: Request, query: ScoreQuery) -> Samples:
-    body = await work.receive(request, query.version)
-    content_type = request.headers.get("content-type")
-    work.light = work.light and (content_type or "").startswith(PLAIN_TYPES)
-    options = _read_options(query, work.max_rows, work.max_expanded_bytes)
-    return await work.run(_parse, body, content_type, options, work.loaded.input)
+def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Samples:
+    limits, spec = work.engine.settings, work.loaded.input
+    options = _read_options(query, limits.max_score_rows, limits.max_body_bytes)
+    return Samples.concat([conform(chunk, spec) for chunk in read(body, media, options, spec)])
 
 
-def _parse(body: bytes, content_type: str | None, options: ReadOptions, spec: InputSpec) -> Samples:
-    return Samples.concat([conform(chunk, spec) for chunk in read(body, content_type, options, spec)])
-
-
-def _assigned(loaded: Loaded, samples: Samples, found: Assignments, npz: bool) -> Response:
+def _assigned(loaded: Loaded, samples: Samples, npz: bool, found: Assignments) -> Response:
     if npz:
         return replies.as_npz(loaded, samples, replies.assigned_arrays(loaded, found))
     return replies.as_json(loaded, samples, replies.assigned_results(loaded, found))

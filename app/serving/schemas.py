@@ -1,33 +1,27 @@
 """What the scoring routes take and give. Replies are built without these; a test compares the two."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.store.versions import MAX_NUMBER
+from app.uploads import ReadQuery
 from gmat.records import Features, Weight
-
-ColumnName = Annotated[str, Field(min_length=1, max_length=256)]
 
 
 def _example(value: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [value]})
 
 
-class ScoreQuery(BaseModel):
+class ScoreQuery(ReadQuery):
     model_config = ConfigDict(frozen=True)
 
     version: int | None = Field(None, ge=0, le=MAX_NUMBER, description="The active one by default.")
-    id_column: ColumnName | None = Field(None, description="The column whose values are echoed as ids.")
-    label_column: ColumnName | None = Field(None, description="A column of labels, to be left out.")
-    text_column: ColumnName | None = Field(None, description="The column that holds the text.")
-    decimal: Literal[".", ","] | None = Field(None, description="Settles numbers such as 1,234.")
-    encoding: ColumnName | None = Field(None, description="Of a file that isn't Unicode or Windows-1252.")
-    sheet: ColumnName | None = Field(None, description="Of a workbook with several.")
 
 
 class AssignQuery(ScoreQuery):
     false_alarm_rate: float | None = Field(None, gt=0, lt=1, description="Overrides the model's.")
+    capture: bool = Field(True, description="False keeps this request out of the model's captures.")
 
 
 class ExplainQuery(ScoreQuery):

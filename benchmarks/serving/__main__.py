@@ -15,6 +15,7 @@ import httpx
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks import datasets
 from benchmarks.serving import load, servers
 from benchmarks.serving.load import Call, wrk
 from benchmarks.serving.report import BARE, CUSTOM, LIBRARY, MIXTURE, OURS, Report
@@ -133,7 +134,7 @@ def soak(bench: Bench, service: Service, labels: NDArray[Any]) -> None:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.serving", description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, required=True, help="a folder with banking77/minilm.npz and mnist.npz")
+    datasets.add_data_option(parser)
     add("--rows", nargs="+", choices=ROWS, default=ROWS, help="what to time (default: all)")
     add("--seconds", type=int, default=5, help="the length of each timing (default: 5)")
     add("--soak", type=int, default=300, help="the length of the soak in seconds (default: 300)")
@@ -155,10 +156,9 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     options = parse()
-    with np.load(options.data / "banking77/minilm.npz") as data:
-        x, y = data["x_train"].astype(np.float32), data["y_train"]
-        order = np.random.default_rng(0).permutation(len(data["y_test"]))
-        test, labels = data["x_test"].astype(np.float32)[order], data["y_test"][order]
+    data = datasets.banking(options.data)
+    order = np.random.default_rng(0).permutation(len(data.y_test))
+    x, y, test, labels = data.x_train, data.y_train, data.x_test[order], data.y_test[order]
     bench = Bench(options, Report(options.out), test)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -176,8 +176,7 @@ def main() -> None:
             if "scaling" in options.rows:
                 scaling(bench, service, x, y)
             if "training" in options.rows:
-                with np.load(options.data / "mnist.npz") as data:
-                    training(bench, service, data["x_train"])
+                training(bench, service, datasets.mnist(options.data).x_train)
             if "soak" in options.rows:
                 soak(bench, service, labels)
     bench.report.finish()

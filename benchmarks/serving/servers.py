@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -131,9 +132,9 @@ def prepare_peers(environment: Path, folder: Path, train: NDArray[Any]) -> None:
     python = str(environment / "bin/python")
     if not (environment / "bin/mlserver").exists():
         subprocess.run([sys.executable, "-m", "venv", str(environment)], check=True)
-        packages = ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools", "safetensors"]
-        # The library's own needs, and the same scikit-learn as here, so that both can read the mixture.
-        packages += [f"{name}=={version(name).split('+')[0]}" for name in ("torch", "numpy", "scikit-learn")]
+        packages = ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"]
+        # As here, so that both environments read the mixture and use one BLAS.
+        packages += [f"{name}=={version(name)}" for name in ("numpy", "scikit-learn")]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
     np.save(folder / "train.npy", train)
     subprocess.run([python, "-c", FIT_MIXTURE], cwd=folder, check=True)
@@ -159,7 +160,8 @@ def mlserver(environment: Path, folder: Path) -> Iterator[httpx.Client]:
     tuning = {"parallel_workers": 0, "debug": False, "gzip_enabled": False}
     (repository / "settings.json").write_text(json.dumps({"host": "127.0.0.1", **ports, **tuning}))
     command = [str(environment / "bin/mlserver"), "start", str(repository)]
-    with running(command, folder, port, "/v2/models/gmat/ready", {}) as (client, _):
+    env = {"LIBRARY_PACKAGES": sysconfig.get_path("purelib")}
+    with running(command, folder, port, "/v2/models/gmat/ready", env) as (client, _):
         yield client
 
 

@@ -1,6 +1,8 @@
 """MLServer runtimes. They run in MLServer's own environment."""
 
 import base64
+import os
+import sys
 
 import joblib
 import numpy as np
@@ -27,6 +29,7 @@ class Gmat(MLModel):
     """Our model through the library, with the fields of `assign`."""
 
     async def load(self) -> bool:
+        sys.path.append(os.environ["LIBRARY_PACKAGES"])  # last, so it only adds what MLServer's lacks
         from gmat import GMAT
 
         self.model = GMAT.load(self.settings.parameters.uri)

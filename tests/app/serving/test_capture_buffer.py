@@ -47,6 +47,7 @@ def test_nothing_is_kept_unless_the_active_version_of_an_opted_in_model_assigns_
     api.assign(STRANGE)
     opt_in(api)
     api.assign(STRANGE, version=1)
+    api.assign(STRANGE, capture=False)
     api.call("POST", "/v1/models/m/explain", {"samples": STRANGE})
     api.call("POST", "/v1/models/m/assign", {"samples": FAMILIAR[:1], "labels": ["planted"]})
     (kept,) = eventually(lambda: captured(api))

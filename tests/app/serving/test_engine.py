@@ -103,11 +103,10 @@ def test_a_long_wait_for_threads_refuses_only_work_that_needs_one(api, monkeypat
     publish(api, fitted(0, 1))
     with stalled(api, monkeypatch, engine.THREADS + 1):
         threads = api.app.state.engine.threads
-        eventually(lambda: metric(api, "gmat_scored_rows_total") and threads.statistics().tasks_waiting)
+        eventually(lambda: threads.statistics().tasks_waiting)
         monkeypatch.setattr(engine, "LONGEST_WAIT_SECONDS", 0)
         assert refused(api, ROWS[:100])
         assert api.assign(ROWS[:1])["version"] == 1
-        monkeypatch.setattr(engine, "LONGEST_WAIT_SECONDS", 1000)
 
 
 def test_bodies_in_flight_are_limited_together(make_api, monkeypatch):

@@ -1,0 +1,107 @@
+"""The NumPy scorer, held to the torch attention that training uses and to closed forms."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+
+from gmat.inputs import InputSpec
+from gmat.knowledge import Knowledge
+from gmat.leaves import Leaf
+from gmat.novelty import Calibration
+from gmat.scoring import Scorer
+from gmat.spaces.vector import VectorSpace
+
+quick = settings(max_examples=30, deadline=None, derandomize=True)
+seeds = st.integers(0, 2**16)
+# Up to 32 features, leaves are float64 with noise of their own; past that, float32 with one level.
+widths = st.sampled_from([1, 3, 32, 33, 120])
+owners = st.lists(st.integers(0, 6), min_size=1, max_size=9)
+
+
+def invent(rng, width, owners, *, trained=False, offset=0.0):
+    """A model with overlapping leaves of uneven rank and mass, in no order, and rows around them."""
+    leaves = tuple(
+        Leaf(
+            owner=owner,
+            mass=float(rng.integers(5, 500)),
+            mean=torch.tensor(offset + rng.normal(size=width) * 2 / width**0.5),
+            factors=torch.tensor(rng.normal(size=(rng.integers(1, min(width, 6) + 1), width)) / 2),
+            rest=torch.tensor(rng.uniform(0.2, 1, width)),
+            labels={f"class{owner % 3}": 3.0} if owner else {},
+        )
+        for owner in owners
+    )
+    space = VectorSpace(
+        InputSpec(kind="vector", shape=(width,)), np.zeros(width), np.ones(width), np.zeros(width)
+    )
+    distance = np.sqrt(rng.chisquare(width, 200))
+    known = Knowledge(
+        space=space,
+        leaves=leaves,
+        calibration=Calibration(distance, np.ones(200), np.zeros(200, int)),
+        temperature=float(rng.uniform(1, 5)),
+        trained_noise=trained,
+    ).moved("cpu")
+    return known, offset + rng.normal(size=(70, width)) * rng.choice([0.5, 1, 10], (70, 1))
+
+
+@quick
+@given(seeds, widths, owners, st.booleans(), st.sampled_from([0.0, 1000.0]))
+def test_it_answers_as_the_training_model_does(seed, width, owners, trained, offset):
+    known, x = invent(np.random.default_rng(seed), width, owners, trained=trained, offset=offset)
+    attention = known.attention
+    squared = attention.squared_mahalanobis(torch.tensor(x).to(attention.mean))
+    leaf_weights = attention.logits(squared).softmax(1)
+    weights, nearest = attention.per_prototype(leaf_weights).numpy(), squared.amin(1).sqrt().numpy()
+
+    found = Scorer(known).assign(x, 0.05)
+    np.testing.assert_allclose(found.weights, weights, atol=1e-4)
+    np.testing.assert_allclose(found.novelty_score, nearest / known.calibration.typical, rtol=1e-4, atol=1e-6)
+    assert found.prototype.tolist() == np.unique(owners)[found.weights.argmax(1)].tolist()
+    assert found.is_novel.tolist() == (nearest > known.calibration.threshold(0.05)).tolist()
+    labelled = found.prototype != 0
+    assert [label is not None for label in found.label] == labelled.tolist()
+    if labelled.any():
+        shares = (leaf_weights @ known.label_matrix).numpy()[labelled]
+        np.testing.assert_allclose(found.confidence[labelled], shares.max(1), atol=1e-4)
+
+
+@quick
+@given(seeds, widths, owners)
+def test_a_row_scores_the_same_alone_and_among_others(seed, width, owners):
+    rng = np.random.default_rng(seed)
+    known, x = invent(rng, width, owners)
+    x[3], x[5, : width // 2] = 1e9, np.nan
+    scorer, order = Scorer(known), rng.permutation(len(x))
+    together = scorer.assign(x[order], 0.01)
+    alone = [scorer.assign(x[[row]], 0.01) for row in order]
+    np.testing.assert_allclose(together.weights.sum(1), 1, atol=1e-5)
+    np.testing.assert_allclose(together.weights, [row.weights[0] for row in alone], atol=1e-4)
+    np.testing.assert_allclose(
+        together.novelty_score, [row.novelty_score[0] for row in alone], rtol=1e-4, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("gaps", [[], [1], [0, 2, 5]])
+def test_a_row_with_gaps_is_scored_on_its_marginal(gaps):
+    known, x = invent(np.random.default_rng(1), 6, [4, 1, 2])
+    scorer, seen = Scorer(known), np.setdiff1d(np.arange(6), gaps)
+    x[:, gaps] = np.nan
+    scores = scorer.score(x)
+
+    log_density = []
+    for leaf, (mean, factors, noise) in enumerate(
+        zip(scorer.mean, scorer.factors, scorer.noise, strict=True)
+    ):
+        covariance, gap = (factors.T @ factors + np.diag(noise))[np.ix_(seen, seen)], (x - mean)[:, seen]
+        exact = np.einsum("ni,ij,nj->n", gap, np.linalg.inv(covariance), gap)
+        np.testing.assert_allclose(scores.squared[:, leaf], exact, rtol=1e-8)
+        log_density.append(multivariate_normal(cov=covariance).logpdf(gap))
+    near = scores.nearest**2 <= scorer.typical  # further out, the weights are softened
+    posterior = softmax((np.array(log_density).T + scorer.log_support) / known.temperature, axis=1)
+    assert near.sum() > 10
+    np.testing.assert_allclose(scores.weights[near], posterior[near], atol=1e-8)
