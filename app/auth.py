@@ -19,6 +19,7 @@ from app.store.tables import KeyRow
 Scope = Literal["read", "write", "admin"]
 RANK = {"read": 0, "write": 1, "admin": 2}
 REFRESH_SECONDS = 1.0
+WAIT_SECONDS = 5.0  # for a read that a request depends on
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -64,7 +65,7 @@ class Keyring:
             return ADMIN
         stale = time.monotonic() - self._read_at > self._grace_seconds + 2 * REFRESH_SECONDS
         if stale or hashed not in self._keys:  # another replica may have made it a moment ago
-            with anyio.move_on_after(2 * REFRESH_SECONDS) as wait:
+            with anyio.move_on_after(WAIT_SECONDS) as wait:
                 await self.refresh()
             if wait.cancelled_caught:
                 raise UnavailableError(

@@ -50,8 +50,8 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     errors.install(app)
     serving.install(app)  # first, as routes are tried in order
     for feature in (models, batches, jobs, versions, prototypes, labels, captures, keys, health):
-        app.include_router(feature.router)
-    app.include_router(health.probes)
+        app.router.routes += feature.router.routes  # `include_router` would build each route a second time
+    app.router.routes += health.probes.routes
     console.install(app)
     metrics.install(app)
     app.add_middleware(RequestLog, enabled=settings.access_log)

@@ -49,7 +49,7 @@ def serve(
         listener = stack.enter_context(_listen(host, port))
         try:
             migrate(settings)
-            admin_key = settings.ensure_admin_key()
+            settings.ensure_admin_key()
         except OSError as error:
             raise GmatError(f"Can't use the data directory {settings.data_dir}: {error.strerror}.") from error
         os.environ.update(settings.environment())  # for `build`, which may run in other processes
@@ -58,9 +58,7 @@ def serve(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if settings.embedded_worker and not settings.broker_url:
             stack.enter_context(Supervisor(settings))
-        threading.Thread(
-            target=_announce, args=(_address(listener), admin_key, on_ready), daemon=True
-        ).start()
+        threading.Thread(target=_announce, args=(_address(listener), settings, on_ready), daemon=True).start()
 
         config = uvicorn.Config(
             "app.server:build",
@@ -124,12 +122,13 @@ def _address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _announce(url: str, admin_key: str, on_ready: Callable[[str, str], None] | None) -> None:
+def _announce(url: str, settings: ServiceSettings, on_ready: Callable[[str, str], None] | None) -> None:
     while True:
         with suppress(httpx.TransportError):
             if httpx.get(f"{url}/readyz", trust_env=False).is_success:
                 break
         time.sleep(0.2)
-    log.info("Serving at %s", url)
+    source = "GMAT_ADMIN_KEY" if settings.admin_key else settings.admin_key_file
+    log.info("Serving at %s. The admin key is in %s.", url, source)
     if on_ready:
-        on_ready(url, admin_key)
+        on_ready(url, settings.ensure_admin_key())

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
@@ -75,6 +76,7 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurre
     finally:
         with closing(Database(settings)) as db:
             sign_off(db, name)
+    sys.exit(worker.exitcode)
 
 
 def _drop_inherited_sockets() -> None:

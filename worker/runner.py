@@ -50,8 +50,8 @@ def run_job(db: Database, settings: ServiceSettings, job_id: str, device: str) -
         except (KeyboardInterrupt, SystemExit):
             _hand_back(db, job)
             raise
-    gc.collect()
-    if device != "cpu":
+    if device != "cpu":  # hand the GPU's memory back, also what a failure's traceback still holds
+        gc.collect()
         torch.cuda.empty_cache()
     return True
 

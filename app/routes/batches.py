@@ -27,7 +27,7 @@ from app.routes.common import (
 )
 from app.store import batches, labels, models, samples
 from app.store.samples import Place
-from app.store.tables import BatchRow, ModelRow
+from app.store.tables import BatchRow, LabelChangeRow, ModelRow
 from app.uploads import ReadQuery, Spool, Upload
 from gmat.inputs import CONTENT_TYPES, InputSpec
 
@@ -189,12 +189,14 @@ def change_batch(name: Name, id: BatchId, body: BatchChange, context: Context) -
 
 @router.delete(MODEL + "/batches/{id}", status_code=204, dependencies=ADMIN)
 def delete_batch(name: Name, id: BatchId, response: Response, context: Context) -> None:
-    """Erases the samples and their labels. The header `Gmat-Unlearned-Rows` counts those never learned."""
+    """Erases it. The headers `Gmat-Unlearned-Rows` and `Gmat-Unlearned-Labels` count what is lost."""
     with context.changing(name) as (session, model):
         batch = batches.get(session, model, id)
+        lost_labels = labels.count_pending(session, model, LabelChangeRow.batch_id == batch.id)
         batches.erase(session, model, batch, cause="delete")
-        context.audit["unlearned_rows"] = batch.unlearned_rows
+        context.audit = {"unlearned_rows": batch.unlearned_rows, "unlearned_labels": lost_labels}
     response.headers["Gmat-Unlearned-Rows"] = str(batch.unlearned_rows)
+    response.headers["Gmat-Unlearned-Labels"] = str(lost_labels)
 
 
 @router.get(MODEL + "/batches/{id}/samples", dependencies=WRITE)

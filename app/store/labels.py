@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sqlalchemy import Select, func, or_, select
+from sqlalchemy import ColumnElement, Select, func, or_, select
 from sqlalchemy.orm import Session
 
 from app.store import versions
@@ -76,8 +76,9 @@ def pending(session: Session, model: ModelRow) -> Select[LabelChangeRow]:
     )
 
 
-def count_pending(session: Session, model: ModelRow) -> int:
-    return session.scalar(select(func.count()).select_from(pending(session, model).subquery())) or 0
+def count_pending(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -> int:
+    changes = pending(session, model).where(*conditions).subquery()
+    return session.scalar(select(func.count()).select_from(changes)) or 0
 
 
 def pending_for_prototypes(session: Session, model: ModelRow) -> dict[int, str | None]:

@@ -55,7 +55,8 @@ def is_blank(session: Session, model: ModelRow) -> bool:
 
 
 def declare_input(session: Session, model: ModelRow, declared: InputSpec | None) -> None:
-    if declared == spec(model):
+    dumped = declared and declared.model_dump(mode="json")
+    if dumped == model.declared_input or (declared and declared == spec(model)):
         return
     if not is_blank(session, model):
         raise ConflictError(
@@ -63,7 +64,7 @@ def declare_input(session: Session, model: ModelRow, declared: InputSpec | None)
             "its batches, change the input and send them again. Otherwise create another model.",
             code="input_fixed",
         )
-    model.declared_input, model.input = declared and declared.model_dump(mode="json"), None
+    model.declared_input, model.input = dumped, None
 
 
 def choose_settings(model: ModelRow, chosen: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from types import SimpleNamespace
 
@@ -33,8 +33,10 @@ def cluster(tmp_path_factory, postgres, redis_server):
     with ExitStack() as stack:
         replicas = [Service(tmp_path_factory.mktemp("replica"), **shared) for _ in range(2)]
         workers = [rig.worker(**shared) for _ in range(2)]
-        for stop in [replica.close for replica in replicas] + [worker.stop for worker in workers]:
-            stack.callback(stop)
+        for process in (*replicas, *workers):
+            stack.callback(process.kill)
+        for replica in replicas:
+            stack.enter_context(closing(replica.http))
         api, other = (replica.ready().api for replica in replicas)
         eventually(lambda: len(api.items("/v1/admin/workers")) == 2, "both workers")
         yield SimpleNamespace(api=api, other=other, replicas=replicas, workers=workers, rig=rig, **shared)

@@ -189,11 +189,12 @@ def test_deleting_reports_unlearned_rows(each_api):
     api = each_api
     learned = api.trained()
     unlearned = api.upload(*blobs(2))
-    lost = [
-        api.http.delete(f"{M}/batches/{batch}").headers["Gmat-Unlearned-Rows"]
-        for batch in (learned, unlearned)
+    api.call("POST", f"{M}/labels", {"labels": [{"sample_id": f"{learned}:0", "label": "late"}]})
+    replies = [api.http.delete(f"{M}/batches/{batch}").headers for batch in (learned, unlearned)]
+    assert [(h["Gmat-Unlearned-Rows"], h["Gmat-Unlearned-Labels"]) for h in replies] == [
+        ("0", "1"),
+        ("60", "0"),
     ]
-    assert lost == ["0", "60"]
     assert [(batch["status"], batch["unlearned_rows"]) for batch in api.items(f"{M}/batches")] == [
         ("erased", 0),
         ("erased", 60),

@@ -97,5 +97,5 @@ def test_what_admins_change_is_audited(each_api):
     assert (records[1]["key_id"], records[1]["request_id"]) == (records[0]["details"]["id"], "trace-1")
     assert (records[2]["target"], records[2]["details"]) == (
         f"/v1/models/m/batches/{batch}",
-        {"unlearned_rows": 1},
+        {"unlearned_rows": 1, "unlearned_labels": 0},
     )

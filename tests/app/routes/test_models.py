@@ -81,3 +81,4 @@ def test_the_input_can_change_only_while_nothing_depends_on_it(api):
     api.call("PATCH", M, wider)
     problem(api.http.post(f"{M}/batches", json={"samples": [[1.0, 2.0]]}), 422)
     api.upload([[1.0, 2.0, 3.0]])
+    api.call("PATCH", M, wider)  # saying the same again changes nothing

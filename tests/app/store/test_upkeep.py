@@ -177,9 +177,9 @@ def test_an_update_learns_reviewed_captures_and_then_lets_them_go(each_api):
     for item in api.items(f"{M}/captures"):
         api.call("PATCH", f"{M}/captures/{item['id']}", {"label": "seen"})
     assert api.run("update")["activated"]
-    assert api.assign([[0, 0, 20, 0]])["results"][0]["label"] == "seen"
     assert statuses(api) == ["learned", "erased"]
     assert api.get(M)["captured_rows"] == 0
+    assert api.assign([[0, 0, 20, 0]])["results"][0]["label"] == "seen"
 
 
 def test_the_loop_runs_itself_from_scoring_to_a_new_prototype(api):
@@ -195,6 +195,21 @@ def test_the_loop_runs_itself_from_scoring_to_a_new_prototype(api):
     job = api.wait(job["id"])
     assert (job["automatic"], job["activated"], len(job["result"]["added"])) == (True, True, 1)
     assert sum(result["is_novel"] for result in api.assign(blobs(2, rows=100, seed=2)[0])["results"]) < 20
+
+
+def test_twenty_cycles_of_familiar_traffic_add_no_prototype_and_keep_the_false_alarm_rate(api):
+    api.create(capture=True, capture_limit=200, auto_update_rows=200, grace_seconds=0)
+    api.upload(blobs(0, 1, rows=500)[0])
+    api.run("train")
+    for cycle in range(1, 21):
+        api.assign(blobs(0, 1, rows=500, seed=cycle)[0])
+        api.app.state.capture.flush()
+        (job,) = eventually(lambda: api.sweep() or api.items("/v1/jobs", status="queued"), "the update")
+        assert api.wait(job["id"])["activated"]
+    assert statuses(api).count("learned") == 1  # nothing that was captured has piled up
+    assert api.get(M)["prototypes"] == 2
+    fresh = api.assign(blobs(0, 1, rows=2500, seed=99)[0])["results"]
+    assert 0.005 <= np.mean([result["is_novel"] for result in fresh]) <= 0.02
 
 
 def test_automatic_updates_wait_while_a_held_version_does(api):
