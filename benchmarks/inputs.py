@@ -87,7 +87,7 @@ def wine(bench: Bench) -> Rows:
     counts, aris = np.array([cluster(f"wine-{n}", frame.mask(mask)) for n, mask in enumerate(masks)]).T
     yield (
         f"A tenth of its cells blank, {len(SEEDS)} draws",
-        f"{counts.min():.0f} to {counts.max():.0f} prototypes, "
+        f"{' or '.join(f'{count:.0f}' for count in np.unique(counts))} prototypes, "
         f"ARI {aris.mean():.2f} (lowest {aris.min():.2f})",
     )
 

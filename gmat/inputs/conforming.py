@@ -1,16 +1,19 @@
 """Fixing a model's input from its first samples, and holding later samples to it."""
 
+import math
 import os
 from dataclasses import replace
 
-from gmat.errors import InputError
+from gmat.errors import InputError, LimitError
 from gmat.inputs import images, schema, tables
 from gmat.inputs.labels import show
-from gmat.inputs.options import ReadOptions
+from gmat.inputs.options import PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
 
 SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
+_MOST_ENLARGED = 8
+_MOST_VALUES = 2**28
 
 BACKBONES = {
     "text": ("GMAT_TEXT_MODEL", "sentence-transformers/all-MiniLM-L6-v2"),
@@ -113,9 +116,28 @@ def _pixel_shape(samples: Samples, given: tuple[int, ...] | None) -> tuple[int, 
     return None
 
 
+def _check_enlargement(samples: Samples, spec: InputSpec) -> None:
+    """A small body must not become a huge one."""
+    shape = spec.shape or (PHOTO_SIDE, PHOTO_SIDE, 3)
+    if _are_files(samples):
+        grows = spec.shape is not None
+    else:
+        height, width = samples.data.shape[1:3]
+        grows = height * width < shape[0] * shape[1]
+        if height * width * _MOST_ENLARGED**2 < shape[0] * shape[1]:
+            raise InputError(
+                f"Row {samples.start} has {height} x {width} pixels, too few to enlarge to "
+                f"{shape[0]} x {shape[1]}.",
+                code="wrong_shape",
+            )
+    if grows and len(samples) > (most := _MOST_VALUES // math.prod(shape)):
+        raise LimitError(f"At most {most:,} of these images can be resized at once. Send them in parts.")
+
+
 def _conform_images(samples: Samples, spec: InputSpec) -> Samples:
     levels = spec.offset, spec.scale or 255.0
     data, notes = samples.data, samples.notes
+    _check_enlargement(samples, spec)
     if not _are_files(samples) and samples.levels is None:
         data = images.rescale(data, *levels, samples.start)
     if spec.shape and not _are_files(samples):

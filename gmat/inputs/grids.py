@@ -36,7 +36,7 @@ def read_grid(
         notes.append(f"The lines above line {number} were taken for a title, and left out.")
     width = max(_extent(row) for _, row in head[titles:]) if padded else len(header)
     header = (header + [""] * width)[:width]
-    is_named = _is_header(header, number, titles, spec)
+    is_named = _is_header(header, [row for _, row in head[titles + 1 :]], number, titles, spec)
     if not is_named:
         notes.append(f"Line {number} holds only numbers, so it was taken for a sample, not a header.")
     names = tables.check_names(header) if is_named else [str(place) for place in range(width)]
@@ -87,7 +87,9 @@ def _count_titles(rows: list[list[str]]) -> int:
     return 0
 
 
-def _is_header(row: list[str], number: int, titles: int, spec: InputSpec | None) -> bool:
+def _is_header(
+    row: list[str], below: list[list[str]], number: int, titles: int, spec: InputSpec | None
+) -> bool:
     names = [cell.strip() for cell in row if cell.strip()]
     numeric = [name for name in names if is_number(name)]
     known = {column_key(column.name) for column in (spec.columns or () if spec else ())}
@@ -96,15 +98,19 @@ def _is_header(row: list[str], number: int, titles: int, spec: InputSpec | None)
     words = [name for name in names if not is_number(name) and not cells.has_no_value(name)]
     # Years, wavelengths and pandas' default names: whole numbers that rise.
     whole = [int(name) for name in numeric if name.isdecimal()]
+    recurs = any(
+        a == b and a in words for other in below if other != row for a, b in zip(row, other, strict=False)
+    )
     if (
-        len(whole) == len(numeric) > 1
+        not recurs
+        and len(whole) == len(numeric) > 1
         and whole == sorted(set(whole))
         and (words or whole == [*range(len(whole))])
     ):
         return True
     if not words and not titles:
         return False
-    if len(numeric) < len(words) and len(whole) == len(numeric):
+    if not recurs and len(numeric) < len(words) and len(whole) == len(numeric):
         return True
     raise InputError(
         f"Line {number} should name the columns, but it looks like data: {show_all(names)}. Start the file "

@@ -32,7 +32,7 @@ def infer_levels(pixels: Array) -> tuple[float, float]:
         return 0.0, 255.0 if top == 0 and pixels.dtype == np.uint8 else 1.0
     if top <= 16:
         return 0.0, 16.0 if (pixels % 1 == 0).all() else top
-    return 0.0, 255.0 if top <= 255 else min(2.0 ** math.ceil(math.log2(top + 1)) - 1, 1e38)
+    return 0.0, 255.0 if top <= 255 else 2.0 ** math.ceil(math.log2(top + 1)) - 1
 
 
 def rescale(pixels: Array, black: float, white: float, start: int) -> Array:

@@ -18,8 +18,11 @@ MAX_WORKBOOK_BYTES = 512 * 2**20  # once unzipped
 MAX_PARTS = 10_000  # of a multipart form
 MAX_JSON_BYTES = 128 * 2**20  # a JSON document is parsed whole; JSON Lines is streamed
 
+PHOTO_SIDE = 224  # at which photos are stored, and shown to a backbone
+
 # A chunk ends at whichever of these comes first.
 CHUNK_ROWS = 50_000
+CHUNK_FILES = 1000
 CHUNK_CELLS = 250_000
 CHUNK_BYTES = 8 * 2**20
 

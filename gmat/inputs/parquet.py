@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmat.errors import InputError
 from gmat.inputs import tables
-from gmat.inputs.options import CHUNK_CELLS, CHUNK_ROWS, ReadOptions
+from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
 from gmat.inputs.samples import Array, Samples, Table, objects
 from gmat.inputs.spec import InputSpec
 
@@ -25,17 +27,28 @@ def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) 
         source = pq.ParquetFile(file, read_dictionary=strings, pre_buffer=False, buffer_size=2**16)
         names = tables.check_names(source.schema_arrow.names)
         step = max(200, min(CHUNK_ROWS, CHUNK_CELLS * metadata.num_rows // max(count, 1)))
-        start = 0
+        start = expanded = 0
         for batch in source.iter_batches(step, use_threads=False):
             batch.validate(full=True)
-            if batch.num_rows and names:
-                table = Table(dict(zip(names, map(_column, batch.columns), strict=True)))
-                yield tables.to_samples(table, options, spec, start)
-                start += batch.num_rows
+            sizes = sum(map(_string_sizes, batch.columns), np.ones(batch.num_rows, np.int64)).cumsum()
+            expanded += int(sizes.max(initial=0))
+            options.check_expanded(expanded, "The file")
+            table = Table(dict(zip(names, map(_column, batch.columns), strict=True)))
+            for rows in np.split(np.arange(len(table)), np.diff(sizes // CHUNK_BYTES).nonzero()[0] + 1):
+                if len(rows):
+                    yield tables.to_samples(table[rows], options, spec, start)
+                    start += len(rows)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError("The file is damaged, or isn't Parquet. Save it again.", code="bad_file") from error
+
+
+def _string_sizes(column: Any) -> Array:
+    """The bytes that each row's string takes once it is written out."""
+    if not pa.types.is_dictionary(column.type):
+        return np.zeros(len(column), np.int64)
+    return pc.binary_length(column.dictionary).take(column.indices).fill_null(0).to_numpy()
 
 
 def _column(column: Any) -> Array:

@@ -18,10 +18,9 @@ from gmat.errors import InputError, LimitError
 from gmat.inputs import archives, images
 from gmat.inputs.formats import content_type_of
 from gmat.inputs.labels import show, show_all, to_ids, to_labels
-from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, MAX_IMAGE_BYTES, MAX_PIXELS, ReadOptions
+from gmat.inputs.options import CHUNK_BYTES, CHUNK_FILES, MAX_IMAGE_BYTES, MAX_PIXELS, PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Array, Samples, unit_range
 
-SIDE = 224  # at which photos are stored, and shown to a backbone
 _WORKING_SIDE = 1024  # larger images are shrunk to this as they are decoded
 
 
@@ -42,7 +41,7 @@ def _open(data: bytes, what: str) -> Image.Image:
 def _expanded(data: bytes, what: str) -> int:
     """The bytes that decoding takes. A large JPEG is decoded at a fraction of its size."""
     image = _open(data, what)
-    image.draft(None, (2 * SIDE, 2 * SIDE))
+    image.draft(None, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
     return 3 * image.width * image.height
 
 
@@ -50,7 +49,7 @@ def decode(data: bytes, row: int = 0) -> Array:
     """(h, w, c) uint8, upright, with 1, 3 or 4 channels."""
     image = _open(data, f"Row {row}")
     try:
-        image.draft(None, (2 * SIDE, 2 * SIDE))
+        image.draft(None, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -93,7 +92,9 @@ def to_photo(pixels: Array) -> bytes:
     colour = images.recolour(pixels[None], 3)[0]
     image = Image.fromarray(colour if colour.dtype == np.uint8 else (colour * 255).round().astype(np.uint8))
     file = io.BytesIO()
-    image.resize((SIDE, SIDE), Image.Resampling.BICUBIC).save(file, "JPEG", quality=95, subsampling=0)
+    image.resize((PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC).save(
+        file, "JPEG", quality=95, subsampling=0
+    )
     return file.getvalue()
 
 
@@ -201,8 +202,8 @@ def read_named(names: Sequence[str], files: Iterable[bytes], options: ReadOption
         expanded += size
         options.check_expanded(expanded, "This set of images")
         chunk.append(data)
-        held += max(len(data), min(size, 3 * SIDE * SIDE))
-        if held > CHUNK_BYTES or len(chunk) == CHUNK_ROWS or count == len(names):
+        held += max(len(data), min(size, 3 * PHOTO_SIDE**2))
+        if held > CHUNK_BYTES or len(chunk) == CHUNK_FILES or count == len(names):
             rows = slice(count - len(chunk), count)
             yield Samples(
                 kind="image",

@@ -10,6 +10,7 @@ from gmat.errors import InputError
 from gmat.inputs import cells
 from gmat.inputs.arrays import check_finite
 from gmat.inputs.labels import show, show_all
+from gmat.inputs.notation import is_number
 from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
 from gmat.inputs.samples import Array, Samples, Table
 from gmat.inputs.spec import Column, ColumnType, InputSpec, column_key
@@ -25,7 +26,6 @@ _MOMENT = re.compile(
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([t, .z+].*)?",
     re.IGNORECASE,
 )
-_NUMBER_LIKE = re.compile(r"[^\w\s]{0,2} ?\d[\d.,' ]*[^\w\s]?")
 _PARSERS = {"number": cells.numbers, "boolean": cells.booleans, "category": cells.categories}
 
 
@@ -79,9 +79,7 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     parsed = [cells.to_number(cell) for cell in present]
     if None not in parsed and (is_varied or not any(re.fullmatch(r"0\d+", word) for word in distinct)):
         return _judge_numbers(parts, np.array(parsed))
-    numeric = sum(
-        n is not None or bool(_NUMBER_LIKE.fullmatch(w)) for n, w in zip(parsed, words, strict=True)
-    )
+    numeric = sum(n is not None or is_number(w) for n, w in zip(parsed, words, strict=True))
     if None in parsed and numeric >= (0.5 if is_varied else 0.8) * len(words):
         odd = present[parsed.index(None)]
         raise InputError(

@@ -39,8 +39,8 @@ class InputSpec(BaseModel):
     shape: tuple[Annotated[int, Field(ge=1, le=MAX_WIDTH)], ...] | None = Field(
         default=None, description="Vectors: `[width]`. Images learned as pixels: `[height, width, channels]`."
     )
-    scale: float | None = Field(default=None, ge=-1e38, le=1e38, description="Images: the value of white.")
-    offset: float = Field(default=0.0, ge=-1e38, le=1e38, description="Images: the value of black.")
+    scale: float | None = Field(default=None, ge=-1e39, le=1e39, description="Images: the value of white.")
+    offset: float = Field(default=0.0, ge=-1e39, le=1e39, description="Images: the value of black.")
     columns: tuple[Column, ...] | None = Field(
         default=None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
     )

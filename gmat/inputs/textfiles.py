@@ -12,7 +12,7 @@ from typing import IO, Any
 from gmat.errors import InputError, LimitError
 from gmat.inputs import grids, tables, values
 from gmat.inputs.labels import show
-from gmat.inputs.notation import Notation
+from gmat.inputs.notation import Notation, is_number
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, MAX_LINE, MAX_TEXT, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec, column_key
@@ -47,7 +47,13 @@ def _separator(head: list[str], text_column: str | None) -> str:
         return max(counts.values(), default=0) if widths and (widths[0] > 1 or widths[-1] > 1) else 0
 
     best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) else ","
+    return best if agreement(best) else " " if _are_spaced_numbers(head) else ","
+
+
+def _are_spaced_numbers(head: list[str]) -> bool:
+    """As `numpy.savetxt` writes them, perhaps below a header."""
+    lines = [line for line in head[1:] or head if line.strip()]
+    return bool(lines) and all(not is_number(line) and all(map(is_number, line.split())) for line in lines)
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
@@ -84,13 +90,12 @@ def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) ->
 
 
 def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
-    """A text on each line. With a named column, or for a model of numbers, it is a table saved as .txt."""
-    if (
-        options.label_column
-        or options.id_column
-        or options.text_column
-        or (spec and spec.kind in ("table", "vector"))
-    ):
+    """A text on each line. With a named column, or with nothing but numbers, it is a table saved as .txt."""
+    kind = spec.kind if spec else None
+    if kind is None and _are_spaced_numbers(list(islice(_lines(file, options), grids.LOOKAHEAD))):
+        kind = "vector"
+    file.seek(0)
+    if options.label_column or options.id_column or options.text_column or kind in ("table", "vector"):
         yield from read_csv(file, options, spec)
         return
     start = 0

@@ -149,3 +149,11 @@ def test_what_would_expand_past_a_limit_is_refused_from_its_header():
     for content in (bytes(2 * 10**6), encode(np.zeros((1000, 1000), np.uint8))):
         with pytest.raises(LimitError, match="expands past"):
             next(read(archive({"a.png": content}), "application/zip", ReadOptions(max_bytes=10**6)))
+
+
+def test_tiny_images_are_not_enlarged_without_bound():
+    spec = InputSpec(kind="image", shape=(256, 256, 3), scale=255)
+    with pytest.raises(InputError, match="1 x 1 pixels, too few"):
+        pixels(np.ones((1, 1, 1)), spec)
+    with pytest.raises(LimitError, match="resized at once"):
+        pixels(np.ones((2000, 32, 32), np.uint8), spec)

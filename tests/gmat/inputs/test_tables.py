@@ -111,6 +111,7 @@ def test_a_row_of_units_is_left_out_and_reported():
         ("a;b\n1.234;x\n5.678;y\n", "Column 'a' is ambiguous"),
         ("a\n1,5\n2,5\n3,5\n", "Line 2 should name the columns"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "Line 1 should name the columns"),
+        ("1,2,cat\n4,5,dog\n7,3,cat\n", "Line 1 should name the columns"),
         ("a,b\n1,2\n3\n4,5\n", "Line 3 has 1 cells, expected 2"),
         ("a,b\n1,2\n3,4,5\n4,5\n", "Line 3 has 3 cells, expected 2"),
         ('a,b\n1,"x\n2,y\n', "Line 2 has a stray or unclosed quote"),
@@ -121,7 +122,7 @@ def test_a_row_of_units_is_left_out_and_reported():
         ("id,when\n1,2024-01-01\n", "No column is left"),
         ("a,b\n", "no samples"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_an_ambiguous_or_broken_csv_names_its_cause(body, message):
     with pytest.raises(InputError, match=message):
@@ -146,6 +147,7 @@ def test_ids_row_numbers_and_timestamps_are_left_out_and_reported():
         "shuffled": random.permutation(n) + 100,
         "customerId": random.integers(0, 10**9, n),
         "reference": [f"r{number:x}" for number in random.integers(0, 10**9, n)],
+        "address": [f"10.0.{a}.{b}" for a, b in random.integers(0, 256, (n, 2))],
         "taken": pd.date_range("2024-01-01", periods=n, freq="h"),
         "t": 1.7e9 + random.uniform(1, 60, n).cumsum(),
     }
@@ -189,6 +191,12 @@ def test_label_id_and_text_columns():
         load(body, label_column="kind")
 
 
+def test_markup_quotes_and_formulas_stay_text():
+    texts = ["<script>alert(1)</script>", 'a "b" \'c', "=1+1"]
+    samples = load(pd.DataFrame({"x": texts, "y": texts}).to_csv(index=False), label_column="y")
+    assert samples.labels == [row["x"] for row in rows(samples)] == texts
+
+
 def test_a_lone_column_of_texts_keeps_its_empty_ones_and_its_commas():
     body = 'text\n""\nlost, again\n\n"a; b"\n""\n'
     assert load(body, text_column="text").data == ["", "lost, again", "a; b", ""]
@@ -198,6 +206,7 @@ def test_numeric_tables_and_plain_rows_are_interchangeable():
     vector = InputSpec(kind="vector", shape=(2,))
     for body in ("x,y\n3,1.5\n", "3,1.5\n", "0,1\n3,1.5\n", "id,x,y\n9,3,1.5\n"):
         assert load(body, given=vector).data.tolist() == [[3, 1.5]]
+    assert load("3.0e+00 1.5\n-2 4\n", "text/x-lines").data.tolist() == [[3, 1.5], [-2, 4]]
     embeddings = pd.DataFrame({"e": [[3, 1.5]], "y": ["a"]}).to_parquet()
     assert load(embeddings, None, label_column="y").data.tolist() == [[3, 1.5]]
     spec = infer_spec(as_samples(ROWS))
@@ -227,6 +236,10 @@ def test_a_form_takes_several_files_and_options():
 def test_files_that_expand_past_the_limit_are_refused():
     with pytest.raises(LimitError, match="expands past"):
         load(pd.DataFrame({"a": np.zeros(10**6)}).to_parquet(), None, max_bytes=10**6)
+    repeated = pd.DataFrame({"a": pd.Categorical(["x" * 10_000] * 1000)}).to_parquet()
+    assert [len(chunk) for chunk in read(repeated, None)] == [838, 162]
+    with pytest.raises(LimitError, match="expands past"):
+        load(repeated, None, max_bytes=10**6)
     with pytest.raises(LimitError, match="expands past"):
         load(*FILES["xlsx"], max_bytes=1000)
     with pytest.raises(LimitError, match="Line 2 has a cell"):
