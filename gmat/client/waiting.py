@@ -37,7 +37,7 @@ def follow(job: Job, refresh: Callable[[str], Job], *, timeout: float | None, pr
 
 
 def _caption(job: Job) -> str:
-    stage = {"queued": "waiting for a worker", "running": job.stage or "starting"}.get(job.status, job.status)
+    stage = {"queued": "waiting for a worker", "running": job.stage or "running"}.get(job.status, job.status)
     return f"{job.kind} {job.model}: {stage}"
 
 
