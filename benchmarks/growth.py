@@ -3,10 +3,8 @@
 import argparse
 import resource
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -30,14 +28,7 @@ def paper(split: Split, seed: int) -> tuple[Array, int]:
     return model.predict(split.x_test), len(model.prototypes)
 
 
-PEERS: dict[str, Callable[[Split, int], tuple[Array, int]]] = {
-    "k-means": peers.k_means,
-    "dirichlet": partial(peers.dirichlet, tuned=False),
-    "dirichlet-tuned": partial(peers.dirichlet, tuned=True),
-    "umap-hdbscan": partial(peers.umap_hdbscan, tuned=False),
-    "umap-hdbscan-tuned": partial(peers.umap_hdbscan, tuned=True),
-    "paper": paper,
-}
+PEERS = peers.PEERS | {"paper": paper}
 
 
 def split_for(row: str, seed: int, given: argparse.Namespace) -> Split:

@@ -1,6 +1,8 @@
 """What users cluster with today. Each returns the test rows' clusters, and how many it found."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from sklearn.cluster import HDBSCAN, KMeans
@@ -67,3 +69,12 @@ def umap_hdbscan(split: Split, seed: int, *, tuned: bool) -> tuple[Array, int]:
         quality = normalized_mutual_info_score(split.y_train, nearest.predict(train))
         answers.append((quality, nearest.predict(test), len(nearest.classes_)))
     return max(answers, key=lambda answer: answer[0])[1:]
+
+
+PEERS: dict[str, Callable[[Split, int], tuple[Array, int]]] = {
+    "k-means": k_means,
+    "dirichlet": partial(dirichlet, tuned=False),
+    "dirichlet-tuned": partial(dirichlet, tuned=True),
+    "umap-hdbscan": partial(umap_hdbscan, tuned=False),
+    "umap-hdbscan-tuned": partial(umap_hdbscan, tuned=True),
+}

@@ -44,7 +44,7 @@ def noise_of(leaves: Sequence[Leaf], rule: Noise, floor: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention:
-    """Differentiable throughout. A leaf's covariance is `factors.T @ factors + diag(noise)`."""
+    """Differentiable throughout. Each covariance is `factors.T @ factors + diag(noise)`."""
 
     mean: Tensor  # leaves x width
     factors: Tensor  # leaves x rank x width

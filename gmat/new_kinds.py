@@ -90,7 +90,9 @@ def _judge(
     if _scattered(known, x, distance[gain > 0]):
         return Verdict(None, strength, f"{len(members)} scattered outliers")
     neighbour = int(placed.prototype[members].mode().values)
-    found = _valley_to(known, neighbour, x, run)
+    # The group's other rows stand with the neighbour, or leaving them out would dig the valley.
+    others = group[(gain <= 0) & (placed.prototype[group] == neighbour)]
+    found = _valley_to(known, neighbour, x, rows.x[others], run)
     reason = f"{len(members)} rows beside prototype {neighbour}; {found}"
     if found.parts(run.settings.granularity):
         return Verdict(Group(members), strength, reason)
@@ -141,11 +143,12 @@ def _scattered(known: Knowledge, x: Tensor, distance: Tensor) -> bool:
     )
 
 
-def _valley_to(known: Knowledge, prototype: int, x: Tensor, run: Run) -> valleys.Valley:
+def _valley_to(known: Knowledge, prototype: int, x: Tensor, others: Tensor, run: Run) -> valleys.Valley:
     """The valley between the rows and replay of a prototype. Drift leaves none."""
-    x = x[run.subset(len(x), JUDGED_ROWS)]
+    share = min(1, JUDGED_ROWS / len(x))
+    x, others = (part[run.subset(len(part), round(share * len(part)))] for part in (x, others))
     family = known.families[prototype]
-    generated = replay(family, max(len(x), 100), run)[0]
+    generated = torch.cat([replay(family, max(len(x), 100), run)[0], others])
     if known.noise_rule != "shared":
         dither = torch.tensor(known.space.dither).to(x)
         a, b = ((part + dither * run.normal(*part.shape, like=x)).cpu().numpy() for part in (generated, x))

@@ -16,6 +16,8 @@ from gmat.plans import Learned, Plan, carry_out, plan_groups
 from gmat.rows import Rows, positions
 from gmat.run import Run
 
+ROUNDS = 3
+
 
 def _sketch(owners: list[int], groups: list[Tensor], rows: Rows, run: Run) -> list[Leaf]:
     """Uncalibrated leaves, good enough to place the rows that the groups left out."""
@@ -23,14 +25,25 @@ def _sketch(owners: list[int], groups: list[Tensor], rows: Rows, run: Run) -> li
         return [plan.leaf(rows, run) for plan in plan_groups(owners, groups, rows, run)]
 
 
+def _placed(known: Knowledge, rows: Rows, sample: Tensor, kinds: Tensor, x: Tensor, run: Run) -> Tensor:
+    """The kind of each of `x`, by leaves fitted to the sampled rows' kinds. The tiniest kinds are dropped."""
+    groups = {kind: sample[at] for kind, at in positions(kinds).items() if len(at) >= SMALLEST / 2} or {
+        0: sample
+    }
+    return known.attention_over(_sketch(list(groups), list(groups.values()), rows, run)).place(x).prototype
+
+
 def learn_first_kinds(known: Knowledge, rows: Rows, run: Run) -> Learned:
     sample = run.subset(len(rows), MOST_ROWS)
     with run.part(0, 0.6):
         found = discover(rows[sample], run, most=run.settings.max_prototypes)
-    groups = [sample[at] for at in positions(found).values() if len(at) >= SMALLEST / 2] or [sample]
     with run.part(0.6, 0.7, "placing the samples"):
-        sketch = _sketch(list(range(len(groups))), groups, rows, run)
-        owner = known.attention_over(sketch).place(rows.x).prototype
+        # Borders drawn by many small leaves are ragged. Each kind's own few leaves straighten them.
+        for _ in range(ROUNDS if known.noise_rule == "own" else 0):
+            found, before = _placed(known, rows, sample, found, rows.x[sample], run), found
+            if torch.equal(found, before):
+                break
+        owner = _placed(known, rows, sample, found, rows.x, run)
     groups = sorted(positions(owner).values(), key=len, reverse=True)
     tree, owners = known.tree.add(len(groups))
     with run.part(0.7, 0.8, "growing leaves"):
