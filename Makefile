@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Resolves pyproject.toml afresh, keeping torch's pin. Each build of torch pins its own GPU libraries.
 lock: install

@@ -31,6 +31,14 @@ class Body:
     def size(self) -> int:
         return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
 
+    def blocks(self) -> Iterator[bytes]:
+        if isinstance(self.content, bytes):
+            yield self.content
+            return
+        with self.content.open("rb") as file:
+            while block := file.read(1 << 20):
+                yield block
+
     @classmethod
     def json(cls, value: Any) -> "Body":
         try:
@@ -106,7 +114,7 @@ class Transport:
         while True:
             last = attempt >= self._retries
             pause = min(LONGEST_PAUSE, 0.25 * 2**attempt) * random.uniform(0.5, 1)
-            content = body and (_blocks(body.content) if isinstance(body.content, Path) else body.content)
+            content = None if body is None else body.blocks()
             try:
                 reply = self._http.request(method, path, content=content, params=given, headers=headers)
             except httpx.TransportError as error:
@@ -165,9 +173,3 @@ def _address(url: str) -> httpx.URL:
         if address.scheme in {"http", "https"} and address.host and (address.port or 0) < 2**16:
             return address
     raise InputError(f"{url!r} is not the address of a service. Write it like {DEFAULT_URL}.")
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            yield block
