@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gmat.leaves import Leaf
-from gmat.paper.networks import Autoencoder
+from gmat.paper.networks import Autoencoder, Network
 from gmat.rows import Rows
 from gmat.run import Run
 
@@ -47,6 +47,9 @@ def generative_replay(
         parts.append(coder.decode_all(leaf.mean + leaf.rest.sqrt() * noise))
         run.tick()
     x = torch.cat(parts)
+    if isinstance(coder, Network):
+        # Decoded rows are too smooth: the encoder would learn to tell old kinds from new by that alone.
+        x = x + coder.residual.sqrt() * run.normal(*x.shape, like=x)
     run.replayed += len(x)
     source = torch.arange(len(leaves), device=x.device).repeat_interleave(each)
     label = [

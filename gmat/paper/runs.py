@@ -153,7 +153,8 @@ def _learn(known: Knowledge, coder: Autoencoder, rows: Rows, run: Run) -> tuple[
         space = known.space
         if isinstance(coder, Network):
             some = run.subset(len(rows), 2000)
-            coder.residual.copy_((coder.decode_all(latent.x[some]) - rows.x[some]).square().mean(0))
+            residual = (coder.decode_all(latent.x[some]) - rows.x[some]).square().mean(0)
+            coder.residual.lerp_(residual.float(), len(rows) / (len(rows) + sum(leaf.mass for leaf in old)))
             space = NetworkSpace(space, coder)
         after = replace(known, space=space, leaves=leaves, tree=growth.tree)
         return _calibrated(after, latent, held, run), latent
