@@ -26,6 +26,8 @@ export function labeller({ model, path }, picks, labels, finish) {
   });
   let [at, matches, highlighted, saving] = [0, [], -1, Promise.resolve()];
 
+  const isSettled = (index) => answers.has(index) && !unsaved.has(index);
+
   function show(index) {
     at = index;
     const earlier = answers.get(at);
@@ -71,7 +73,12 @@ export function labeller({ model, path }, picks, labels, finish) {
         fill(trouble, failure({ message: `Answer ${index + 1} wasn't saved. ${error.message}` }));
       }
     });
-    if (at + 1 < picks.length) return show(at + 1);
+    advance();
+  }
+
+  function advance() {
+    const next = picks.findIndex((_, index) => index > at && !isSettled(index));
+    if (next >= 0) return show(next);
     input.value = "";
     saving
       .then(() => (unsaved.size ? show(Math.min(...unsaved)) : finish()))
@@ -97,7 +104,7 @@ export function labeller({ model, path }, picks, labels, finish) {
 
   const action = (look, text, key, onclick) =>
     h(`button.${look}`, { type: "button", onclick }, text, h("kbd", key));
-  const skip = action("plain", "Skip", "→", () => answer({ action: "skip" }));
+  const skip = action("plain", "Skip", "→", () => (isSettled(at) ? advance() : answer({ action: "skip" })));
   const irrelevant = action("plain", "Not relevant", "Del", () => answer({ action: "irrelevant" }));
   const back = action("quiet", "Back", "←", () => show(at - 1));
   show(0);

@@ -11,9 +11,11 @@ export async function startJob({ adminPath, go }, kind, body = {}) {
   go(`jobs/${job.id}`);
 }
 
+export const learn = (context) => startJob(context, context.model.active_version ? "update" : "train");
+
 export function learnButton(context, look = "primary") {
   const text = context.model.active_version ? "Start an update" : "Start training";
-  return may("admin") && button(text, () => startJob(context, "update"), look);
+  return may("admin") && button(text, () => learn(context), look);
 }
 
 /** Reports each state of the job, and resolves to the last. It outlasts a restart of the service. */

@@ -6,6 +6,8 @@ import { cycleTable, hasSplits, strengthChart } from "./growth.js";
 import { Portraits } from "./portraits.js";
 import { figures, later, longTable, meter, notice, panel } from "./widgets.js";
 
+const NAMED = 40;
+
 export function reportView(context, version, report) {
   const summary = figures([
     ["Prototypes", whole(report.prototypes)],
@@ -47,7 +49,15 @@ async function changes(context, version, { added, retention }) {
   );
   return h(
     ".stack",
-    added.length > 0 && panel("New prototypes", h(".row.links", added.map(named))),
+    added.length > 0 &&
+      panel(
+        "New prototypes",
+        h(
+          ".row.links",
+          added.slice(0, NAMED).map(named),
+          added.length > NAMED && h("small", `and ${added.length - NAMED} more`),
+        ),
+      ),
     retention.length > 0 && panel("How well the old prototypes are retained, worst first", kept),
   );
 }

@@ -3,7 +3,7 @@
 import { filesForm, may, patch, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { cell, count, describeInput, whole } from "./format.js";
-import { startJob } from "./learning.js";
+import { learn } from "./learning.js";
 import { gallery } from "./samples.js";
 import {
   button,
@@ -104,7 +104,7 @@ export function upload(context, files, cancel) {
       if (isRetyped) await patch(path, { input: model.input }).catch(() => {});
       throw error;
     }
-    await (choice === "learn" ? startJob(context, "update") : context.refresh());
+    await (choice === "learn" ? learn(context) : context.refresh());
   }
 
   firstLine(files[0]).then((header) => {

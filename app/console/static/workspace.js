@@ -39,13 +39,18 @@ async function watch(context, view, place) {
   const { get, path, signal } = context;
   const jobsThatAre = async (status) => (await get("v1/jobs", { model: model.name, status, limit: 1 })).items;
   let [model, shown] = [context.model, null];
+
+  function draw(job) {
+    const state = JSON.stringify([model, job?.id]);
+    // Redrawing what hasn't changed would take the focus from its buttons.
+    if (state !== shown) fill(place, noticesOf(context, view, model, job));
+    shown = state;
+  }
+
+  draw();
   while (!signal.aborted) {
     try {
-      const [job] = (await Promise.all(["running", "queued"].map(jobsThatAre))).flat();
-      const state = JSON.stringify([model, job?.id]);
-      // Redrawing what hasn't changed would take the focus from its buttons.
-      if (state !== shown) fill(place, noticesOf(context, view, model, job));
-      shown = state;
+      draw((await Promise.all(["running", "queued"].map(jobsThatAre))).flat()[0]);
       do await pause(WATCH_SECONDS, signal);
       while (document.hidden);
       model = await get(path);

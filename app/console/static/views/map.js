@@ -44,7 +44,7 @@ function atlas(context, places, byId) {
     return h(
       "a.marker",
       { href: context.within(`prototypes/${prototype.id}`), "aria-label": title(prototype), style },
-      byId.size <= MOST_PICTURES ? portraits.small(prototype) : h("span.dot"),
+      byId.size <= MOST_PICTURES ? portraits.small(prototype) : h("span.dot.small"),
       h("bdi.clip", caption(prototype)),
     );
   }

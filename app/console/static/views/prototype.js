@@ -20,7 +20,7 @@ export async function prototype(context) {
   }
 
   async function generated() {
-    const { samples } = await get(`${address}/samples`, { version, n: 16 });
+    const { samples } = await get(`${address}/samples`, { version, n: 12 });
     return gallery(model.input, samples);
   }
 
@@ -46,7 +46,7 @@ export async function prototype(context) {
     h(
       ".columns",
       likeness(context, found),
-      shares.length > 0 &&
+      shares.length > 1 &&
         panel(
           "Labels",
           bars(shares.slice(0, 8).map(([name, share]) => ({ name, share }))),

@@ -66,8 +66,13 @@ export async function prototypes(context) {
     onclick: (event) => (lastPressed = event.target),
   });
   const nothing = empty("No prototype matches", "Try another name, label or id.");
-  const name = "Find by name, label or id";
-  const search = h("input", { type: "search", placeholder: name, "aria-label": name, oninput: filter });
+
+  const search = h("input", {
+    type: "search",
+    placeholder: "Name, label or id",
+    "aria-label": "Find",
+    oninput: filter,
+  });
   const orders = Object.keys(ORDERS).map((order) => [order, order]);
   const order = select(orders, { "aria-label": "Order", onchange: sort });
 

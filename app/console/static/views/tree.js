@@ -4,6 +4,7 @@ import { Portraits } from "../portraits.js";
 import { cyclesPanel } from "../report.js";
 import { badge, heading, labelChip, later, panel, select } from "../widgets.js";
 
+const NO_SPLITS = "This version tried no splits. Where samples come labelled, their labels part them.";
 const ROW = 40;
 const EDGE = 3; // percent of the width, left of the roots
 
@@ -82,7 +83,7 @@ function growth({ get, path, version }, versions) {
 
   async function cycles() {
     const { report } = await get(`${path}/versions/${choice.value}`);
-    return cyclesPanel(report?.cycles ?? []) ?? panel(null, h("p.muted", "This version tried no splits."));
+    return cyclesPanel(report?.cycles ?? []) ?? panel("Split strength per cycle", h("p.muted", NO_SPLITS));
   }
 
   const show = () => fill(place, later(cycles));

@@ -18,13 +18,14 @@ import {
   panel,
 } from "../widgets.js";
 
-const WEIGHTS = 6;
-const FINDINGS = 5;
+const WEIGHTS = 5;
+const FINDINGS = 4;
 
 const anyOf = (items) => items[Math.floor(Math.random() * items.length)];
 
 export async function trySample(context) {
   const { get, all, model, path, query, version } = context;
+  const prototypes = await all(`${path}/prototypes`, { version });
   const editor = editorFor(model.input, () => entry.requestSubmit());
   const result = h(
     ".result",
@@ -44,7 +45,7 @@ export async function trySample(context) {
     const sample = editor.read();
     fill(
       result,
-      later(() => answer(context, sample), "Scoring…"),
+      later(() => answer(context, prototypes, sample), "Scoring…"),
     );
   }
 
@@ -58,7 +59,7 @@ export async function trySample(context) {
   }
 
   async function generated() {
-    const { id } = anyOf(await all(`${path}/prototypes`, { version }));
+    const { id } = anyOf(prototypes);
     const seed = Math.floor(Math.random() * 2 ** 32);
     const [sample] = (await get(`${path}/prototypes/${id}/samples`, { version, seed, n: 1 })).samples;
     use(model.input.kind === "table" ? rounded(sample) : sample);
@@ -79,11 +80,8 @@ export async function trySample(context) {
     const capture = (await all(`${path}/captures`, { novel: true })).find(({ id }) => id === query.capture);
     if (capture) use(capture.sample);
   }
-  const kept = model.settings.capture
-    ? "This model captures what it scores, so it may be kept."
-    : "It isn't stored.";
   return [
-    heading("Try a sample", `See how the model answers, and why. ${kept}`),
+    heading("Try a sample", "See how the model answers, and why. The sample isn't stored."),
     h(".bench", panel(null, entry), result),
   ];
 }
@@ -94,12 +92,12 @@ function rounded(row) {
   return Object.fromEntries(Object.entries(row).map(([name, value]) => [name, round(value)]));
 }
 
-async function answer(context, sample) {
+async function answer(context, prototypes, sample) {
   const { model, path, signal, version } = context;
   const body = sample instanceof File ? filesForm([sample]) : { samples: [sample] };
   const call = async (route, query) =>
     (await send("POST", `${path}/${route}`, { body, signal, query: { version, ...query } })).results[0];
-  const assigned = await call("assign"); // alone first, so that a bad sample is refused once
+  const assigned = await call("assign", { capture: false }); // alone first, so that a bad sample is refused once
   const [{ weights, features }, rebuilt] = await Promise.all([
     call("explain", { top: WEIGHTS }),
     call("reconstruct"),
@@ -122,8 +120,13 @@ async function answer(context, sample) {
     ],
     ["Novelty score", number(assigned.novelty_score)],
   ]);
+  const labels = new Map(prototypes.map(({ id, label }) => [id, label]));
   const shares = weights.map((each) => ({
-    name: named(each),
+    name: h(
+      "span.labels",
+      named(each),
+      labels.get(each.prototype) != null && labelChip(labels.get(each.prototype)),
+    ),
     share: each.weight,
     tint: colour(each.prototype),
   }));
@@ -131,14 +134,14 @@ async function answer(context, sample) {
     ".stack",
     verdict,
     panel(null, summary),
-    panel("Weights", bars(shares)),
-    panel("Reconstruction", await sideBySide(model.input, sample, rebuilt, features)),
-    !hasPixels(model.input) &&
+    model.input.kind !== "image" && // single pixels, or a backbone's features, say little in words
       h(
         ".columns",
         findings(assigned.is_novel ? "What makes it novel" : "What fits least", features.deviating),
         findings("What decided its prototype", features.deciding),
       ),
+    panel("Weights", bars(shares)),
+    panel("Reconstruction", await sideBySide(model.input, sample, rebuilt, features)),
   );
 }
 
@@ -175,7 +178,6 @@ async function sideBySide(input, sample, { reconstruction, error }, features) {
   );
   return [
     pictures,
-    h("small", "Orange is brighter than its prototype expects, and blue is darker."),
-    footnote,
+    h("small", "Orange is brighter than its prototype expects, and blue is darker. ", footnote),
   ];
 }

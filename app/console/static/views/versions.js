@@ -108,7 +108,7 @@ export function activateButton({ adminPath, model, refresh }, { number, status, 
   const text = "It answers every request from now on. Stored batches that it hasn't learned become pending.";
   const confirm = () =>
     ask({ name: `${name}?`, text, fields: reason && notice("warn", reason), verb, submit });
-  return button(verb, confirm, look, { "aria-label": name });
+  return button(look === "quiet" ? verb : name, confirm, look, { "aria-label": name });
 }
 
 function prune({ adminPath, refresh }, number) {

@@ -1,0 +1,219 @@
+"""What each view lets a person do."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
+from sklearn.datasets import load_digits
+
+from tests.harness.api import blobs, eventually
+
+
+def test_images_are_decoded_drawn_and_explained(console):
+    page, digits = console.page, load_digits()
+    known = digits.target < 3
+    file, png = io.BytesIO(), io.BytesIO()
+    np.savez(file, x=digits.images[known], y=digits.target[known])
+    Image.fromarray((digits.images[0] * 255 / 16).astype(np.uint8)).save(png, "PNG")
+    console.api.create("console-images")
+    console.sign_in()
+    console.open("console-images")
+    console.choose_file("digits.npz", file.getvalue())
+    console.shows("Images, 8")
+    console.button("Store and learn").click()
+    console.link("See the prototypes").click()
+    zero = console.cards.filter(has=page.locator(".chip", has_text="0")).get_by_role("img")
+    red = "(canvas, [x, y]) => canvas.getContext('2d').getImageData(x, y, 1, 1).data[0]"
+    assert zero.evaluate(red, [4, 4]) < 60 < 150 < zero.evaluate(red, [2, 4])  # a hole in a ring
+
+    console.link("Try a sample").click()
+    console.choose_file("zero.png", png.getvalue())
+    console.shows("Familiar", "Rebuilt", "What is unexpected")
+    expect(page.locator(".figures .chip")).to_have_text("0")
+    pad = page.get_by_role("img", name="Drawing pad")
+    console.button("Clear").click()
+    pad.drag_to(pad, source_position={"x": 10, "y": 10}, target_position={"x": 210, "y": 210})
+    console.shows("Novel.")
+
+
+def test_text_is_described_by_its_words(console):
+    things = ("today", "again", "at home", "abroad", "this morning", "last week")
+    topics = {"my card was stolen": "card", "the <b>transfer</b> is late": "transfer"}
+    lines = [f"{text} {thing},{label}" for text, label in topics.items() for thing in things]
+    console.api.create("console-text")
+    console.sign_in()
+    console.open("console-text")
+    console.drop_file("tickets.csv", "\n".join(["text,category", *lines]))
+    expect(console.page.get_by_label("Text column")).to_have_value("text")
+    console.button("Store and learn").click()
+    console.link("See the prototypes").click()
+    console.cards.filter(has_text="late").get_by_role("link").click()
+    console.shows("Distinctive words", "the <b>transfer</b> is late")
+    console.open("console-text/try")
+    console.enter("somebody stole my card")
+    expect(console.page.locator(".figures .chip")).to_have_text("card")
+    console.shows('"card" points to this prototype')
+
+
+def test_novel_samples_are_explained_reviewed_and_learned(console):
+    page, api, name = console.page, console.api, "console-review"
+    api.trained(name=name)
+    console.sign_in()
+    console.open(f"{name}/review")
+    console.button("Turn capture on").click()
+    console.shows("Nothing novel so far")
+    api.assign(blobs(2, rows=50)[0], name=name)
+    captures = f"/v1/models/{name}/captures"
+    eventually(lambda: len(api.items(captures, novel=True)) == 50, "the captures")
+    console.button("Look again").click()
+    console.button("Show more").click()
+    expect(console.cards).to_have_count(50)
+    console.button("Discard").first.click()
+    expect(console.cards).to_have_count(49)
+    console.enter("third")
+    eventually(lambda: "third" in [each["label"] for each in api.items(captures)], "the label")
+
+    console.link("Explain").first.click()
+    console.shows("Novel.", "What makes it novel", "expected", "Weights", "Rebuilt")
+    page.get_by_label("Numbers").fill("20, 0, zero, 0")
+    console.button("Score").click()
+    expect(page.get_by_role("alert")).to_have_text('"zero" is not a number.')
+    page.get_by_label("Numbers").fill("20, 0, 0, 0")
+    console.button("Score").click()
+    console.shows("Familiar.")
+    expect(page.locator(".bars li").first).to_contain_text("kind0100%")
+
+    console.link("Review").click()
+    console.button("Start an update").click()
+    console.shows("Version 2 is active", "New prototypes")
+    assert api.get(f"/v1/models/{name}/versions/2")["report"]["rows"] == 49  # and none that was only tried
+
+
+def test_queries_are_labelled_from_the_keyboard(console):
+    page, api, name = console.page, console.api, "console-labels"
+    api.create(name)
+    api.upload(blobs(0, 1)[0], name=name)
+    console.sign_in("write")
+    console.open(f"{name}/label")
+    page.get_by_label("How many").fill("5")
+    page.keyboard.press("Enter")
+    console.shows("1 of 5")
+    asked = [query["sample_id"] for query in api.items(f"/v1/models/{name}/queries")]
+
+    console.enter("<u>left</u>")
+    console.enter("a slip")
+    page.keyboard.press("ArrowLeft")
+    console.enter("right")
+    for key in ("ArrowDown", "Enter", "ArrowRight", "Delete"):
+        page.keyboard.press(key)
+    console.shows("saved, for the next update")
+    samples = [api.get(f"/v1/models/{name}/samples/{each}") for each in asked]
+    assert [(each["label"], each["skipped"], each["irrelevant"]) for each in samples] == [
+        ("<u>left</u>", False, False),
+        ("right", False, False),
+        ("<u>left</u>", False, False),
+        (None, True, False),
+        (None, False, True),
+    ]
+
+
+def test_prototypes_are_merged_and_split(console):
+    page, api, name = console.page, console.api, "console-regroup"
+    api.create(name)
+    api.upload(blobs(0, 1, 2)[0], name=name)
+    api.run("train", name=name)
+    console.sign_in()
+    console.open(name)
+    for prototype in (0, 1):
+        page.get_by_label(f"Select prototype {prototype}").check()
+    console.button("Merge").click()
+    console.confirm("Merge")
+    console.link("See the prototypes").click()
+    expect(console.cards).to_have_count(2)
+    console.open(f"{name}/prototypes/0")
+    console.shows("Prototype 0 is retired")
+    console.open(f"{name}/tree")
+    console.shows("Prototype 1, merged into")
+
+    console.open(f"{name}/prototypes")
+    console.cards.filter(has_text="120 samples").get_by_role("button", name="Split").click()
+    console.confirm("Split")
+    console.link("See the prototypes").click()
+    expect(console.cards).to_have_count(3)
+    console.shows("2 new in version 3")
+
+
+def test_a_held_version_says_why_and_can_be_activated(console):
+    api, name = console.api, "console-held"
+    api.trained(name=name)
+    samples, labels = blobs(0, 1, rows=200, seed=1)
+    api.upload(samples, labels[::-1], name=name)
+    reason = api.run("update", name=name)["result"]["held_reason"]
+    console.sign_in()
+    console.open(name)
+    console.link("See why").click()
+    console.shows(reason)
+    with console.page.expect_download() as export:
+        console.button("Export").click()
+    assert export.value.path().stat().st_size > 1000
+    console.link("Compare with 1").click()
+    console.shows("Compare versions", reason)
+    console.button("Activate version 2").click()
+    console.confirm("Activate")
+    assert api.get(f"/v1/models/{name}")["active_version"] == 2
+
+
+def test_a_bad_file_is_refused_in_words_and_a_running_job_is_cancelled(console):
+    page, api, name = console.page, console.api, "console-cancel"
+    api.create(name, recipe="paper", max_epochs=10_000, patience=1000)  # minutes of work
+    console.sign_in()
+    console.open(name)
+    console.expected_failures.append("status of 422")
+    console.drop_file("ragged.json", '{"samples": [[1, 2], [3]]}')
+    expect(page.get_by_role("alert")).to_contain_text("Row 1")
+    expect(console.button("Store and learn")).to_be_disabled()
+    console.button("Choose another file").click()
+    console.drop_file("blobs.json", f'{{"samples": {blobs(0, 1, 2, 3, rows=1000)[0]}}}')
+    console.button("Store and learn").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(console.main).not_to_contain_text("Waiting for a worker")
+    console.button("Cancel job").click()
+    console.shows("It was cancelled")
+    assert api.items(f"/v1/models/{name}/versions") == []
+
+    console.link("Data").click()
+    console.button("Exclude").click()
+    console.shows("Excluded")
+    console.button("Erase").click()
+    console.confirm("Erase")
+    assert api.get(f"/v1/models/{name}")["stored_rows"] == 0
+
+
+def test_five_hundred_prototypes_fetch_only_the_pictures_in_view(console):
+    page, api, name = console.page, console.api, "console-many"
+    api.create(name)
+    images = np.random.default_rng(0).integers(256, size=(500, 6, 6))
+    api.upload(images.tolist(), [f"kind {kind}" for kind in range(500)], name=name)
+    api.run("train", name=name)
+    requests = []
+    page.on("request", lambda request: "/image" in request.url and requests.append(request))
+    console.sign_in()
+    console.open(name)
+    expect(console.cards).to_have_count(500)
+    page.get_by_label("Find").fill("kind 499")
+    expect(page.locator(".card:visible")).to_have_count(1)
+    expect(page.locator(".card:visible canvas")).to_be_visible()
+    assert len(requests) < 60
+
+
+def test_a_dot_on_the_map_opens_its_sample(console):
+    page, name = console.page, "console-map"
+    console.api.trained(name=name)
+    console.sign_in()
+    console.open(f"{name}/map")
+    expect(page.locator(".marker")).to_have_count(2)
+    box = page.locator(".marker").first.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] - 4)
+    console.link("Explain it").click()
+    console.shows("Weights", "Rebuilt")
