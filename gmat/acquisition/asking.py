@@ -23,7 +23,7 @@ from gmat.run import Run
 from gmat.spaces import fit_space
 from gmat.teaching.belief import believe
 from gmat.teaching.pool import Index, chosen, read, thinned, thinned_by_label
-from gmat.teaching.survey import Survey, survey
+from gmat.teaching.survey import Survey, lay_out
 
 CANDIDATES = 10_000  # drawn anew for each query, so that a larger pool costs only the reading
 ANSWERED = 4000  # the most rows that are looked at of the labelled, the irrelevant and the excluded, each
@@ -88,7 +88,7 @@ def query(
             rows = pool.rows.unlabelled(pool.rows.x[run.subset(len(ids), COLD_ROWS)])
             known = learn(Knowledge(space=space), rows, run).knowledge
     with run.part(0.3, 0.8):
-        surveyed = survey(known, pool, run, replay=False)
+        surveyed = lay_out(known, pool, run, replay=False)
     with run.part(0.8, 1, "choosing samples"):
         case = Situation(
             belief=believe(surveyed, run), unanswered=_distinct(surveyed, free[weight > 0]), run=run

@@ -9,7 +9,8 @@ from gmat.rows import positions
 
 NEW_KINDS = 0.1  # of the budget, at most
 UNSERVED = 0.01  # a strange group with less than this share of the strange rows left to explain is done
-BORDER = 0.25  # the share of the candidates, the least certain, that border picks are made among
+BORDER = 0.5  # the share of the candidates that counts as border at one label per class. It shrinks with more
+NARROWEST = 0.2
 
 
 def auto(case: Situation, budget: int) -> list[Pick]:
@@ -44,14 +45,15 @@ def _cover(case: Situation, budget: int) -> list[Pick]:
 
 
 def _refine(case: Situation, picked: Tensor, budget: int) -> list[Pick]:
-    """Rows that stand for many uncertain ones. While labels are few, these are the middles of large groups."""
+    """Rows that stand for many uncertain ones. While labels are few, they are the middles of groups."""
     rows = case.candidates[~torch.isin(case.candidates, picked)]
     if not budget or not len(rows):
         return []
     rivals = len(case.belief.classes) > 1
     need = closeness(case.belief.probabilities[rows]) if rivals else torch.ones(len(rows))
     if rivals:
-        need, order = need.topk(min(len(rows), max(int(BORDER * len(rows)), 10 * budget)))
+        share = max(BORDER * len(case.belief.classes) / len(case.belief.examples), NARROWEST)
+        need, order = need.topk(min(len(rows), max(int(share * len(rows)), 5 * budget)))
         rows = rows[order]
 
     def reason(row: int) -> str:

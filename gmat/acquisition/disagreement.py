@@ -14,7 +14,7 @@ DROPOUT = 0.5
 
 
 def committee(case: Situation, budget: int) -> list[Pick]:
-    """Vote entropy (Seung, Opper and Sompolinsky 1992). Each member weighs the labels by a Bayesian bootstrap."""
+    """Vote entropy (Seung et al. 1992). Each member weighs the labels by a Bayesian bootstrap."""
     examples, labels = case.examples
     targets, kernel = one_hot(labels).double(), case.survey.kernel(examples, examples).double()
     across = case.survey.kernel(case.candidates, examples)

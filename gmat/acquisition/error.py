@@ -13,7 +13,7 @@ OUTCOMES = 2  # labels imagined for each
 
 
 def svm_margin(case: Situation, budget: int) -> list[Pick]:
-    """The nearest to a linear SVM's hyperplane (Tong and Koller 2001): the one between a row's best two labels."""
+    """The nearest to a linear SVM's hyperplane between their best two labels (Tong and Koller 2001)."""
     examples, labels = case.examples
     z, sign = pad(case.features, (0, 1), value=1), 2 * one_hot(labels) - 1
     known, planes = z[examples], z.new_zeros(z.shape[1], sign.shape[1])

@@ -93,7 +93,7 @@ def best(
 def representatives(
     case: Situation, rows: Tensor, need: Tensor, taken: Tensor, budget: int
 ) -> list[tuple[int, float]]:
-    """Greedy k-medoids: the rows that are most like the `need`-weighted others, which `taken` doesn't serve."""
+    """Greedy k-medoids: the rows most like the `need`-weighted others that `taken` doesn't serve."""
     if not len(rows):
         return []
     kept = case.run.subset(len(rows), REPRESENTED)

@@ -42,7 +42,7 @@ def margin(case: Situation, budget: int) -> list[Pick]:
 def information_density(case: Situation, budget: int) -> list[Pick]:
     """Entropy times the mean likeness to the pool (Settles and Craven 2008)."""
     rows = case.candidates
-    density = case.survey.likeness(rows, rows[case.run.subset(len(rows), DENSITY_ROWS)]).mean(1)
+    density = case.survey.likeness(rows, rows[case.run.subset(len(rows), DENSITY_ROWS)], 1.0).mean(1)
     scores = entropy_of(case.belief.probabilities[rows]) * density
     return best(
         case, scores, budget, lambda row, _: f"It is like many others, and uncertain: {case.rivals(row)}."

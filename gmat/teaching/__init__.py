@@ -15,8 +15,8 @@ from gmat.rows import Rows
 from gmat.run import Run
 from gmat.teaching.belief import believe
 from gmat.teaching.pool import Index, Pool, read, thinned
-from gmat.teaching.refit import refit
-from gmat.teaching.survey import survey
+from gmat.teaching.refit import reshape
+from gmat.teaching.survey import lay_out
 
 UNLABELLED = 20_000  # the most unlabelled rows that labels spread over
 UNLABELLED_FOR_DOUBTS = 10_000
@@ -85,7 +85,7 @@ def doubts(known: Knowledge, batch: Batch, run: Run) -> list[Doubt]:
     pool, ids = read(
         batch, index, weight, known.space, run, previous={}, irrelevant=torch.zeros_like(labelled)
     )
-    belief = believe(survey(known, pool, run, replay=False), run)
+    belief = believe(lay_out(known, pool, run, replay=False), run)
     names, order = belief.survey.memory.names, belief.doubt.argsort(descending=True, stable=True)
     return [
         Doubt(
@@ -102,11 +102,11 @@ def _taught(known: Knowledge, pool: Pool, run: Run) -> Knowledge:
     if not len(pool.rows):
         return known
     with run.part(0, 0.35):
-        surveyed = survey(known, pool, run, replay=True)
+        surveyed = lay_out(known, pool, run, replay=True)
     with run.part(0.35, 0.45, "spreading the labels"):
         belief = believe(surveyed, run)
     with run.part(0.45, 1):
-        return refit(belief, run)
+        return reshape(belief, run)
 
 
 def _unlabelled(known: Knowledge) -> Knowledge:

@@ -18,8 +18,9 @@ from gmat.teaching.survey import Survey
 MOST_EXAMPLES = 2000  # the cost is cubic in them
 RIDGE = 0.1
 SHARPNESS = 8.0  # turns scores into probabilities
-ERROR_RATE = 0.05  # of the oracle, before any evidence
-WITNESSES = 1.2  # it takes more than one like sample to contradict a label
+ERROR_RATE = 0.01  # of the oracle, before any evidence
+LOCAL = 0.3  # the width within which another sample's label vouches for a row's
+WITNESSES = 2  # it takes this many like samples to contradict a label
 TOUCHING = 0.02  # the share of a prototype's neighbours that must lie in another for labels to cross
 
 
@@ -47,11 +48,14 @@ class Belief:
 
     @cached_property
     def off_task(self) -> Tensor:
-        return (
-            self.scores[:, -1] > self.scores[:, :-1].clamp_min(0.5).amax(1)
-            if self.classes.numel()
-            else self.scores[:, -1] > 0.5
-        )
+        """Rows like those called not relevant. One such answer on a prototype's fringe condemns nothing."""
+        survey, column = self.survey, len(self.survey.memory.names)
+        refused, radius = self.examples[self.answers == column], survey.latent.radius
+        tainted = torch.zeros(len(self.held), dtype=torch.bool)
+        for family, at in positions(survey.family[refused]).items():
+            central = radius[refused[at[0]]] <= radius[survey.family == family].median()
+            tainted[family] = len(at) > 1 or central
+        return tainted[survey.family] & (self.scores.argmax(1) == column)
 
     @cached_property
     def held(self) -> Tensor:
@@ -59,15 +63,10 @@ class Belief:
         return holdings(self.survey, self.survey.label >= 0)
 
     @cached_property
-    def overruled(self) -> Tensor:
-        """Doubted labels, except where that would leave nothing of a label: it may be a new class."""
-        label, doubted = self.survey.label, self.doubt > 0.5
-        return doubted & torch.isin(label, label[~doubted])
-
-    @cached_property
     def labels(self) -> Tensor:
         """Each row's likeliest label. It is -1 throughout a prototype that has been given none."""
         survey, family = self.survey, self.survey.family
+        trusted = survey.given & (_discount(survey, self.doubt) <= 0.5)
         if not len(self.classes):
             return survey.label
         count = len(self.held)
@@ -79,10 +78,10 @@ class Belief:
         # What the leaves remember gives way only to a label that the pool has in the same prototype.
         taught = survey.memory.taught
         remembers = (taught.sum(1) > 0)[survey.leaf]
-        fresh = holdings(survey, survey.real & (survey.label >= 0) & ~self.overruled)[family, guess]
+        fresh = holdings(survey, trusted)[family, guess]
         guess = guess.where(fresh | ~remembers, taught.argmax(1)[survey.leaf])
         guess = guess.where(self.held.any(1)[family] & ~self.off_task, -1)
-        return survey.label.where(survey.real & (survey.label >= 0) & ~self.overruled, guess)
+        return survey.label.where(trusted, guess)
 
 
 def holdings(survey: Survey, rows: Tensor) -> Tensor:
@@ -98,10 +97,10 @@ def believe(survey: Survey, run: Run) -> Belief:
     examples = _examples(survey, answer, run)
     targets = one_hot(answer[examples], columns).double()
     kernel = survey.kernel(examples, examples).double()
-    judged = (survey.real & (survey.label >= 0)).nonzero()[:, 0]
+    judged = survey.given.nonzero()[:, 0]
     doubt, suggested = torch.zeros(len(answer)), answer.clone()
     for last in (False, False, True):
-        ridge = RIDGE / (1 - doubt[examples]).clamp_min(0.01)
+        ridge = RIDGE / (1 - _discount(survey, doubt)[examples]).clamp_min(0.01)
         inverse = torch.linalg.inv(kernel + ridge.diag())
         weights = inverse @ targets
         if last:
@@ -123,6 +122,11 @@ def believe(survey: Survey, run: Run) -> Belief:
     )
 
 
+def _discount(survey: Survey, doubt: Tensor) -> Tensor:
+    """The doubt, except where it would leave nothing of a label: that may be a new class."""
+    return doubt.where(torch.isin(survey.label, survey.label[doubt <= 0.5]), 0)
+
+
 def _examples(survey: Survey, answer: Tensor, run: Run) -> Tensor:
     """The answered rows in ascending order; if they are too many, equally many of each label in each leaf."""
     rows = (answer >= 0).nonzero()[:, 0]
@@ -139,16 +143,18 @@ def _examples(survey: Survey, answer: Tensor, run: Run) -> Tensor:
 def _judge(
     survey: Survey, rows: Tensor, examples: Tensor, answer: Tensor, weights: Tensor, others: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """How likely each row's label is to be a slip, given the other labels, and the label that they suggest."""
-    kernel = survey.kernel(rows, examples)
-    itself = rows[:, None] == examples
-    scores = kernel.double() @ weights
+    """How likely each row's label is a slip, given the other labels, and the label that they suggest."""
+    itself, answers = rows[:, None] == examples, answer[examples]
+    scores = survey.kernel(rows, examples).double() @ weights
     scores[itself.any(1)] = others[itself.nonzero()[:, 1]]
+    # The scores don't tell a rival label from a far-fetched one, since both are near 0. Distances do.
+    likeness = survey.likeness(rows, examples, LOCAL).where(~itself, 0).double()
+    support = torch.full_like(scores, 1e-30).index_add_(1, answers, likeness)
     classes = survey.label[survey.label >= 0].unique()
-    probability = (SHARPNESS * scores[:, classes]).softmax(1)
-    suggested = classes[probability.argmax(1)]
-    own = probability[classes == answer[rows, None]]
+    probability = (SHARPNESS * scores + support.log())[:, classes].softmax(1)
+    suggested, own = classes[probability.argmax(1)], probability[classes == answer[rows, None]]
     slip = ERROR_RATE / max(len(classes) - 1, 1) * (1 - own)
-    witnesses = kernel.where((answer[examples] == suggested[:, None]) & ~itself, 0).sum(1)
+    like = (survey.family[rows, None] == survey.family[examples]) | (survey.squared(rows, examples) < 2)
+    witnesses = (like & ~itself & (answers == suggested[:, None])).sum(1)
     doubt = slip / (slip + (1 - ERROR_RATE) * own)
-    return doubt.where(witnesses >= WITNESSES, 0).float(), suggested
+    return doubt.where((witnesses >= WITNESSES) & (suggested != answer[rows]), 0).float(), suggested

@@ -28,12 +28,11 @@ class WeightedPlan(Plan):
         return self.base.absorb(rows.x[index], run, weight=self.weight)
 
 
-def refit(belief: Belief, run: Run) -> Knowledge:
+def reshape(belief: Belief, run: Run) -> Knowledge:
     """Every prototype keeps its id and its support."""
     survey, known = belief.survey, belief.survey.known
-    given = survey.real & (survey.label >= 0)
     # Unlabelled outliers were never learned.
-    weight = survey.weight.where(given | ~survey.strange, 0)
+    weight = survey.weight.where(survey.given | ~survey.strange, 0)
     cell, parent = survey.leaf, torch.arange(len(known.leaves))
     if not known.trained_noise:  # trained leaves aren't their rows' moments, so they only take labels
         cell, parent = _cells(belief, weight)
@@ -42,7 +41,7 @@ def refit(belief: Belief, run: Run) -> Knowledge:
     plans = [plan for plan, lives in zip(plans, alive, strict=True) if lives]
     after = replace(known, leaves=tuple(plan.base for plan in plans))
     if any(len(plan.rows) for plan in plans):
-        after = carry_out(_recalibrating(known, plans), plans, survey.pool.rows, run)[0]
+        after = carry_out(_recalibrating(known, plans), plans, survey.pool.rows, run).knowledge
 
     family = survey.memory.family[parent[alive]]
     mass = torch.tensor([leaf.mass for leaf in after.leaves], dtype=torch.float64)
@@ -115,7 +114,7 @@ def _recalibrating(known: Knowledge, plans: list[Plan]) -> Knowledge:
 def _counts(
     belief: Belief, cell: Tensor, parent: Tensor, weight: Tensor, alive: Tensor, mass: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Living leaves x labels: the counts that were given, and those inferred for the rest of each leaf's mass."""
+    """Living leaves x labels: the given counts, and those inferred for the rest of each leaf's mass."""
     survey, memory = belief.survey, belief.survey.memory
 
     def count(label: Tensor, rows: Tensor) -> Tensor:
@@ -123,7 +122,7 @@ def _counts(
         return table.index_put_((cell[rows], label[rows]), weight[rows], accumulate=True)
 
     told, seen = (
-        count(survey.label, survey.real & (survey.label >= 0)),
+        count(survey.label, survey.given),
         count(belief.labels, belief.labels >= 0),
     )
     family = memory.family[parent]

@@ -18,8 +18,8 @@ STAND_INS = 8000
 FEWEST_STAND_INS = 8  # per leaf
 MOST_SEEDS = 20  # per leaf: stand-ins that carry its remembered labels
 LONELY = 1.5  # times the usual distance within a prototype
-WIDTH = 2.0  # of the kernel: a variance, in the latent space's units
-KINSHIP = 0.1  # what sharing a prototype adds to the kernel
+WIDTH = 1.5  # of the kernel: a variance, in the latent space's units
+KINSHIP = 0.2  # what sharing a prototype adds to the kernel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +43,10 @@ class Survey:
     def real(self) -> Tensor:
         return self.padded(torch.ones(len(self.pool.rows), dtype=torch.bool))
 
+    @cached_property
+    def given(self) -> Tensor:
+        return self.real & (self.label >= 0)
+
     def padded(self, values: Tensor) -> Tensor:
         """Values for the pool's rows, and then 0 for each stand-in."""
         return pad(values, (0, len(self.x) - len(values)))
@@ -60,16 +64,21 @@ class Survey:
         company = self.strange[self.latent.near].float().mean(1) >= 0.5
         return self.real & ((reach > LONELY * usual) | (self.strange & ~company))
 
-    def likeness(self, a: Tensor, b: Tensor, width: float = WIDTH) -> Tensor:
-        """Rows `a` x rows `b`, from 0 to 1."""
-        z = self.latent.z
-        return squared_distances(z[a], z[b]).div_(-2 * width).clamp_min_(-30).exp_().float()
+    def squared(self, a: Tensor, b: Tensor) -> Tensor:
+        """Rows `a` x rows `b`: squared distances in the latent space."""
+        return squared_distances(self.latent.z[a], self.latent.z[b]).float()
+
+    def likeness(self, a: Tensor, b: Tensor, width: float) -> Tensor:
+        """The same as a Gaussian, from 0 to 1."""
+        return self.squared(a, b).div_(-2 * width).clamp_min_(-60).exp_()
 
     def kernel(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.likeness(a, b).add_(self.family[a, None] == self.family[b], alpha=KINSHIP)
+        # Under a Gaussian's thin tail, the far side of a kind would seem less certain than its border.
+        near = self.squared(a, b).div_(2 * WIDTH).add_(1).reciprocal_()
+        return near.add_(self.family[a, None] == self.family[b], alpha=KINSHIP)
 
 
-def survey(known: Knowledge, pool: Pool, run: Run, *, replay: bool) -> Survey:
+def lay_out(known: Knowledge, pool: Pool, run: Run, *, replay: bool) -> Survey:
     """Without `replay`, there are only as many stand-ins as it takes to carry the remembered labels."""
     with run.part(0, 0.4, "placing the samples"):
         memory = recall(known, pool)
