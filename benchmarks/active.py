@@ -145,8 +145,8 @@ def main(given: argparse.Namespace) -> None:
     compared = [name for name in ("auto", "random") if name in given.methods]
     table = {
         "banking": (datasets.banking, ROUND, MARKS, 0),
-        "noisy": (datasets.banking, ROUND, MARKS[-1:], 0.1),
         "mnist": (datasets.mnist, 25, (50,), 0),
+        "noisy": (datasets.banking, ROUND, MARKS[-1:], 0.1),
     }
     for row, (loader, *plan) in table.items():
         for name in compared if row in given.rows else ():
@@ -168,4 +168,4 @@ def main(given: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    main(options(__doc__, ["banking", "noisy", "mnist", "every-round", "curves", "speed"], OURS + PEERS))
+    main(options(__doc__, ["banking", "mnist", "noisy", "every-round", "curves", "speed"], OURS + PEERS))
