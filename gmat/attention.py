@@ -81,7 +81,7 @@ class Attention:
 
     @cached_property
     def priors(self) -> tuple[Tensor, Tensor]:
-        """Per leaf: the log of its prototype's share of all samples, and of its own share of the prototype."""
+        """Per leaf: the log of its prototype's share of all samples, and of its own share of that."""
         ids, column = self.owner.unique(return_inverse=True)
         support = self.mass.new_zeros(len(ids)).index_add(0, column, self.mass)[column]
         return (support / self.mass.sum()).log(), (self.mass / support).log()

@@ -1,15 +1,17 @@
 """Finds the kinds among unlabelled rows: encode, overgrow leaves, then join them across no valley."""
 
+import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
 from gmat import growth, neighbours, valleys
 from gmat.axes import components
 from gmat.leaves import NARROW
-from gmat.mixture import monomials
+from gmat.mixture import Mixture, monomials
 from gmat.records import Candidate, Cycle
-from gmat.rows import Rows
+from gmat.rows import Rows, positions
 from gmat.run import Run
 
 MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sample of at most this many
@@ -41,6 +43,38 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor]:
     return clean, blurred
 
 
+def _rejoin(
+    numbers: Tensor, merges: list[Candidate], z: Tensor, leaf: Tensor
+) -> tuple[Tensor, list[Candidate]]:
+    """Join groups that only weak valleys part, where one Gaussian fits them all as well.
+
+    Chance gaps can cut a kind into three or more slices, no two of which look like a whole.
+    """
+    weak = [merge.of for merge in merges if not merge.accepted and merge.strength < valleys.PLAIN]
+    linked = np.zeros((int(numbers.max()) + 1,) * 2, bool)
+    for a, b in weak:
+        linked[numbers[a], numbers[b]] = True
+    component = torch.from_numpy(connected_components(linked, directed=False)[1]).to(numbers.device)
+    groups, joined, candidates = numbers[leaf], numbers.clone(), []
+    for members in positions(component).values():
+        if len(members) > 2:
+            sums = torch.stack([monomials(z[groups == member]).sum(0) for member in members])
+            lifted = monomials(z[torch.isin(groups, members)])
+            many, one = (
+                Mixture.matching(s).attend(lifted)[1].sum() for s in (sums, sums.sum(0, keepdim=True))
+            )
+            gain, cost = (many - one).item(), (len(members) - 1) * (5 + z.shape[1])
+            if gain < cost:
+                joined[torch.isin(numbers, members)] = members[0]
+                reason = f"as slices of one Gaussian they gain {gain:.0f} nats and cost {cost}"
+                candidates.append(
+                    Candidate(
+                        action="merge", of=members.tolist(), strength=gain, accepted=True, reason=reason
+                    )
+                )
+    return joined, candidates
+
+
 def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
     """Each row's kind, numbered from 0. `plain` skips the neighbour encoding."""
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
@@ -68,8 +102,12 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
         if numbers.max() < 0.6 * budget or budget >= 2 * most or len(grown.mixture) < 0.9 * budget:
             break
         budget *= 3
+    kinds = torch.from_numpy(numbers).to(run.device)
+    if run.settings.granularity <= 1:
+        kinds, rejoined = _rejoin(kinds, candidates, blurred, grown.weights.argmax(1))
+        candidates += rejoined
     leaf = grown.mixture.attend(monomials(z))[0].argmax(1)
-    groups = torch.from_numpy(numbers).to(run.device)[leaf].unique(return_inverse=True)[1]
+    groups = kinds[leaf].unique(return_inverse=True)[1]
     if few:
         start = torch.nn.functional.one_hot(groups).double()
         groups = growth.train_tied(start, z).weights.argmax(1).unique(return_inverse=True)[1]

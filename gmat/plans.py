@@ -200,7 +200,9 @@ def _carried_over(before: Knowledge, after: Knowledge, run: Run) -> Calibration:
         if after.noise_rule == "shared":
             # Other leaves change the shared noise, and with it every distance. Replay shows by how much.
             x = replay(family, 24, run)[0]
-            was, is_now = (Attention.over(family, k.attention.noise[: len(family)]) for k in (before, after))
+            was, is_now = (
+                Attention.over(family, k.attention.noise[:1].expand(len(family), -1)) for k in (before, after)
+            )
             distance[mine] *= (
                 is_now.place(x).distance.sum() / was.place(x).distance.sum().clamp_min(1e-9)
             ).item()

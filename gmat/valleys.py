@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from gmat.records import Candidate
 from gmat.run import Run
@@ -17,7 +18,8 @@ BINS = 32  # between the two medians
 WINDOWS = (4, 6, 9, 13)
 REFUSALS = 3  # a group parted from this many larger neighbours is parted from all
 CONTACT = 3  # how many times a small group's size, of a large one, counts as touching it
-CONTACT_SIGNIFICANCE = 4.5  # so few rows, cut out for lying close, show weak valleys by chance
+CONTACT_ROWS = 60
+PLAIN = 4.5  # standard errors. Rows picked for lying close show weaker valleys by chance
 
 
 @dataclass(frozen=True)
@@ -85,16 +87,23 @@ def _two_mode_gain(a: Array, b: Array) -> float:
     return float(np.logaddexp(log_density(a), log_density(b)).sum() + len(both) / 2)
 
 
-def _between(a: Array, b: Array, granularity: float) -> Valley:
-    small, large = sorted([a, b], key=len)
+def _nearest(rows: Array, point: Array, count: int) -> Array:
+    return rows[np.square(rows - point).sum(1).argsort()[:count]]
+
+
+def _between(large: Array, small: Array, contact: Array, granularity: float) -> Valley:
+    """The valley between two groups as wholes, or else a plain one where they come closest.
+
+    A sprawling or curved group covers any line. Judged only as a whole, it would swallow its neighbours.
+    """
     found = valley(small, large)
-    if not found.parts(granularity) and len(large) > CONTACT * len(small):
-        # A sprawling group covers any line. Without this look at its near side it would swallow everything.
-        order = np.square(large - small.mean(0)).sum(1).argsort()
-        close = valley(small, large[order[: CONTACT * len(small)]])
-        if close.significance > CONTACT_SIGNIFICANCE:
-            return close
-    return found
+    if found.parts(granularity):
+        return found
+    closer = [(_nearest(small, contact, CONTACT_ROWS), _nearest(large, contact, CONTACT_ROWS))]
+    if len(large) > CONTACT * len(small):
+        closer.append((small, _nearest(large, small.mean(0), CONTACT * len(small))))
+    views = (valley(*pair) for pair in closer)
+    return next((view for view in views if view.significance > PLAIN and view.parts(granularity)), found)
 
 
 def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Array, list[Candidate]]:
@@ -106,6 +115,8 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
     granularity, count = run.settings.granularity, len(overlap)
     rows = [z[leaf == k] for k in range(count)]
     size = np.array([len(part) for part in rows])
+    means = np.array([part.sum(0) / max(len(part), 1) for part in rows])
+    gaps = cdist(means, means)
     overlap, group, refused = overlap.copy(), np.arange(count), np.zeros(count, int)
     others = ~np.eye(count, dtype=bool)
     undecided = np.outer(size > 0, size > 0) & others
@@ -115,7 +126,8 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
         closeness = overlap / np.sqrt(np.outer(size, size).clip(1))
         allowed = np.outer(alive, alive) & others if forced else undecided
         a, b = sorted(divmod(int(np.where(allowed, closeness, -1).argmax()), count), key=lambda k: -size[k])
-        found = _between(rows[a], rows[b], granularity)
+        i, j = divmod(int(np.where(np.outer(group == a, group == b), gaps, np.inf).argmin()), count)
+        found = _between(rows[a], rows[b], (means[i] + means[j]) / 2, granularity)
         merge = forced or not found.parts(granularity)
         reason = "there would be too many prototypes" if forced else str(found)
         candidates.append(
