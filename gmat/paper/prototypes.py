@@ -79,9 +79,15 @@ class Prototypes:
         won, leaves = self.attention.place(rows.x).leaf, []
         for number, (owner, mean, variance) in enumerate(zip(ids, self.mean, self.variance, strict=True)):
             index, before = (won == number).nonzero()[:, 0], old[number : number + 1]
-            mass = max(len(index) + sum(leaf.mass for leaf in before), 1)
-            labels = tally([rows.counts(index), *(leaf.labels for leaf in before)])
             leaves.append(
-                Leaf(owner=owner, mass=mass, mean=mean, factors=mean[None][:0], rest=variance, labels=labels)
+                Leaf(
+                    owner=owner,
+                    mass=max(len(index) + sum(leaf.mass for leaf in before), 1),
+                    mean=mean,
+                    factors=mean[None][:0],
+                    rest=variance,
+                    labels=tally([rows.counts(index), *(leaf.labels for leaf in before)]),
+                    inferred=tally([leaf.inferred for leaf in before]),
+                )
             )
         return tuple(leaves)
