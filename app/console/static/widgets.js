@@ -67,8 +67,12 @@ export function figures(pairs) {
 
 export function table(names, rows) {
   const head = h("thead", h("tr", ...names.map((name) => h("th", { scope: "col" }, name))));
-  const body = rows.map((cells) => h("tr", ...cells.map((content) => h("td", content))));
-  return h(".scroll", h("table", head, h("tbody", body)));
+  return h(".scroll", h("table", head, h("tbody", ...rows.map((cells) => tableRow(names, cells)))));
+}
+
+/** Each cell carries its column's name, which a phone shows in place of the head. */
+function tableRow(names, cells) {
+  return h("tr", ...cells.map((content, index) => h("td", { "data-name": names[index] }, h("div", content))));
 }
 
 /** A table that draws a page of its items at a time. */
@@ -79,7 +83,7 @@ export function longTable(names, items, cells, page = 50) {
 
   function extend() {
     for (const item of items.slice(body.rows.length, body.rows.length + page)) {
-      body.append(h("tr", ...cells(item).map((content) => h("td", content))));
+      body.append(tableRow(names, cells(item)));
     }
     more.hidden = body.rows.length === items.length;
     more.textContent = `Show more (${whole(items.length - body.rows.length)} left)`;

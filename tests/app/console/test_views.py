@@ -1,6 +1,7 @@
 """What each view lets a person do."""
 
 import io
+from importlib.util import find_spec
 
 import numpy as np
 from PIL import Image
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
 from tests.harness.api import blobs, eventually
+from tests.harness.processes import missing
 
 
 def test_images_are_decoded_drawn_and_explained(console):
@@ -38,6 +40,8 @@ def test_images_are_decoded_drawn_and_explained(console):
 
 
 def test_text_is_described_by_its_words(console):
+    if not find_spec("transformers"):
+        missing("transformers")
     things = ("today", "again", "at home", "abroad", "this morning", "last week")
     topics = {"my card was stolen": "card", "the <b>transfer</b> is late": "transfer"}
     lines = [f"{text} {thing},{label}" for text, label in topics.items() for thing in things]
@@ -47,6 +51,9 @@ def test_text_is_described_by_its_words(console):
     console.drop_file("tickets.csv", "\n".join(["text,category", *lines]))
     expect(console.page.get_by_label("Text column")).to_have_value("text")
     console.button("Store and learn").click()
+    (job,) = eventually(lambda: console.api.items("/v1/jobs", model="console-text"), "the job")
+    if console.api.wait(job["id"])["error_code"] == "backbone_unavailable":
+        missing("all-MiniLM-L6-v2")
     console.link("See the prototypes").click()
     console.cards.filter(has_text="late").get_by_role("link").click()
     console.shows("Distinctive words", "the <b>transfer</b> is late")
