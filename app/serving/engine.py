@@ -1,7 +1,9 @@
 """Where scoring runs, and how much of it is let in. Both protocols go through here."""
 
+import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,8 +17,8 @@ from app.serving.batching import Batcher, Terms
 from app.serving.capture import CaptureBuffer
 from app.serving.registry import Loaded, Registry
 from app.settings import ServiceSettings
-from gmat.errors import LimitError
-from gmat.inputs import Samples
+from gmat.errors import InputError, LimitError
+from gmat.inputs import Samples, conform
 from gmat.records import Assignments
 
 # Work within all three limits takes less time on the event loop than a trip to a thread would.
@@ -27,6 +29,8 @@ LIGHT_MODEL_BYTES = 64 * 2**20
 THREADS = 4
 BODIES_IN_FLIGHT = 8  # all bodies together may take this many times the limit on one
 LONGEST_WAIT_SECONDS = 5.0  # once work has waited this long for a thread, no more is taken
+BODY_SECONDS = 300  # or a client that vanished mid-body would keep its place for ever
+MAX_INPUT_NUMBERS = 100_000_000
 MAX_REPLY_NUMBERS = 20_000_000
 
 
@@ -109,24 +113,36 @@ class Work:
     async def receive(self, request: Request, version: int | None) -> bytes:
         """Read the body, and settle which version answers."""
         engine, limit, pieces = self.engine, self.engine.settings.max_body_bytes, []
-        async for piece in stream_body(request, limit):
-            if piece:  # the last is empty, and joining one piece copies nothing
-                self._bytes += len(piece)
-                engine.body_bytes += len(piece)
-                if engine.body_bytes > BODIES_IN_FLIGHT * limit:
-                    raise _busy()
-                pieces.append(piece)
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for piece in stream_body(request, limit):
+                    if piece:  # the last is empty, and joining one piece copies nothing
+                        self._bytes += len(piece)
+                        engine.body_bytes += len(piece)
+                        if engine.body_bytes > BODIES_IN_FLIGHT * limit:
+                            raise _busy()
+                        pieces.append(piece)
+        except TimeoutError:
+            message = f"The body did not arrive within {BODY_SECONDS} s. Send it in smaller parts."
+            raise InputError(message, code="incomplete_body") from None
         self.loaded = await engine.find(request.scope["path_params"]["name"], version)
         return b"".join(pieces)
 
-    def accept(self, samples: Samples, numbers_per_row: int = 1) -> Samples:
-        """Take on the parsed samples, unless the reply would be too large."""
-        rows = len(samples)
-        if rows * numbers_per_row > MAX_REPLY_NUMBERS:
-            raise LimitError(
-                f"The reply to {rows:,} samples would be too large. Send at most "
-                f"{max(1, MAX_REPLY_NUMBERS // numbers_per_row):,} at a time, or ask for less about each."
-            )
+    def accept(self, chunks: Iterable[Samples], reply_numbers: int = 1) -> Samples:
+        """The samples as the model takes them, unless they or their reply, per row, would be too large."""
+        spec, parts, rows = self.loaded.input, [], 0
+        # Counted before conforming, which enlarges small images to the model's size.
+        most = max(
+            1, min(MAX_INPUT_NUMBERS // math.prod(spec.shape or ()), MAX_REPLY_NUMBERS // reply_numbers)
+        )
+        for chunk in chunks:
+            if (rows := rows + len(chunk)) > most:
+                raise LimitError(
+                    f"These samples or their answers are too large. Send at most {most:,} at a time, "
+                    "or ask for less about each."
+                )
+            parts.append(conform(chunk, spec))
+        samples = Samples.concat(parts)
         self.engine.instruments.rows_of(self.loaded.model_name).inc(rows)
         return samples
 

@@ -18,7 +18,7 @@ from app.serving.registry import Loaded
 from app.serving.schemas import TensorMetadata
 from app.serving.tensors import InferRequest
 from gmat.errors import InputError
-from gmat.inputs import InputSpec, Samples, as_samples, conform
+from gmat.inputs import InputSpec, Samples, as_samples
 from gmat.inputs.values import parse_json
 from gmat.records import Assignments
 
@@ -128,7 +128,7 @@ def _parse(work: Work, body: bytes, header_length: str | None) -> Question:
     numbers = (
         1 + loaded.prototypes * ("weights" in wanted) + loaded.sample_numbers * ("reconstruction" in wanted)
     )
-    samples = work.accept(conform(as_samples(data, spec=spec), spec), numbers)
+    samples = work.accept([as_samples(data, spec=spec)], numbers)
     rate = asked.parameters.false_alarm_rate if asked.parameters else None
     return Question(samples, Terms(rate), partial(_reply, loaded, asked.id, wanted, samples))
 

@@ -1,7 +1,7 @@
 """assign, reconstruct, explain and embed."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Annotated, Any, TypeVar
 
@@ -20,7 +20,7 @@ from app.serving.registry import Loaded
 from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
 from app.uploads import ReadQuery
 from gmat.errors import InputError
-from gmat.inputs import ReadOptions, Samples, conform, read
+from gmat.inputs import ReadOptions, Samples, read
 from gmat.records import Assignments
 from gmat.spaces.base import FINDINGS
 
@@ -84,8 +84,8 @@ async def _in_thread(
         body = await work.receive(request, query.version)
 
         def run() -> Response:
-            samples = _parse(work, query, body, request.headers.get("content-type", ""))
-            return answer(work.loaded, work.accept(samples, numbers_per_row(work.loaded)))
+            chunks = _parse(work, query, body, request.headers.get("content-type", ""))
+            return answer(work.loaded, work.accept(chunks, numbers_per_row(work.loaded)))
 
         return await work.engine.in_thread(run)
 
@@ -114,10 +114,10 @@ def _wants_npz(request: Request) -> bool:
     )
 
 
-def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Samples:
+def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Iterator[Samples]:
     limits, spec = work.engine.settings, work.loaded.input
     options = _read_options(query, limits.max_score_rows, limits.max_body_bytes)
-    return Samples.concat([conform(chunk, spec) for chunk in read(body, media, options, spec)])
+    return read(body, media, options, spec)
 
 
 def _assigned(loaded: Loaded, samples: Samples, npz: bool, found: Assignments) -> Response:

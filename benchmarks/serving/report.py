@@ -52,9 +52,12 @@ class Report:
         done = {(run["work"], run["server"]) for run in self.runs}
         rows = []
         if ("single", MIXTURE) in done:
-            p99 = [self._run("single", server)["p99_ms"] for server in (OURS, MIXTURE)]
-            speed = "; ".join(self._speedup("single", peer) for peer in (MIXTURE, LIBRARY))
-            rows.append(("One row, JSON", f"{speed}; p99 {p99[0]:.1f} ms against {p99[1]:.1f} ms"))
+            ours = self._run("single")
+            for run in self.runs:
+                if run["work"] == "single" and run["server"] in (MIXTURE, LIBRARY):
+                    speed = f"{ours['rows_per_s'] / run['rows_per_s']:.2f} times"
+                    p99 = f"p99 {ours['p99_ms']:.1f} ms against {run['p99_ms']:.1f} ms"
+                    rows.append((f"One row, against {run['server']} ({run['form']})", f"{speed}; {p99}"))
         if ("json", MIXTURE) in done:
             rows.append(("256 rows, JSON", "; ".join(self._speedup("json", p) for p in (MIXTURE, LIBRARY))))
         if ("binary", CUSTOM) in done:

@@ -17,14 +17,17 @@ from tests.harness.scoring import fitted, metric, publish
 ROWS = blobs(0, 1, 5, rows=40, seed=1)[0]
 
 
+def client_of(api):
+    return httpx.AsyncClient(
+        transport=httpx.ASGITransport(api.app), base_url="http://app", headers=api.http.headers
+    )
+
+
 def together(api, requests):
     """Send (query, samples) pairs in one turn of the app's event loop."""
 
     async def send():
-        transport = httpx.ASGITransport(api.app)
-        async with httpx.AsyncClient(
-            transport=transport, base_url="http://app", headers=api.http.headers
-        ) as http:
+        async with client_of(api) as http:
             posts = [http.post(f"/v1/models/m/assign?{q}", json={"samples": rows}) for q, rows in requests]
             return await asyncio.gather(*posts)
 
@@ -117,3 +120,18 @@ def test_bodies_in_flight_are_limited_together(make_api, monkeypatch):
         eventually(lambda: api.app.state.engine.body_bytes)
         assert refused(api, ROWS[:100])
     assert api.app.state.engine.body_bytes == 0
+
+
+def test_a_body_that_stalls_gives_up_its_place(api, monkeypatch):
+    monkeypatch.setattr(engine, "BODY_SECONDS", 0.05)
+
+    async def body():
+        yield b'{"samples": ['
+        await asyncio.Event().wait()
+
+    async def send():
+        async with client_of(api) as http:
+            return await http.post("/v1/models/m/assign", content=body())
+
+    problem(api.http.portal.call(send), 422, "incomplete_body")
+    assert api.app.state.engine.requests == api.app.state.engine.body_bytes == 0

@@ -149,3 +149,5 @@ def test_sizes_are_limited(make_api, monkeypatch):
     assert "10,000 bytes" in refusal("assign", ROWS * 100)
     assert "at most 5" in refusal("reconstruct", ROWS[:6])
     assert len(score(api, "reconstruct", ROWS[:5])) == 5
+    monkeypatch.setattr(engine, "MAX_INPUT_NUMBERS", 12)
+    assert "at most 3" in refusal("assign", ROWS[:4])
