@@ -1,9 +1,10 @@
 """Creating, showing, changing and erasing models."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -15,15 +16,25 @@ from gmat.inputs import InputSpec
 
 router = new_router("Models")
 
+SomeSettings = Annotated[
+    dict[str, Any] | None, BeforeValidator(lambda given: given, json_schema_input_type=ModelSettings | None)
+]
+
 
 class ModelChange(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"settings": {"retention": "until_learned"}}]})
 
     input: InputSpec | None = Field(None, description="Fixed once the model has a stored batch or a version.")
-    settings: ModelSettings | None = Field(None, description="Only those that you name are set.")
+    settings: SomeSettings = Field(None, description="Only those that you name are set.")
 
-    def chosen_settings(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", exclude_unset=True) if self.settings else {}
+    def settings_over(self, earlier: dict[str, Any]) -> dict[str, Any]:
+        """Checked together, since whether one setting is allowed can depend on another."""
+        try:
+            settings = ModelSettings.model_validate(earlier | (self.settings or {}))
+        except ValidationError as error:
+            faults = [{**fault, "loc": ("body", "settings", *fault["loc"])} for fault in error.errors()]
+            raise RequestValidationError(faults) from None
+        return settings.model_dump(mode="json", exclude_unset=True)
 
 
 class NewModel(ModelChange):
@@ -63,10 +74,9 @@ def show(session: Session, model: ModelRow) -> Model:
 @router.post("/v1/models", status_code=201, dependencies=ADMIN)
 def create_model(body: NewModel, context: Context) -> Model:
     with context.write() as session:
-        model = models.create(session, ModelRow(name=body.name))
-        models.choose_settings(model, body.chosen_settings())
+        model = models.create(session, ModelRow(name=body.name, chosen_settings=body.settings_over({})))
         models.declare_input(session, model, body.input)
-        context.audit = {"name": body.name, "settings": body.chosen_settings()}
+        context.audit = {"name": body.name, "settings": body.settings}
         return show(session, model)
 
 
@@ -90,8 +100,9 @@ def change_model(name: Name, body: ModelChange, context: Context) -> Model:
     with context.changing(name) as (session, model):
         if "input" in body.model_fields_set:
             models.declare_input(session, model, body.input)
-        models.choose_settings(model, body.chosen_settings())
-        context.audit = {"settings": body.chosen_settings(), "input": "input" in body.model_fields_set}
+        model.chosen_settings = body.settings_over(model.chosen_settings)
+        model.revision += 1
+        context.audit = {"settings": body.settings, "input": "input" in body.model_fields_set}
         return show(session, model)
 
 

@@ -26,6 +26,7 @@ from app.routes.common import (
 from app.store import batches, models, transfer, versions
 from app.store.tables import ActivationRow, BatchRow, ModelRow, VersionRow, VersionStatus
 from gmat.errors import InputError
+from gmat.inputs import Samples
 
 router = new_router("Versions")
 
@@ -159,6 +160,8 @@ async def import_version(name: Name, request: Request, context: Context, activat
 
         file = body.read()
         learner = GMAT.from_bytes(file)
+        if learner.space.spec.backbone:  # refuses another pretrained model before the version can be active
+            learner.space.features(Samples(kind="text", data=[]))
         provenance = transfer.provenance_of(file)
         with context.write() as session:
             model = session.scalar(select(ModelRow).filter_by(name=name).with_for_update())

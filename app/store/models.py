@@ -1,7 +1,6 @@
 """Models: finding, creating, changing and erasing them."""
 
 import re
-from typing import Any
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.exc import IntegrityError
@@ -10,7 +9,6 @@ from sqlalchemy.orm import Session
 from app.refusals import ConflictError, NotFoundError
 from app.store.database import mark_erasure
 from app.store.tables import UNFINISHED, BatchRow, JobRow, JobStatus, ModelRow, PickRow, now
-from gmat.errors import InputError
 from gmat.inputs import InputSpec
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -65,17 +63,6 @@ def declare_input(session: Session, model: ModelRow, declared: InputSpec | None)
             code="input_fixed",
         )
     model.declared_input, model.input = dumped, None
-
-
-def choose_settings(model: ModelRow, chosen: dict[str, Any]) -> None:
-    model.chosen_settings = model.chosen_settings | chosen
-    model.revision += 1
-    settings = model.settings
-    if settings.capture and (settings.auto_update_rows or 0) > settings.capture_limit:
-        raise InputError(
-            f"Capture would never gather {settings.auto_update_rows} rows, as it keeps "
-            f"{settings.capture_limit} fair ones. Lower `auto_update_rows`, or raise `capture_limit`."
-        )
 
 
 def erase(session: Session, model: ModelRow) -> None:

@@ -1,8 +1,8 @@
 """A model's settings: the library's, and what the service does around it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gmat.settings import Settings
 
@@ -29,6 +29,14 @@ class ModelSettings(Settings):
         default=None, ge=1, le=10**9, description="Start an update when this many new rows have gathered."
     )
     queue: Queue = Field(default="default", description="`gpu` leaves this model's jobs to GPU workers.")
+
+    @model_validator(mode="after")
+    def _capture_can_gather_enough(self) -> Self:
+        if self.capture and (self.auto_update_rows or 0) > self.capture_limit:
+            raise ValueError(
+                "capture would never gather `auto_update_rows`: lower it, or raise `capture_limit`"
+            )
+        return self
 
     @property
     def learning(self) -> Settings:

@@ -1,9 +1,12 @@
 import io
+from importlib.util import find_spec
 
 import numpy as np
 from PIL import Image
 
+from gmat import GMAT
 from tests.harness.api import problem
+from tests.harness.processes import missing
 
 M, A = "/v1/models/m", "/v1/admin/models/m"
 
@@ -100,3 +103,30 @@ def test_an_image_prototype_is_a_png_of_its_mean(api):
     pixels = np.asarray(Image.open(io.BytesIO(reply.content)))
     assert (reply.headers["content-type"], pixels.shape) == ("image/png", (8, 8))
     assert pixels[:4].min() > 200 > 50 > pixels[4:].max()
+
+
+def test_a_text_prototype_keeps_its_words_but_not_its_examples(api):
+    if not find_spec("transformers"):
+        missing("The text extra")
+    api.create()
+    places, days = ("shop", "station", "airport", "hotel"), ("Monday", "Tuesday", "Friday")
+    cards = [f"I lost my card at the {place} on {day}" for place in places for day in days]
+    refunds = [f"Where is the refund from the {place} due on {day}" for place in places for day in days]
+    batch = api.upload(cards + refunds, ["card"] * 12 + ["refund"] * 12)
+    api.run("train")
+    path = f"{M}/prototypes/{by_label(api)['card']['id']}"
+    shown = api.get(path)
+    assert "card" in shown["words"]
+    assert {example["sample"] for example in shown["examples"]} < set(cards)
+    assert len(shown["examples"]) == 5
+    api.call("DELETE", f"{M}/batches/{batch}")
+    assert (api.get(path)["words"], api.get(path)["examples"]) == (shown["words"], [])
+
+    file = api.http.get(f"{A}/versions/1/export").content
+    assert api.call("POST", f"{A}/import", content=file)["status"] == "active"
+    foreign = GMAT.from_bytes(file)
+    foreign.space._fingerprint = "0" * 64
+    problem(
+        api.http.post("/v1/admin/models/new/import", content=foreign.to_bytes()), 503, "backbone_mismatch"
+    )
+    problem(api.http.get("/v1/models/new"), 404)
