@@ -22,9 +22,9 @@ BLUR = 0.25  # of the neighbour encoding: it clumps at every scale, and smaller 
 
 
 def nmi(rows: Rows, groups: Tensor) -> float | None:
-    """Normalised mutual information with the labels, over the rows that have one."""
+    """Normalised mutual information with the labels, over the rows that have one, if they are enough."""
     known = rows.label >= 0
-    if known.sum() < 2:
+    if known.sum() < SMALLEST:
         return None
     return float(normalized_mutual_info_score(rows.label[known].cpu().numpy(), groups[known].cpu().numpy()))
 

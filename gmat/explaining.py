@@ -24,16 +24,22 @@ def _coordinates(scorer: Scorer, leaf: int, x: Array) -> Array:
 def reconstruct(scorer: Scorer, x: Array) -> Array:
     """Equation 3, in feature space: the weighted sum of each leaf's best account of the row.
 
-    A leaf uses at most half as many axes as there are features, or it would hand any row back as it came.
+    A leaf uses at most half of the dimensions that it spans, or it would hand any row back as it came.
     Missing features are filled in from all its axes.
     """
     weights = scorer.score(x).weights
     weights = np.where(weights >= 1e-3 * weights.max(1, keepdims=True), weights, 0)
     weights /= weights.sum(1, keepdims=True)
-    rebuilt, half = np.zeros(x.shape), x.shape[1] // 2
+    rebuilt = np.zeros(x.shape)
     for leaf in np.flatnonzero(weights.any(0)).tolist():
         rows = np.flatnonzero(weights[:, leaf])
         along, factors = _coordinates(scorer, leaf, x[rows]).clip(-REACH, REACH), scorer.factors[leaf]
+        # The dimensions that it spans: constant and one-hot features add fewer than they number.
+        lengths = np.linalg.norm(factors, axis=1)
+        spanned = (
+            (lengths > 1e-4 * lengths.max(initial=0)).sum() if len(factors) == x.shape[1] else x.shape[1]
+        )
+        half = spanned // 2
         offset = np.where(np.isnan(x[rows]), along @ factors, along[:, :half] @ factors[:half])
         rebuilt[rows] += weights[rows, leaf, None] * (scorer.mean[leaf] + offset)
     return rebuilt
