@@ -143,7 +143,7 @@ class Catalogue:
         )
 
 
-@router.get(MODEL + "/prototypes", dependencies=READ, response_model_exclude_unset=True)
+@router.get(MODEL + "/prototypes", dependencies=READ)
 def list_prototypes(
     name: Name,
     context: Context,

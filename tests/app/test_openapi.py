@@ -24,7 +24,7 @@ def deletions_last(operation):
     return (True, -len(operation.path)) if operation.method.lower() == "delete" else (False, 0)
 
 
-def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve):
+def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve, subtests):
     batch = api.trained()
     api.upload(*blobs(2))
     job = api.run("update")["id"]
@@ -60,7 +60,8 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve):
     with requests.Session() as session:
         session.trust_env = False
         for operation in operations:
-            fuzz(session, operation, schemathesis.GenerationMode.POSITIVE)
-            if operation.body or operation.query:
-                fuzz(session, operation, schemathesis.GenerationMode.NEGATIVE)
+            with subtests.test(operation.label):
+                fuzz(session, operation, schemathesis.GenerationMode.POSITIVE)
+                if operation.body or operation.query:
+                    fuzz(session, operation, schemathesis.GenerationMode.NEGATIVE)
     assert len(succeeded) > len(operations) / 2

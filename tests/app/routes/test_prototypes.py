@@ -20,7 +20,7 @@ def test_a_prototype_is_described_named_and_sampled(each_api):
     batch = api.trained()
     listed = by_label(api)["kind1"]
     assert (listed["support"], listed["created_in"], listed["name"]) == (60, 1, None)
-    assert "mean" not in listed
+    assert listed["mean"] is None
     path = f"{M}/prototypes/{listed['id']}"
 
     assert api.call("PATCH", path, {"name": " =1+1 <i>"})["name"] == "=1+1 <i>"
