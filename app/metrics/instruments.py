@@ -61,6 +61,7 @@ class Instruments:
         self.tallies: dict[str, Tally] = {}  # by model name
 
     def start_tally(self, model: str, prototypes: Sequence[Prototype]) -> "Tally":
+        self.load_failures.labels(model)  # from 0, so that a first failure shows as a rise
         self.tallies[model] = Tally(self, model, prototypes)
         return self.tallies[model]
 

@@ -187,4 +187,5 @@ def test_prometheus_scrapes_what_the_dashboard_and_the_alerts_ask_for(stack):
     assert query('gmat_workers{queue="default"} == 1')
     assert query("gmat_prototypes == 2")
     exposed = stack.api.http.get("/metrics").text
-    assert all(name in exposed for name in re.findall(r"gmat_\w+", (DEPLOY / "alerts.yml").read_text()))
+    watched = re.findall(r"gmat_\w+", (DEPLOY / "alerts.yml").read_text())
+    assert [name for name in watched if name not in exposed] == []

@@ -3,6 +3,8 @@
 import importlib.util
 import io
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,3 +145,15 @@ def test_text(service, client, key):
         result = client.infer("oip-text", tensor(texts, binary=binary), headers=key)
         assert result.as_numpy("label").tolist() == [b"card", b"rate"]
     assert_as_described(client, key, "oip-text", result)
+
+
+def test_the_examples_in_the_manual_run(service, capsys):
+    publish(service.api, fitted(0, 1), "oip-manual")
+    page = (Path(__file__).parents[3] / "docs/serving.md").read_text()
+    page = page.replace(":8000", f":{service.port}").replace("sensors", "oip-manual")
+    names = {"rows": ROWS[:2], "key": service.key}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    names["client"].close()
+    found = fitted(0, 1).assign(ROWS[:2])
+    assert capsys.readouterr().out == f"{found.prototype} {found.is_novel}\n" * 2
