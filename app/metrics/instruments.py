@@ -90,7 +90,7 @@ class Tally:
         rows, counts = len(found.prototype), collections.Counter(found.prototype.tolist())
         if own_rate:
             self._assigned.inc(rows)
-            self._novel.inc(np.count_nonzero(found.is_novel))
+            self._novel.inc(int(np.count_nonzero(found.is_novel)))
         with self._lock:
             for prototype, count in counts.items():
                 column = self._columns[prototype]
