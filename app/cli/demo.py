@@ -87,7 +87,7 @@ def _invite(settings: "ServiceSettings", url: str, key: str, image: list[list[in
     say()
     say(f"The service is at {url} until you press Ctrl-C. Score a digit from another terminal:")
     say(
-        f'  curl {shlex.quote(f"{url}/v1/models/{MODEL}/assign")} -H "Authorization: Bearer {secret}"'
+        f'  curl -sS {shlex.quote(f"{url}/v1/models/{MODEL}/assign")} -H "Authorization: Bearer {secret}"'
         f" -H 'Content-Type: application/json' -d '{body}'"
     )
 

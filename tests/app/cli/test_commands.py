@@ -85,6 +85,13 @@ def test_a_held_version_is_an_error_until_it_is_activated_and_rollback_undoes_th
     assert "No version before 1" in gmat("rollback", name, status=1).err
 
 
+def test_a_column_can_be_left_out_of_every_file(gmat, name):
+    for file in ("monday.csv", "tuesday.csv"):
+        gmat("upload", name, table(file, *blobs(0, 1)), "--ignore-column", "kind")
+    assert [row["type"] for row in gmat("columns", name).rows if row["name"] == "kind"] == ["ignore"]
+    assert len(gmat("batches", name).rows) == 2
+
+
 def test_erasing_asks_first(gmat, name):
     gmat("upload", name, table("train.csv", *blobs(0)))
     gmat("delete", name, typed="n\n", status=1)

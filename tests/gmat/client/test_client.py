@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from uuid import uuid4
 
 import numpy as np
@@ -14,7 +15,7 @@ from gmat import GMAT
 from gmat.client import ApiError, Client, JobError
 from gmat.errors import GmatError, InputError
 from tests.harness.api import blobs, eventually
-from tests.harness.processes import Service
+from tests.harness.processes import Service, missing
 
 MOST_ROWS = 100
 
@@ -120,13 +121,11 @@ def test_a_folder_of_images_is_labelled_by_its_folders(client, name, tmp_path):
 
 
 def test_texts_keep_their_column(client, name):
+    if find_spec("transformers") is None:
+        missing("The text extra")
     client.create(name)
     frame = pd.DataFrame({"body": ["my card is lost", "1,5"], "agent": ["a", "b"]})
-    try:
-        (batch,) = client.upload(name, frame, text_column="body")
-    except ApiError as error:
-        assert error.code == "backbone_unavailable"
-        pytest.skip("the text extra is not installed")
+    (batch,) = client.upload(name, frame, text_column="body")
     assert client.input_spec(name).text_column == "body"
     assert client.sample(name, f"{batch.id}:1").sample == "1,5"
 
