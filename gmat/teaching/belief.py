@@ -51,11 +51,11 @@ class Belief:
         """Rows like those called not relevant. One such answer on a prototype's fringe condemns nothing."""
         survey, column = self.survey, len(self.survey.memory.names)
         refused, radius = self.examples[self.answers == column], survey.latent.radius
-        tainted = torch.zeros(len(self.held), dtype=torch.bool)
-        for family, at in positions(survey.family[refused]).items():
-            central = radius[refused[at[0]]] <= radius[survey.family == family].median()
-            tainted[family] = len(at) > 1 or central
-        return tainted[survey.family] & (self.scores.argmax(1) == column)
+        group = 2 * survey.family + survey.strange  # a prototype's strange rows are no part of it
+        tainted = torch.zeros(2 * len(self.held), dtype=torch.bool)
+        for number, at in positions(group[refused]).items():
+            tainted[number] = len(at) > 1 or radius[refused[at[0]]] <= radius[group == number].median()
+        return tainted[group] & (self.scores.argmax(1) == column)
 
     @cached_property
     def held(self) -> Tensor:
@@ -128,7 +128,7 @@ def _discount(survey: Survey, doubt: Tensor) -> Tensor:
 
 
 def _examples(survey: Survey, answer: Tensor, run: Run) -> Tensor:
-    """The answered rows in ascending order; if they are too many, equally many of each label in each leaf."""
+    """The answered rows in ascending order; if they are too many, some of each label in each leaf."""
     rows = (answer >= 0).nonzero()[:, 0]
     if len(rows) <= MOST_EXAMPLES:
         return rows

@@ -183,6 +183,14 @@ def test_what_is_like_an_irrelevant_sample_is_left_alone(three):
     assert 1 in kind[picked(model, x, 3, irrelevant=[str(order[120])])]
 
 
+def test_an_irrelevant_strange_group_does_not_condemn_the_nearest_prototype(three):
+    model, x, kind = three
+    pool = np.concatenate([x, blobs([(26, 0)], [20])])
+    rows = picked(model, pool, 10, irrelevant=[str(len(x)), str(len(x) + 1)])
+    assert rows.max() < len(x)
+    assert set(kind[rows]) == {0, 1, 2}
+
+
 @pytest.mark.parametrize("strategy", ["margin", "entropy", "svm_margin", "badge", "auto"])
 def test_a_batch_is_spread_over_the_borders(strategy):
     random = np.random.default_rng(0)
