@@ -7,6 +7,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
 from gmat.paper.lessons import Lesson
+from gmat.paper.networks import Network
 from gmat.paper.prototypes import Prototypes
 from gmat.paper.splitting import JUDGED_ROWS, Split, evidence, splitting_indicator
 from gmat.paper.training import Trainer
@@ -14,6 +15,8 @@ from gmat.records import Candidate, Cycle
 from gmat.tree import Tree
 
 STALLS = 3  # growth ends after this many cycles whose splits training undid
+TRIALS = 2  # splits without evidence, never two in a row. The merges undo those that lead nowhere
+TRIAL_STRENGTH = 0.1
 AT_ONCE = 4  # a cycle makes one split, or one for every this many prototypes
 NEIGHBOURS = 3  # that each prototype is tried for a merge with
 
@@ -58,15 +61,22 @@ class Growth:
 
     def optimal_splitting(self, most: int) -> None:
         """Train and split until no split has both strength and evidence, or there are `most` prototypes."""
-        peak, stalls = 0, 0
+        peak, stalls, on_trial = 0, 0, False
+        # Ten kinds in a network's code can look like one Gaussian until they have been cut once.
+        trials = TRIALS if isinstance(self.trainer.coder, Network) and not self.old else 0
         while True:
             self.train()
             alive = len(self.winners.unique())
             peak, stalls = (alive, 0) if alive > peak else (peak, stalls + 1)
             count, candidates = len(set(self.ids)), []
             room = min(most - count, max(1, count // AT_ONCE)) if stalls < STALLS else 0
-            for number, split in self.score():
+            scored = self.score()
+            on_trial = trials > 0 and not on_trial and not any(s.evidence.distinct for _, s in scored)
+            trials -= on_trial
+            for number, split in scored:
                 accepted, reason = split.evidence.distinct, split.evidence.reason
+                if on_trial and not candidates and split.strength > TRIAL_STRENGTH:
+                    accepted, reason = True, f"{reason}; split on trial"
                 if accepted and split.strength < self.run.settings.split_threshold:
                     accepted, reason = False, f"{reason}; weaker than split_threshold"
                 elif accepted and len(set(self.ids)) - count >= room:
