@@ -55,6 +55,14 @@ def test_one_blob_gives_one_prototype(shape):
     assert len(paper().fit(np.random.default_rng(0).normal(size=(800, len(shape))) @ shape).prototypes) == 1
 
 
+def test_a_split_on_trial_that_leads_nowhere_is_merged_again():
+    random = np.random.default_rng(0)
+    model = paper(max_epochs=8).fit(random.normal(size=(600, 4)) @ random.normal(size=(4, 40)))
+    made = [c for cycle in model.report.cycles for c in cycle.candidates if c.accepted]
+    assert "on trial" in made[0].reason
+    assert len(model.prototypes) == 1
+
+
 @pytest.mark.parametrize("encoder", ["auto", "mlp"])
 def test_labelled_moons(encoder):
     model = paper(encoder=encoder, patience=3, latent_width=2).fit(
