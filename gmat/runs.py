@@ -24,14 +24,35 @@ MOVED = 0.1  # standard deviations: a report calls less than this staying put
 Facts = dict[str, Any]  # fields of a `Report`
 
 
-def _read(batch: Batch, space: Space, run: Run) -> Rows:
+def read(batch: Batch, space: Space, run: Run) -> Rows:
     with run.part(0, 0.5 if batch.spec.backbone else 0.1, "reading samples"):
         return gather(batch, batch.count, space, run)
 
 
+def extended(space: Space, batch: Batch) -> Space:
+    for chunk in batch if batch.spec.kind == "table" else ():
+        space = space.extended(chunk)
+    return space
+
+
+def warn_if_scant(rows: Rows, run: Run) -> None:
+    if len(rows) < 2 * SMALLEST:
+        run.warnings.append(
+            f"Too little data to tell kinds apart: {len(rows)} of at least {2 * SMALLEST} samples."
+        )
+    elif (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
+        run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
+
+
 def _learn(known: Knowledge, batch: Batch, rows: Rows, run: Run) -> Learned:
     with run.part(0.5 if batch.spec.backbone else 0.1, 0.95):
-        return learning.learn(known, rows, run)
+        learned = learning.learn(known, rows, run)
+    if learned.outliers > len(rows) / 100:
+        run.warnings.append(
+            f"{learned.outliers} strange samples belong to no kind and were left unlearned. If they are a "
+            f"new kind, send at least {SMALLEST} of it in one update, or label them."
+        )
+    return learned
 
 
 def with_words(known: Knowledge, batch: Batch, rows: Rows, only: set[int] | None = None) -> Knowledge:
@@ -51,16 +72,9 @@ def with_words(known: Knowledge, batch: Batch, rows: Rows, only: set[int] | None
 
 
 def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
-    space = fit_space(batch.spec, batch.sample(run.settings.seed))
-    for chunk in batch if batch.spec.kind == "table" else ():
-        space = space.extended(chunk)
-    rows = _read(batch, space, run)
-    if len(rows) < 2 * SMALLEST:
-        run.warnings.append(
-            f"Too little data to tell kinds apart: {len(rows)} of at least {2 * SMALLEST} samples."
-        )
-    elif (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
-        run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
+    space = extended(fit_space(batch.spec, batch.sample(run.settings.seed)), batch)
+    rows = read(batch, space, run)
+    warn_if_scant(rows, run)
     learned = _learn(Knowledge(space=space, tree=Tree(next_id)), batch, rows, run)
     after = with_words(learned.knowledge, batch, rows)
     facts: Facts = {"outliers": learned.outliers}
@@ -71,11 +85,8 @@ def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
 
 
 def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
-    space = known.space
-    for chunk in batch if batch.spec.kind == "table" else ():
-        space = space.extended(chunk)
-    known = known.moved(run.device, space)
-    rows = _read(batch, space, run)
+    known = known.moved(run.device, extended(known.space, batch))
+    rows = read(batch, known.space, run)
     learned = _learn(known, batch, rows, run)
     after = with_words(learned.knowledge, batch, rows)
     with run.part(0.95, 1, "checking for forgetting"):
@@ -97,7 +108,7 @@ def grow(
     known: Knowledge, batch: Batch, only: int | None, max_splits: int | None, run: Run
 ) -> tuple[Knowledge, Facts]:
     known = known.moved(run.device)
-    rows = _read(batch, known.space, run)
+    rows = read(batch, known.space, run)
     with run.part(0.5 if batch.spec.backbone else 0.1, 1):
         after = regrouping.grow(known, rows, only, max_splits, run)
     facts = {"nmi": nmi(rows, after.attention.place(rows.x).prototype)} if rows.names else {}

@@ -23,11 +23,11 @@ def grow(known: Knowledge, stored: Rows, only: int | None, max_splits: int | Non
     at_hand = {
         prototype: stored[homes[prototype]]
         for prototype in targets
-        if 2 * len(homes.get(prototype, ())) >= sum(leaf.mass for leaf in known.families[prototype])
+        if len(homes.get(prototype, ())) >= 0.9 * sum(leaf.mass for leaf in known.families[prototype])
     }
     if len(at_hand) < len(targets):
         run.warnings.append(
-            "Prototypes whose samples are mostly no longer stored were left whole: under the `paper` recipe "
+            "Prototypes whose samples are not all stored were left whole: under the `paper` recipe "
             "their replay is one Gaussian, which shows no split."
         )
 

@@ -22,9 +22,9 @@ from gmat.paper.space import NetworkSpace
 from gmat.paper.training import Trainer
 from gmat.plans import fit_temperature
 from gmat.records import Retention
-from gmat.rows import Rows, gather, positions
+from gmat.rows import Rows, positions
 from gmat.run import Run
-from gmat.runs import MOVED, Facts, with_words
+from gmat.runs import MOVED, Facts, extended, read, warn_if_scant, with_words
 from gmat.spaces import Space, fit_space
 from gmat.spaces.image import PixelSpace
 from gmat.tree import Tree
@@ -36,12 +36,9 @@ CHECKED = 200  # fresh rows per old prototype, for the forgetting check
 
 def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
     space = fit_space(batch.spec, batch.sample(run.settings.seed), filters=False)
-    shape = _network_shape(space := _extended(space, batch), run)
-    rows = _read(batch, space, run)
-    if len(rows) < 2 * SMALLEST:
-        run.warnings.append(
-            f"Too little data to tell kinds apart: {len(rows)} of at least {2 * SMALLEST} samples."
-        )
+    shape = _network_shape(space := extended(space, batch), run)
+    rows = read(batch, space, run)
+    warn_if_scant(rows, run)
     coder = Autoencoder()
     if shape:
         coder = Network(shape, run.settings.latent_width).initialised(rows.x, run.generator)
@@ -52,13 +49,13 @@ def train(batch: Batch, next_id: int, run: Run) -> tuple[Knowledge, Facts]:
 def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
     coder = Autoencoder()
     if isinstance(known.space, NetworkSpace):
-        space = _extended(known.space.inner, batch)
+        space = extended(known.space.inner, batch)
         coder = known.space.network.copy(space.width).to(run.device)
         known = known.moved(run.device)
     else:
-        space = _extended(known.space, batch)
+        space = extended(known.space, batch)
         known = known.moved(run.device, space)
-    rows = _read(batch, space, run)
+    rows = read(batch, space, run)
     # Both before training changes the coder.
     reason = retention.contradiction(known, replace(rows, x=coder.encode_all(rows.x)), run)
     checked = generative_replay(known.leaves, coder, CHECKED, known.classes, run)
@@ -79,22 +76,11 @@ def grow(
     known: Knowledge, batch: Batch, only: int | None, max_splits: int | None, run: Run
 ) -> tuple[Knowledge, Facts]:
     known = known.moved(run.device)
-    rows = _read(batch, known.space, run)
+    rows = read(batch, known.space, run)
     with run.part(0.1, 1, "growing by splitting"):
         after = regrouping.grow(known, rows, only, max_splits, run)
     added = after.families.keys() - known.families.keys()
     return with_words(after, batch, rows, added), _agreement(after, rows)
-
-
-def _extended(space: Space, batch: Batch) -> Space:
-    for chunk in batch if batch.spec.kind == "table" else ():
-        space = space.extended(chunk)
-    return space
-
-
-def _read(batch: Batch, space: Space, run: Run) -> Rows:
-    with run.part(0, 0.1, "reading samples"):
-        return gather(batch, batch.count, space, run)
 
 
 def _agreement(known: Knowledge, rows: Rows) -> Facts:
