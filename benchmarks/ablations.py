@@ -21,7 +21,7 @@ from gmat.spaces import fit_space
 ROWS = 6000
 
 
-def _one_leaf(owner: int, x: torch.Tensor, run: Any) -> torch.Tensor:
+def _one_leaf(owner: int, x: torch.Tensor, run: Any, fine: bool = False) -> torch.Tensor:
     return torch.zeros(len(x), dtype=torch.long)
 
 

@@ -8,12 +8,14 @@ from torch import Tensor
 from gmat.attention import Attention
 from gmat.discovery import SMALLEST
 from gmat.knowledge import Knowledge
-from gmat.leaves import Leaf, moments
-from gmat.plans import Plan, plan_leaves
-from gmat.rows import Rows
+from gmat.leaves import NARROW, Leaf, moments
+from gmat.plans import Plan, partition, plan_leaves
+from gmat.rows import Rows, positions
 from gmat.run import Run
 
 DRIFT = 6  # times the squared shift of a mean that chance would give
+FINE_LEAVES = 8
+SMALL_BATCH = 1000
 MEMORY = 200  # a drifting prototype's past counts as at most this many samples
 
 
@@ -29,6 +31,10 @@ def plan_old(known: Knowledge, numbers: Sequence[int], rows: Rows, index: Tensor
     x = rows.x[index]
     placed = Attention.over(leaves, known.attention.noise[list(numbers)]).place(x)
     elsewhere = (placed.distance > known.calibration.outlying).sum() >= max(SMALLEST, len(x) / 5)
+    if rows.counts(index) and _too_coarse(known, leaves, x):
+        owner, parts = leaves[0].owner, partition(leaves[0].owner, x, run, fine=True)
+        finer = [Plan(Leaf.empty(owner, x), index[at]) for at in positions(parts).values()]
+        return [Plan(leaf, index[:0]) for leaf in leaves] + finer
     # Labelled rows far from their label's leaves are another part of the class, not its drift.
     if not (elsewhere and rows.counts(index)):
         leaves = _follow_drift(leaves, x - known.attention.mean[list(numbers)][placed.leaf])
@@ -36,6 +42,17 @@ def plan_old(known: Knowledge, numbers: Sequence[int], rows: Rows, index: Tensor
     if (elsewhere or outgrown) and len({main_label(leaf) for leaf in leaves}) == 1:
         return plan_leaves(leaves[0].owner, rows, index, run, leaves)
     return [Plan(leaf, index[placed.leaf == k]) for k, leaf in enumerate(leaves)]
+
+
+def _too_coarse(known: Knowledge, leaves: list[Leaf], x: Tensor) -> bool:
+    """Whether a few narrow leaves lose labelled rows to other prototypes.
+
+    Replay of them has lost the class's shape, and a small batch is no evidence against it. So the batch gets
+    leaves of its own, which later batches refine.
+    """
+    if x.shape[1] > NARROW or len(leaves) >= FINE_LEAVES or not 10 * x.shape[1] <= len(x) <= SMALL_BATCH:
+        return False
+    return bool((known.attention.place(x).prototype != leaves[0].owner).sum() >= max(2, len(x) / 25))
 
 
 def _follow_drift(leaves: list[Leaf], residuals: Tensor) -> list[Leaf]:

@@ -57,6 +57,8 @@ def _chunks(data: Any, labels: Any, spec: InputSpec | None) -> Iterable[Samples]
     whole = (
         not isinstance(data, Iterable) or hasattr(data, "__array__") or isinstance(data, str | bytes | dict)
     )
+    if isinstance(data, list) and not data:
+        return data
     if whole or not all(isinstance(first, Samples) for first in islice(data, 1)):
         return [as_samples(data, labels, spec=spec)]
     if labels is not None:

@@ -11,14 +11,15 @@ from gmat.axes import components
 from gmat.leaves import NARROW
 from gmat.mixture import Mixture, monomials
 from gmat.records import Candidate, Cycle
-from gmat.rows import Rows, positions
+from gmat.rows import Rows, distinct, positions
 from gmat.run import Run
 
 MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sample of at most this many
 LEAVES = 200
 FEW = 25  # rows per dimension, below which the leaves share a covariance
 SMALLEST = 10  # rows in a leaf
-BLUR = 0.25  # of the neighbour encoding: it clumps at every scale, and smaller clumps than this aren't kinds
+BLUR = 0.23  # of the neighbour encoding, which clumps at every scale: smaller clumps than this aren't kinds
+SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 
 def nmi(rows: Rows, groups: Tensor) -> float | None:
@@ -31,14 +32,15 @@ def nmi(rows: Rows, groups: Tensor) -> float | None:
 
 def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor]:
     """The rows in the narrow space that leaves grow in: as they are, and blurred."""
-    x, encoder = rows.x, run.settings.encoder
+    x = rows.x
     if rows.dither.any():
         x = x + rows.dither * run.normal(*x.shape, like=x)
-    if plain or encoder == "identity" or (encoder == "auto" and x.shape[1] <= NARROW):
+    if plain:
         z = components(x, NARROW if x.shape[1] <= NARROW else NARROW // 2, run)
         return z, z
     encoded = neighbours.encode(x, run)
-    blurred = encoded + BLUR / run.settings.granularity**0.5 * run.normal(*encoded.shape, like=encoded)
+    blur = BLUR * max(1, len(x) / SHARP) ** 0.25 / run.settings.granularity**0.5
+    blurred = encoded + blur * run.normal(*encoded.shape, like=encoded)
     clean, blurred = components(torch.cat([encoded, blurred]), NARROW, run).chunk(2)
     return clean, blurred
 
@@ -79,6 +81,17 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
     """Each row's kind, numbered from 0. `plain` skips the neighbour encoding."""
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
         return torch.zeros(len(rows), dtype=torch.long, device=run.device)
+    encoder = run.settings.encoder
+    if plain or encoder == "identity" or (encoder == "auto" and rows.x.shape[1] <= NARROW):
+        return _discover(rows, run, most, plain=True)
+    # Copies of a row would be each other's only neighbours.
+    first, twin = distinct(rows.x, run)
+    if len(first) < 2 * SMALLEST:
+        return _discover(rows, run, most, plain=True)
+    return _discover(rows[first], run, most, plain=False)[twin]
+
+
+def _discover(rows: Rows, run: Run, most: int, *, plain: bool) -> Tensor:
     with run.part(0, 0.55, "finding neighbours"):
         z, blurred = latent(rows, run, plain=plain)
 
@@ -101,7 +114,7 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
         # With nearly as many kinds as leaves, the budget may have been what stopped them.
         if numbers.max() < 0.6 * budget or budget >= 2 * most or len(grown.mixture) < 0.9 * budget:
             break
-        budget *= 3
+        budget = min(3 * budget, 2 * most)
     kinds = torch.from_numpy(numbers).to(run.device)
     if run.settings.granularity <= 1:
         kinds, rejoined = _rejoin(kinds, candidates, blurred, grown.weights.argmax(1))

@@ -10,6 +10,7 @@ from gmat.absorbing import main_label, plan_old
 from gmat.discovery import SMALLEST, nmi
 from gmat.errors import LimitError
 from gmat.knowledge import Knowledge
+from gmat.leaves import BLOCK
 from gmat.new_kinds import STRANGE
 from gmat.plans import Learned, Plan, carry_out, plan_groups
 from gmat.records import Candidate, Cycle
@@ -29,8 +30,9 @@ def learn_labelled(known: Knowledge, rows: Rows, run: Run) -> Learned:
     leaf = torch.full_like(rows.label, -1)
     for code, numbers in homes.items():
         if numbers:
-            logits = known.attention.logits(known.attention.squared_mahalanobis(rows.x[by_label[code]]))
-            leaf[by_label[code]] = leaf.new_tensor(numbers)[logits[:, numbers].argmax(1)]
+            for index in by_label[code].split(BLOCK):
+                logits = known.attention.logits(known.attention.squared_mahalanobis(rows.x[index]))
+                leaf[index] = leaf.new_tensor(numbers)[logits[:, numbers].argmax(1)]
     alike: dict[tuple[int, str | None], list[int]] = {}
     for k, old in enumerate(known.leaves):
         alike.setdefault((old.owner, main_label(old)), []).append(k)

@@ -216,8 +216,8 @@ class GMAT:
 
     def predict(self, data: Any) -> Array:
         """Labels, as strings, if the model has learned any. Otherwise prototype ids."""
-        answer = self.assign(data)
-        return answer.label if self._known.classes else answer.prototype
+        answers = (self.assign(chunk) for chunk in self._batch(self._samples(data)))
+        return np.concatenate([a.label if self._known.classes else a.prototype for a in answers])
 
     def reconstruct(self, data: Any) -> Reconstructions:
         x = features_of(self.space, self._samples(data))

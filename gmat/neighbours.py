@@ -42,7 +42,7 @@ def encode(x: Tensor, run: Run) -> Tensor:
     rows = len(x)
     unit = directions(x, run)
     with run.part(0, 0.5):
-        near = nearest(unit, min(NEIGHBOURS, max(rows // 10, 3), rows - 1), run)
+        near = nearest(unit, min(NEIGHBOURS, max(rows // 10, 3)), run)
     z = unit[:, : run.settings.latent_width]
     z = 2 * z / z[:, 0].std().clamp_min(1e-6)
     for epoch in range(EPOCHS):

@@ -14,14 +14,14 @@ from gmat import valleys
 from gmat.attention import Attention, Placement
 from gmat.discovery import MOST_ROWS, SMALLEST, discover
 from gmat.knowledge import Knowledge
-from gmat.leaves import Leaf, replay
+from gmat.leaves import Leaf, rank_for, replay
 from gmat.records import Candidate, Cycle
 from gmat.rows import Rows, positions
 from gmat.run import Run
 
 STRANGE = 0.8  # a new kind's median sample is further out than this share of familiar ones
 SCATTERED = 16  # times a known leaf's variance: a narrow group this diffuse is noise
-SHAPELESS = 0.8  # of a wide group's variance, left by its own axes: more, and it is noise
+SHAPELESS = 0.85  # a wide group is noise if its axes leave this much of what random axes would
 JUDGED_ROWS = 3000
 FOLDS = 4
 
@@ -134,7 +134,10 @@ def _scattered(known: Knowledge, x: Tensor, distance: Tensor) -> bool:
     if known.noise_rule == "shared":
         # A broad kind still has axes of its own, which account for much of it. Noise has none.
         unexplained = distance.square().mean() * _shared_noise(known)[0, 0] / variance.clamp_min(1e-12)
-        return bool(distance.median() > known.calibration.threshold(0.01) and unexplained > SHAPELESS)
+        by_chance = 1 - rank_for(x.shape[1]) / x.shape[1]
+        return bool(
+            distance.median() > known.calibration.threshold(0.01) and unexplained > SHAPELESS * by_chance
+        )
     attention = known.attention
     widths = torch.stack([leaf.variance.sum() for leaf in known.leaves]) + attention.noise.sum(1)
     usual = (widths * attention.mass).sum() / attention.mass.sum()

@@ -19,7 +19,7 @@ from gmat.leaves import NARROW, Leaf, rank_for, replay, tally
 from gmat.mixture import monomials
 from gmat.novelty import Calibration
 from gmat.records import Candidate, Cycle
-from gmat.rows import Rows, positions
+from gmat.rows import Rows, distinct, positions
 from gmat.run import Run
 
 GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
@@ -56,11 +56,13 @@ class Learned:
     outliers: int = 0  # rows left unlearned
 
 
-def partition(owner: int, x: Tensor, run: Run) -> Tensor:
-    """Grow one prototype's leaves on its rows, and return each row's leaf."""
+def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
+    """Grow one prototype's leaves on its rows, and return each row's leaf. `fine` asks for no evidence."""
     rank = rank_for(x.shape[1])
     narrow = x.shape[1] <= NARROW
     most = min(24, len(x) // (20 + 2 * rank)) if narrow else min(12, len(x) // (16 * rank))
+    if fine:
+        most = min(4, len(x) // (5 * rank))
     if most < 2:
         return torch.zeros(len(x), dtype=torch.long, device=x.device)
     z = components(x, NARROW if narrow else NARROW // 2, run)
@@ -72,7 +74,7 @@ def partition(owner: int, x: Tensor, run: Run) -> Tensor:
 
     with run.part(0, 0):
         smallest = 10 if narrow else 4 * rank
-        grown = growth.grow(sample, run, most=most, smallest=smallest, trials=0, observe=observe)
+        grown = growth.grow(sample, run, most=most, smallest=smallest, trials=2 * fine, observe=observe)
     return torch.cat([grown.mixture.attend(monomials(block))[0].argmax(1) for block in z.split(GROWING_ROWS)])
 
 
@@ -173,9 +175,15 @@ def _hold_out(
     leaf_of = torch.full((len(rows),), -1, device=run.device)
     for k, (plan, leaf) in enumerate(zip(plans, after.leaves, strict=True)):
         if leaf.mass >= FEWEST:
-            leaf_of[plan.rows] = k
+            # Rows picked for being strange say nothing of how strange an old leaf's usual rows are.
+            leaf_of[plan.rows[rows.fair[plan.rows]] if plan.base.mass else plan.rows] = k
     usable = (leaf_of >= 0).nonzero()[:, 0]
-    chosen = usable[run.subset(len(usable), HELD_OUT)]
+    chosen = usable[run.subset(len(usable), len(usable))]
+    if after.noise_rule == "shared" and 0 < len(chosen) <= 4 * HELD_OUT:
+        # Copies are held out together. A wide leaf of few rows knows a row by heart from its twin.
+        twin = distinct(rows.x[chosen], run)[1]
+        chosen = chosen[run.subset(len(twin), len(twin))[twin].argsort()]
+    chosen = chosen[:HELD_OUT]
     young = [plan.base.mass < ESTABLISHED * len(plan.rows) for plan in plans]
     folds = chosen.split(max(1, -(-len(usable) // FOLDS)) if any(young) else HELD_OUT)
     squared = []

@@ -18,7 +18,7 @@ from gmat.records import Candidate, Cycle
 from gmat.rows import Rows, positions
 from gmat.run import Run
 
-REPLAYED = 4000
+REPLAYED = 3000
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,17 @@ class Split:
 def _propose(known: Knowledge, prototype: int, stored: Rows, insist: bool, run: Run) -> Split:
     family = known.families[prototype]
     mass = sum(leaf.mass for leaf in family)
-    real = len(stored) >= mass / 2
+    # Every leaf must still have its rows, or the children would forget the part that was erased.
+    held = (
+        known.attention_over(family).place(stored.x).leaf.bincount(minlength=len(family))
+        if len(stored)
+        else []
+    )
+    real = len(stored) >= 0.8 * mass and all(n >= leaf.mass / 2 for n, leaf in zip(held, family, strict=True))
     rows = stored[run.subset(len(stored), MOST_ROWS)]
     if not real:
         # The stored rows may be any part of what was learned, so replay stands in for the whole.
-        rows = stored.unlabelled(replay(family, min(round(mass), REPLAYED), run)[0])
+        rows = stored.unlabelled(replay(family, REPLAYED, run)[0])
     # Generated rows have no neighbours worth keeping: they would only give each leaf an island.
     groups = discover(rows, run, most=run.settings.max_prototypes, plain=not real)
     reason = "a valley parts it" if groups.any() else "no valley parts it"

@@ -54,6 +54,14 @@ def positions(groups: Tensor) -> dict[int, Tensor]:
     return dict(zip(values.tolist(), groups.argsort(stable=True).split(counts.tolist()), strict=True))
 
 
+def distinct(x: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+    """The number of one row for each distinct row, and each row's place among those."""
+    probe = run.normal(x.shape[1], like=x).double()
+    twin = torch.cat([(block * probe).sum(1) for block in x.split(1024)]).unique(return_inverse=True)[1]
+    numbers = torch.arange(len(x), device=x.device)
+    return twin.new_zeros(int(twin.max()) + 1).scatter_reduce_(0, twin, numbers, "amax"), twin
+
+
 def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
     """The features of `count` conformed samples, a chunk at a time. Gaps are filled from the nearest rows."""
     x = torch.empty(count, space.width, dtype=torch.float64 if space.width <= NARROW else torch.float32)

@@ -26,7 +26,7 @@ class Settings(BaseModel):
     min_retention: float = Field(
         0.6, ge=0, le=1, description="An update fails its check if an old prototype keeps less than this."
     )
-    seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model.")
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model on a CPU.")
     encoder: Literal["auto", "identity", "neighbours", "mlp", "cnn"] = Field(
         "auto",
         description="The latent space that prototypes grow in. `mlp` and `cnn` belong to the `paper` recipe, "

@@ -90,6 +90,8 @@ def learn_more_kinds(known: Knowledge, rows: Rows, run: Run) -> Learned:
 
 def _without_outliers(index: Tensor, distance: Tensor, known: Knowledge, slack: float) -> Tensor:
     """A new or drifting prototype finds all its rows far, so an outlier must be far by their standard too."""
+    if known.attention.mass.sum() < 2 * SMALLEST:  # too little is known to call anything an outlier
+        return index
     usual = distance[index].median().item() / known.calibration.typical if len(index) >= SMALLEST / 2 else 1
     return index[distance[index] <= known.calibration.outlying * min(max(usual, 1), slack)]
 

@@ -116,18 +116,17 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
     rows = [z[leaf == k] for k in range(count)]
     size = np.array([len(part) for part in rows])
     means = np.array([part.sum(0) / max(len(part), 1) for part in rows])
-    gaps = cdist(means, means)
     overlap, group, refused = overlap.copy(), np.arange(count), np.zeros(count, int)
     others = ~np.eye(count, dtype=bool)
     undecided = np.outer(size > 0, size > 0) & others
-    candidates = []
+    closeness, candidates = overlap / np.sqrt(np.outer(size, size).clip(1)), []
     while (alive := size > 0).sum() > 1 and (undecided.any() or alive.sum() > most):
         forced = not undecided.any()
-        closeness = overlap / np.sqrt(np.outer(size, size).clip(1))
         allowed = np.outer(alive, alive) & others if forced else undecided
         a, b = sorted(divmod(int(np.where(allowed, closeness, -1).argmax()), count), key=lambda k: -size[k])
-        i, j = divmod(int(np.where(np.outer(group == a, group == b), gaps, np.inf).argmin()), count)
-        found = _between(rows[a], rows[b], (means[i] + means[j]) / 2, granularity)
+        ours, theirs = means[group == a], means[group == b]
+        i, j = divmod(int(cdist(ours, theirs).argmin()), len(theirs))
+        found = _between(rows[a], rows[b], (ours[i] + theirs[j]) / 2, granularity)
         merge = forced or not found.parts(granularity)
         reason = "there would be too many prototypes" if forced else str(found)
         candidates.append(
@@ -135,14 +134,11 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
         )
         run.tick(1 - alive.sum() / count)
         if merge:
-            rows[a], size[a], size[b], refused[a] = (
-                np.concatenate([rows[a], rows[b]]),
-                size[a] + size[b],
-                0,
-                0,
-            )
+            rows[a] = np.concatenate([rows[a], rows[b]])
+            size[a], size[b], refused[a] = len(rows[a]), 0, 0
             overlap[a] += overlap[b]
             overlap[:, a] += overlap[:, b]
+            closeness[a] = closeness[:, a] = overlap[a] / np.sqrt(size[a] * size.clip(1))
             group[group == b] = a
             undecided[a] = undecided[:, a] = (size > 0) & others[a]
             undecided[b] = undecided[:, b] = False

@@ -8,7 +8,7 @@ from gmat.inputs import InputSpec, Samples
 from gmat.records import Features, Finding
 from gmat.spaces.base import FINDINGS, Array, Comparison, Space
 
-MIXED_UNITS = 30  # a ratio of ranges, between the widest tenth of the columns and the narrowest
+MIXED_UNITS = 30  # the widest column's range over the middle one's. Pixels near an edge need its square below
 
 
 class VectorSpace(Space):
@@ -21,15 +21,15 @@ class VectorSpace(Space):
         x = np.sort(samples.data.astype(np.float64), axis=0)
         centre = x[len(x) // 2]
         # Without the most extreme rows, one of which could otherwise shrink all the rest to nothing.
-        trimmed = x[len(x) // 200 : len(x) - len(x) // 200]
+        cut = max(len(x) // 200, min(len(x) // 20, 3))
+        trimmed = x[cut : len(x) - cut]
         spread = (trimmed - centre).std(0)
         varied = spread > 0
-        scale = np.maximum(np.abs(centre), 1)
+        scale = np.maximum(1e-4 * np.abs(centre), 1)
         if varied.any():
-            ranges = (trimmed[-1] - trimmed[0])[varied]
-            mixed = np.quantile(ranges, 0.9, method="higher") > MIXED_UNITS * np.quantile(
-                ranges, 0.1, method="lower"
-            )
+            ranges = np.sort((trimmed[-1] - trimmed[0])[varied])
+            middle = ranges[(len(ranges) - 1) // 2]
+            mixed = ranges[-1] > MIXED_UNITS * middle or middle > MIXED_UNITS**2 * ranges[0]
             common = np.sqrt(np.square(spread[varied]).mean())
             scale = np.where(varied, spread, scale) if mixed else np.full_like(scale, common)
         return cls(spec, centre, scale.clip(1e-150), _steps(x))

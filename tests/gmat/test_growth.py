@@ -76,3 +76,9 @@ def test_the_report_lists_the_cycles_and_the_tree_joins_every_prototype():
     assert {candidate.accepted for candidate in merging.candidates} == {True, False}
     (root,) = (node for node in model.tree if node.parent is None)
     assert (root.support, root.replaced_by) == (600, [prototype.id for prototype in model.prototypes])
+
+
+def test_one_column_in_large_units_does_not_hide_the_others():
+    x, y = make_blobs(600, 20, centers=3, random_state=0)
+    x[:, 0] = np.random.default_rng(0).normal(0, 1e6, 600)
+    assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) == 1

@@ -48,3 +48,9 @@ def test_merge_sums_the_weights_under_a_new_id():
         model.merge([2, 2])
     with pytest.raises(UnknownPrototypeError):
         model.merge([0, 2])
+
+
+def test_grow_remembers_the_part_that_was_erased():
+    model = GMAT().fit(X, ROW)
+    assert "replay" in model.grow(X[Y != 0], prototype=1).report.warnings[0]
+    assert model.assign(X[Y == 0]).is_novel.mean() < 0.05

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_moons
 from sklearn.model_selection import train_test_split
 
 from gmat import GMAT
@@ -143,3 +143,45 @@ def test_a_partly_labelled_batch_teaches_a_new_class(kinds, every):
     x, y = kinds(400, [0, 1, 2, 3])
     assert (len(report.added), report.held_reason) == (1, None)
     assert (model.predict(x) == y.astype(str)).all()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_one_absurd_cell_spoils_nothing(kinds, labelled):
+    def spoiled(rows):
+        x, y = kinds(rows)
+        x[7, 1] = 1e7
+        return x, y if labelled else None
+
+    model = GMAT().fit(*spoiled(450))
+    assert (len(model.prototypes), model.report.outliers) == (3, 1)
+    assert model.partial_fit(*spoiled(100)).report.outliers >= 1
+    assert false_alarms(model, kinds(200, [3])[0]) > 0.95
+
+
+def test_a_curved_class_is_learned_from_small_batches():
+    model = GMAT()
+    for seed in range(20):
+        assert model.partial_fit(*make_moons(50, noise=0.1, random_state=seed)).report.held_reason is None
+    x, y = make_moons(1000, noise=0.1, random_state=99)
+    assert (model.predict(x) == y.astype(str)).mean() > 0.97
+
+
+def test_learning_goes_on_from_a_single_row():
+    model, x = GMAT(), np.random.default_rng(0).normal(size=(540, 3))
+    for row in x[:40]:
+        model.partial_fit(row[None])
+    assert model.prototypes[0].support >= 38
+    assert false_alarms(model, x[40:]) < 0.1
+
+
+def test_copies_of_rows_make_neither_kinds_nor_false_alarms():
+    kinds = Kinds(64)
+    model = GMAT().fit(np.tile(kinds(90)[0], (5, 1)))
+    assert len(model.prototypes) == 3
+    assert false_alarms(model, kinds(1000)[0]) < 0.08
+
+
+def test_too_few_of_a_new_kind_are_reported(kinds):
+    report = GMAT().fit(kinds(600)[0]).partial_fit(kinds(6, [3])[0]).report
+    assert (report.added, report.outliers) == ([], 6)
+    assert "left unlearned" in report.warnings[0]
