@@ -3,6 +3,7 @@
 import argparse
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
@@ -72,6 +73,8 @@ def peer(split: Split, name: str, seed: int) -> Figures:
     from skactiveml.classifier import SklearnClassifier
     from skactiveml.pool import Badge, TypiClust, UncertaintySampling
 
+    # Both are true of any cold start with 77 classes.
+    warnings.filterwarnings("ignore", "The number of unique classes|.*could not be fitted")
     x, y = split.x_train, np.full(len(split.y_train), -1)
     shared: dict[str, Any] = {"missing_label": -1, "random_state": seed}
     learner = SklearnClassifier(
