@@ -29,7 +29,7 @@ TEST_ROWS = 2000
 
 
 def _scatter(axes: Axes, x: Array, kind: Array, title: str) -> None:
-    axes.scatter(*x.T, c=kind, s=3, cmap="tab10", vmin=0, vmax=9, linewidths=0)
+    axes.scatter(x[:, 0], x[:, 1], c=kind, s=3, cmap="tab10", vmin=0, vmax=9, linewidths=0)
     axes.set_title(title, fontsize=9)
 
 

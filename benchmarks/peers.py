@@ -63,7 +63,9 @@ def umap_hdbscan(split: Split, seed: int, *, tuned: bool) -> tuple[Array, int]:
         train, test = reduce.embedding_, reduce.transform(test)
     answers = []
     for size in [size for size in (15, 30, 100, 500) if size < len(train) / 2] if tuned else [5]:
-        found = HDBSCAN(min_cluster_size=size, min_samples=min(size, 30), copy=True).fit_predict(train)
+        found = HDBSCAN(min_cluster_size=size, min_samples=size if size <= 30 else 10, copy=True).fit_predict(
+            train
+        )
         kept = found >= 0 if found.max() >= 0 else found < 0
         nearest = KNeighborsClassifier().fit(train[kept], found[kept])
         quality = normalized_mutual_info_score(split.y_train, nearest.predict(train))

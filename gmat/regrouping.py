@@ -37,13 +37,10 @@ class Split:
 def _propose(known: Knowledge, prototype: int, stored: Rows, insist: bool, run: Run) -> Split:
     family = known.families[prototype]
     mass = sum(leaf.mass for leaf in family)
-    # Every leaf must still have its rows, or the children would forget the part that was erased.
-    held = (
-        known.attention_over(family).place(stored.x).leaf.bincount(minlength=len(family))
-        if len(stored)
-        else []
-    )
-    real = len(stored) >= 0.8 * mass and all(n >= leaf.mass / 2 for n, leaf in zip(held, family, strict=True))
+    real = len(stored) >= 0.8 * mass
+    if real:  # every leaf must still have its rows, or the children would forget the part that was erased
+        held = known.attention_over(family).place(stored.x).leaf.bincount(minlength=len(family))
+        real = all(count >= leaf.mass / 2 for count, leaf in zip(held, family, strict=True))
     rows = stored[run.subset(len(stored), MOST_ROWS)]
     if not real:
         # The stored rows may be any part of what was learned, so replay stands in for the whole.

@@ -15,7 +15,7 @@ from app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
 
 def get(session: Session, job_id: str) -> tuple[JobRow, ModelRow]:
     job = session.get(JobRow, job_id)
-    model = job and session.get(ModelRow, job.model_id)
+    model = session.get(ModelRow, job.model_id) if job else None
     if job is None or model is None:
         raise NotFoundError(f"There is no job {job_id[:64]!r}. GET /v1/jobs lists them.", code="unknown_job")
     return job, model

@@ -53,7 +53,7 @@ def is_blank(session: Session, model: ModelRow) -> bool:
 
 
 def declare_input(session: Session, model: ModelRow, declared: InputSpec | None) -> None:
-    dumped = declared and declared.model_dump(mode="json")
+    dumped = declared.model_dump(mode="json") if declared else None
     if dumped == model.declared_input or (declared and declared == spec(model)):
         return
     if not is_blank(session, model):
@@ -72,7 +72,13 @@ def erase(session: Session, model: ModelRow) -> None:
         .where(its_jobs, JobRow.status.in_(UNFINISHED))
         .values(status=JobStatus.CANCELLED, lease=None, finished_at=now())
     )
-    blank = {"params": {}, "result": None, "error": None, "cycles": None, "idempotency_key": None}
+    blank: dict[str, object] = {
+        "params": {},
+        "result": None,
+        "error": None,
+        "cycles": None,
+        "idempotency_key": None,
+    }
     session.execute(update(JobRow).where(its_jobs).values(blank))
     session.execute(delete(PickRow).where(PickRow.job_id.in_(select(JobRow.id).where(its_jobs))))
     session.delete(model)

@@ -68,7 +68,8 @@ class Growth:
             self.train()
             alive = len(self.winners.unique())
             peak, stalls = (alive, 0) if alive > peak else (peak, stalls + 1)
-            count, candidates = len(set(self.ids)), []
+            count = len(set(self.ids))
+            candidates: list[Candidate] = []
             room = min(most - count, max(1, count // AT_ONCE)) if stalls < STALLS else 0
             scored = self.score()
             on_trial = trials > 0 and not on_trial and not any(s.evidence.distinct for _, s in scored)
