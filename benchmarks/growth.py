@@ -39,7 +39,7 @@ def split_for(row: str, seed: int, given: argparse.Namespace) -> Split:
     if row in SCALE:
         x, y = make_blobs(SCALE[row] + 5000, 32, centers=20, random_state=seed)
         return Split(x[5000:].astype(np.float32), y[5000:], x[:5000], y[:5000])
-    seed += 1000 * (not given.validation)
+    seed += 2000 * (not given.validation)
     x, y = BLOBS[row](seed) if row in BLOBS else datasets.shape(given.data, row)
     return datasets.divide(x, y, 0.2, seed)
 

@@ -48,32 +48,32 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor]:
 def _rejoin(
     numbers: Tensor, merges: list[Candidate], z: Tensor, leaf: Tensor
 ) -> tuple[Tensor, list[Candidate]]:
-    """Join groups that only weak valleys part, where one Gaussian fits them all as well.
+    """Join groups that only weak valleys part, where one Gaussian fits them as well.
 
-    Chance gaps can cut a kind into three or more slices, no two of which look like a whole.
+    Chance gaps can cut a kind into three or more slices, no two of which look like a whole. So chains of weak
+    valleys are tried as well as pairs.
     """
-    weak = [merge.of for merge in merges if not merge.accepted and merge.strength < valleys.PLAIN]
+    parted = [merge for merge in merges if not merge.accepted and merge.strength < 1.5 * valleys.PLAIN]
     linked = np.zeros((int(numbers.max()) + 1,) * 2, bool)
-    for a, b in weak:
-        linked[numbers[a], numbers[b]] = True
-    component = torch.from_numpy(connected_components(linked, directed=False)[1]).to(numbers.device)
+    for merge in parted:
+        linked[tuple(numbers[merge.of].tolist())] |= merge.strength < valleys.PLAIN
+    chains = torch.from_numpy(connected_components(linked, directed=False)[1]).to(numbers.device)
+    pairs = {tuple(numbers[merge.of].unique().tolist()) for merge in parted}
     groups, joined, candidates = numbers[leaf], numbers.clone(), []
-    for members in positions(component).values():
-        if len(members) > 2:
-            sums = torch.stack([monomials(z[groups == member]).sum(0) for member in members])
-            lifted = monomials(z[torch.isin(groups, members)])
-            many, one = (
-                Mixture.matching(s).attend(lifted)[1].sum() for s in (sums, sums.sum(0, keepdim=True))
+    for members in [*map(numbers.new_tensor, sorted(pairs)), *positions(chains).values()]:
+        if len(members) < 2:
+            continue
+        lifted = [monomials(z[groups == member]) for member in members]
+        sums = torch.stack([part.sum(0) for part in lifted])
+        many, one = (Mixture.matching(s).attend(torch.cat(lifted))[1] for s in (sums, sums.sum(0)[None]))
+        gain, cost = (many - one).sum().item(), (len(members) - 1) * 5
+        if gain < cost:
+            slices = joined[torch.isin(numbers, members)]
+            joined[torch.isin(joined, slices)] = slices.min()
+            reason = f"as slices of one Gaussian they gain {gain:.0f} nats and cost {cost}"
+            candidates.append(
+                Candidate(action="merge", of=members.tolist(), strength=gain, accepted=True, reason=reason)
             )
-            gain, cost = (many - one).item(), (len(members) - 1) * (5 + z.shape[1])
-            if gain < cost:
-                joined[torch.isin(numbers, members)] = members[0]
-                reason = f"as slices of one Gaussian they gain {gain:.0f} nats and cost {cost}"
-                candidates.append(
-                    Candidate(
-                        action="merge", of=members.tolist(), strength=gain, accepted=True, reason=reason
-                    )
-                )
     return joined, candidates
 
 
