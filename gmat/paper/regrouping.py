@@ -27,7 +27,7 @@ def grow(known: Knowledge, stored: Rows, only: int | None, max_splits: int | Non
     }
     if len(at_hand) < len(targets):
         run.warnings.append(
-            "Prototypes whose samples are not all stored were left whole: under the `paper` recipe "
+            "Prototypes whose samples are no longer stored were left whole: under the `paper` recipe "
             "their replay is one Gaussian, which shows no split."
         )
 
