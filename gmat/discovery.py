@@ -16,6 +16,7 @@ from gmat.run import Run
 
 MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sample of at most this many
 LEAVES = 200
+AXES = 6
 FEW = 25  # rows per dimension, below which the leaves share a covariance
 SMALLEST = 10  # rows in a leaf
 BLUR = 0.23  # of the neighbour encoding, which clumps at every scale: smaller clumps than this aren't kinds
@@ -46,14 +47,15 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor]:
 
 
 def _rejoin(
-    numbers: Tensor, merges: list[Candidate], z: Tensor, leaf: Tensor
+    numbers: Tensor, merges: list[Candidate], leaf: Tensor, z: Tensor, run: Run, *, wide: bool
 ) -> tuple[Tensor, list[Candidate]]:
     """Join groups that only weak valleys part, where one Gaussian fits them as well.
 
     Chance gaps can cut a kind into three or more slices, no two of which look like a whole. So chains of weak
-    valleys are tried as well as pairs.
+    valleys are tried as well as pairs. The neighbour encoding deepens such gaps, so `wide` rows are judged as
+    they were before it, in the slices' own few principal axes.
     """
-    parted = [merge for merge in merges if not merge.accepted and merge.strength < 1.5 * valleys.PLAIN]
+    parted = [merge for merge in merges if not merge.accepted and merge.strength < 2 * valleys.PLAIN]
     linked = np.zeros((int(numbers.max()) + 1,) * 2, bool)
     for merge in parted:
         linked[tuple(numbers[merge.of].tolist())] |= merge.strength < valleys.PLAIN
@@ -63,10 +65,11 @@ def _rejoin(
     for members in [*map(numbers.new_tensor, sorted(pairs)), *positions(chains).values()]:
         if len(members) < 2:
             continue
-        lifted = [monomials(z[groups == member]) for member in members]
-        sums = torch.stack([part.sum(0) for part in lifted])
-        many, one = (Mixture.matching(s).attend(torch.cat(lifted))[1] for s in (sums, sums.sum(0)[None]))
-        gain, cost = (many - one).sum().item(), (len(members) - 1) * 5
+        inside = torch.isin(groups, members)
+        lifted = monomials(components(z[inside], AXES, run) if wide else z[inside])
+        sums = torch.stack([lifted[groups[inside] == member].sum(0) for member in members])
+        many, one = (Mixture.matching(s).attend(lifted)[1] for s in (sums, sums.sum(0)[None]))
+        gain, cost = (many - one).sum().item(), (len(members) - 1) * (lifted.shape[1] if wide else 5)
         if gain < cost:
             slices = joined[torch.isin(numbers, members)]
             joined[torch.isin(joined, slices)] = slices.min()
@@ -117,7 +120,9 @@ def _discover(rows: Rows, run: Run, most: int, *, plain: bool) -> Tensor:
         budget = min(3 * budget, 2 * most)
     kinds = torch.from_numpy(numbers).to(run.device)
     if run.settings.granularity <= 1:
-        kinds, rejoined = _rejoin(kinds, candidates, blurred, grown.weights.argmax(1))
+        kinds, rejoined = _rejoin(
+            kinds, candidates, grown.weights.argmax(1), z if plain else rows.x, run, wide=not plain
+        )
         candidates += rejoined
     leaf = grown.mixture.attend(monomials(z))[0].argmax(1)
     groups = kinds[leaf].unique(return_inverse=True)[1]

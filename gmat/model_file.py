@@ -64,14 +64,22 @@ def dump(known: Knowledge, settings: Settings) -> bytes:
         ],
     }
     text = orjson.dumps(meta).decode()
-    return safetensors.numpy.save(
-        arrays, {"gmat_format": str(FORMAT), "gmat": text, "sha256": _digest(text, arrays)}
-    )
+    metadata = {"gmat_format": str(FORMAT), "gmat": text, "sha256": _digest(text, arrays)}
+    header, body = _parts(safetensors.numpy.save(arrays, metadata))
+    # safetensors orders the metadata at random. Sorted, one model always gives the same bytes.
+    head = orjson.dumps(header, option=orjson.OPT_SORT_KEYS)
+    head += b" " * (-len(head) % 8)
+    return b"".join([len(head).to_bytes(8, "little"), head, body])
+
+
+def _parts(data: bytes) -> tuple[Any, memoryview]:
+    end = 8 + int.from_bytes(data[:8], "little")
+    return orjson.loads(data[8:end]), memoryview(data)[end:]
 
 
 def load(data: bytes) -> tuple[Knowledge, Settings]:
     try:
-        header = orjson.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+        header = _parts(data)[0]["__metadata__"]
         version = int(header["gmat_format"])
     except (ValueError, LookupError, TypeError) as error:
         raise ModelFileError("This is not a gmat model file, or its start is damaged.") from error

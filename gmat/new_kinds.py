@@ -106,7 +106,9 @@ def _log_density(attention: Attention, x: Tensor) -> Tensor:
 
 def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Tensor, Tensor]:
     """Per row, by a leaf of the other members: the nats gained over the old leaves, and the distance."""
-    old = _log_density(known.attention, x)
+    shared = known.noise_rule == "shared"
+    noise = _shared_noise(known).expand(len(known.leaves), -1) if shared else known.attention.noise
+    old = _log_density(Attention.over(known.leaves, noise), x)
     fold = run.subset(len(x), len(x)) % FOLDS
     gain, distance = torch.zeros_like(old), torch.zeros_like(old)
     for _ in range(2):
@@ -115,8 +117,7 @@ def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Te
             if len(fitted) < 2:
                 return torch.zeros_like(old), distance
             leaf = Leaf.empty(-1, x).absorb(fitted, run)
-            noise = _shared_noise(known) if known.noise_rule == "shared" else known.noise([leaf])
-            rival = Attention.over([leaf], noise)
+            rival = Attention.over([leaf], noise[:1] if shared else known.noise([leaf]))
             gain[judged] = _log_density(rival, x[judged]) - old[judged]
             distance[judged] = rival.place(x[judged]).distance.double()
         members = gain > 0

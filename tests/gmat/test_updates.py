@@ -185,3 +185,13 @@ def test_too_few_of_a_new_kind_are_reported(kinds):
     report = GMAT().fit(kinds(600)[0]).partial_fit(kinds(6, [3])[0]).report
     assert (report.added, report.outliers) == ([], 6)
     assert "left unlearned" in report.warnings[0]
+
+
+def test_new_digits_get_prototypes_without_labels_though_some_pixels_never_varied():
+    digits = load_digits()
+    x, y = np.pad(digits.images, ((0, 0), (4, 4), (4, 4))), digits.target
+    model = GMAT().fit(x[y < 2])
+    for pair in ((2, 3), (4, 6)):
+        report = model.partial_fit(x[np.isin(y, pair)]).report
+        assert len(report.added) >= 2
+        assert np.isin(model.predict(x[np.isin(y, pair)]), report.added).mean() > 0.9
