@@ -43,7 +43,9 @@ SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "several-leaves": lambda: patch.object(plans, "partition", _one_leaf),
     "low-rank": lambda: patch("gmat.leaves.rank_for", return_value=0),
     "shared-noise": lambda: patch("gmat.knowledge.noise_of", _own_noise),
-    "log-determinant-and-prior": lambda: patch.object(attention.Attention, "bias", torch.zeros(1)),
+    "log-determinant-and-prior": lambda: patch.object(
+        attention.Attention, "bias", property(lambda self: torch.zeros_like(self.mass))
+    ),
 }
 
 

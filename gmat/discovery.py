@@ -61,23 +61,24 @@ def _rejoin(
         linked[tuple(numbers[merge.of].tolist())] |= merge.strength < valleys.PLAIN
     chains = torch.from_numpy(connected_components(linked, directed=False)[1]).to(numbers.device)
     pairs = {tuple(numbers[merge.of].unique().tolist()) for merge in parted}
-    groups, joined, candidates = numbers[leaf], numbers.clone(), []
-    for members in [*map(numbers.new_tensor, sorted(pairs)), *positions(chains).values()]:
-        if len(members) < 2:
+    groups, root, candidates = numbers[leaf], torch.arange(len(linked), device=numbers.device), []
+    for tried in [*map(numbers.new_tensor, sorted(pairs)), *positions(chains).values()]:
+        if len(root[tried].unique()) < 2:
             continue
+        # With all that they were joined to already, or one stray clump would tie two kinds together.
+        members = torch.isin(root, root[tried]).nonzero()[:, 0]
         inside = torch.isin(groups, members)
         lifted = monomials(components(z[inside], AXES, run) if wide else z[inside])
         sums = torch.stack([lifted[groups[inside] == member].sum(0) for member in members])
         many, one = (Mixture.matching(s).attend(lifted)[1] for s in (sums, sums.sum(0)[None]))
         gain, cost = (many - one).sum().item(), (len(members) - 1) * (lifted.shape[1] if wide else 5)
         if gain < cost:
-            slices = joined[torch.isin(numbers, members)]
-            joined[torch.isin(joined, slices)] = slices.min()
+            root[members] = members[0].item()
             reason = f"as slices of one Gaussian they gain {gain:.0f} nats and cost {cost}"
             candidates.append(
                 Candidate(action="merge", of=members.tolist(), strength=gain, accepted=True, reason=reason)
             )
-    return joined, candidates
+    return root[numbers], candidates
 
 
 def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:

@@ -15,6 +15,7 @@ from gmat.attention import Attention, Placement
 from gmat.discovery import MOST_ROWS, SMALLEST, discover
 from gmat.knowledge import Knowledge
 from gmat.leaves import Leaf, rank_for, replay
+from gmat.novelty import Calibration
 from gmat.records import Candidate, Cycle
 from gmat.rows import Rows, positions
 from gmat.run import Run
@@ -22,6 +23,7 @@ from gmat.run import Run
 STRANGE = 0.8  # a new kind's median sample is further out than this share of familiar ones
 SCATTERED = 16  # times a known leaf's variance: a narrow group this diffuse is noise
 SHAPELESS = 0.85  # a wide group is noise if its axes leave this much of what random axes would
+OWN_SCALE = 200  # held-out distances, for a prototype to be a yardstick of its own
 JUDGED_ROWS = 3000
 FOLDS = 4
 
@@ -41,7 +43,7 @@ class Verdict:
 
 def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) -> list[Group]:
     """The groups that need new leaves, most convincing first."""
-    strangeness = torch.tensor(known.calibration.percentile(placed.distance.cpu().numpy()), device=run.device)
+    strangeness = _strangeness(known.calibration, placed)
     room = run.settings.max_prototypes - len(known.families)
     if (strangeness > STRANGE).sum() < SMALLEST:
         return []
@@ -70,6 +72,20 @@ def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) ->
     count, loss = run.settings.max_prototypes - room, placed.distance.square().mean().item() / 2
     run.tick(1, Cycle(stage="new_kinds", count=count, loss=loss, candidates=candidates))
     return found
+
+
+def _strangeness(calibration: Calibration, placed: Placement) -> Tensor:
+    """The share of familiar samples that lie nearer: of all, or of the row's own prototype if that is more.
+
+    A kind beside a tight prototype is plainly strange to it, while no further out than a loose one's samples.
+    """
+    distance, prototype = placed.distance.cpu().numpy(), placed.prototype.cpu().numpy()
+    share = calibration.percentile(distance)
+    for owner in np.flatnonzero(np.bincount(calibration.owner) >= OWN_SCALE):
+        own, mine = calibration.owner == owner, prototype == owner
+        alone = Calibration(calibration.distance[own], calibration.weight[own], calibration.owner[own])
+        share[mine] = np.maximum(share[mine], alone.percentile(distance[mine]))
+    return torch.tensor(share, device=placed.distance.device)
 
 
 def _judge(
