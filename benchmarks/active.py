@@ -14,10 +14,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import datasets
-from benchmarks.datasets import Array, Split
+from benchmarks.datasets import Split
 from benchmarks.table import Figures, load, options, show
 from gmat import GMAT
 from gmat.acquisition.names import Strategy
+from gmat.records import Array
 
 # A generated sample has no label in a data set, so `synthesis` has no curve.
 OURS = [name for name in get_args(Strategy) if name != "synthesis"]

@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import datasets
-from benchmarks.datasets import Array, Split
+from benchmarks.datasets import Split
 from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
+from gmat.records import Array
 
 METHODS = ["gmat", "all-at-once", "no-replay", "paper"]
 

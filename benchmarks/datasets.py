@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from gmat.records import Array
 
 CACHE = Path.home() / ".cache" / "gmat-benchmarks"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")

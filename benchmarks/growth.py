@@ -12,10 +12,11 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 from benchmarks import datasets, peers
-from benchmarks.datasets import Array, Split
+from benchmarks.datasets import Split
 from benchmarks.synthetic import BLOBS
 from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
+from gmat.records import Array
 
 REAL = {"mnist": datasets.mnist, "fashion": datasets.fashion, "banking": datasets.banking}
 SCALE = {"100k": 100_000, "1m": 1_000_000}

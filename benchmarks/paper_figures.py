@@ -12,13 +12,13 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks import datasets
-from benchmarks.datasets import Array
 from benchmarks.paper_budget import ROWS, paper_model
 from gmat import GMAT
 from gmat.paper.cycle import Growth
 from gmat.paper.lessons import Lesson
 from gmat.paper.networks import Network
 from gmat.paper.training import Trainer
+from gmat.records import Array
 from gmat.run import Run
 from gmat.settings import Settings
 from gmat.tree import Tree

@@ -11,7 +11,8 @@ from sklearn.metrics import normalized_mutual_info_score
 from sklearn.mixture import BayesianGaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 
-from benchmarks.datasets import Array, Split
+from benchmarks.datasets import Split
+from gmat.records import Array
 
 MIXTURE_ROWS = 10_000  # more would take a Dirichlet-process mixture many minutes
 

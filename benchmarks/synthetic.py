@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
 
-from benchmarks.datasets import Array
+from gmat.records import Array
 
 Draw = Callable[[np.random.Generator, int], Array]
 

@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 from benchmarks import datasets
-from benchmarks.datasets import Array, Split
+from benchmarks.datasets import Split
+from gmat.records import Array
 
 Figures = Mapping[str, float]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gmat.records import Weight
-from gmat.scoring import Array, Scorer, Scores
+from gmat.records import Array, Weight
+from gmat.scoring import Scorer, Scores
 from gmat.spaces import Comparison
 
 REACH = 3  # a reconstruction stays within this many standard deviations of a leaf's mean, along each axis

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import TSNE
 
-from gmat.scoring import Array
+from gmat.records import Array
 
 FEW = 8  # up to this many prototypes, their principal plane shows them well enough
 

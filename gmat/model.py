@@ -23,6 +23,7 @@ from gmat.knowledge import Knowledge
 from gmat.layout import Layout
 from gmat.leaves import moments, replay, tally
 from gmat.records import (
+    Array,
     Assignments,
     Doubt,
     Explanation,
@@ -34,7 +35,7 @@ from gmat.records import (
     Report,
 )
 from gmat.run import Run
-from gmat.scoring import Array, Scorer
+from gmat.scoring import Scorer
 from gmat.settings import Settings
 from gmat.spaces import Space, features_of
 from gmat.words import distinctive

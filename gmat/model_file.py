@@ -13,7 +13,7 @@ from gmat.inputs import InputSpec
 from gmat.knowledge import Knowledge
 from gmat.leaves import Leaf
 from gmat.novelty import Calibration
-from gmat.scoring import Array
+from gmat.records import Array
 from gmat.settings import Settings
 from gmat.spaces import space_class, space_name
 from gmat.tree import Tree

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+Array = NDArray[Any]
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -16,19 +18,19 @@ class Record(BaseModel):
 class Assignments:
     """One entry per sample, in order."""
 
-    prototype: NDArray[Any]  # the id with the largest weight
-    weight: NDArray[Any]  # that weight
-    weights: NDArray[Any]  # samples x prototypes, columns in ascending id; each row sums to 1
-    label: NDArray[Any]  # objects: a string, or None
-    confidence: NDArray[Any]  # NaN where the label is None
-    novelty_score: NDArray[Any]
-    is_novel: NDArray[Any]
+    prototype: Array  # the id with the largest weight
+    weight: Array  # that weight
+    weights: Array  # samples x prototypes, columns in ascending id; each row sums to 1
+    label: Array  # objects: a string, or None
+    confidence: Array  # NaN where the label is None
+    novelty_score: Array
+    is_novel: Array
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Reconstructions:
     samples: Any  # in the form and units they came in: an array, or a list of dicts for a table
-    error: NDArray[Any]  # mean squared error in feature space
+    error: Array  # mean squared error in feature space
 
 
 class Weight(Record):

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gmat.knowledge import Knowledge
-from gmat.records import Assignments
-
-Array = NDArray[Any]
+from gmat.records import Array, Assignments
 
 # While the leaves fit in the processor's cache, BLAS multiplies short blocks without repacking them.
 CACHED_BYTES = 4 * 2**20

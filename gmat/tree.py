@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import linkage
+
+from gmat.records import Array
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Tree:
         tree, (merged,) = self.add(1, next((a for a in lines[0] if all(a in line for line in lines)), None))
         return replace(tree, successors={**tree.successors, **dict.fromkeys(nodes, (merged,))}), merged
 
-    def nest(self, ids: Sequence[int], means: NDArray[Any]) -> Self:
+    def nest(self, ids: Sequence[int], means: Array) -> Self:
         """Put parentless prototypes under one root, by the splits that best part their means (Ward)."""
         if len(ids) < 2:
             return self

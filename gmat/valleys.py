@@ -1,16 +1,12 @@
 """Joins leaves into kinds: neighbours belong together unless the rows thin out between them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from gmat.records import Candidate
+from gmat.records import Array, Candidate
 from gmat.run import Run
-
-Array = NDArray[Any]
 
 DEPTH = 0.5  # a valley is lower than this share of the lower peak beside it
 SIGNIFICANCE = 2.8  # and by this many standard errors

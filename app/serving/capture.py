@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.metrics.instruments import Instruments
 from app.serving.registry import Loaded
 from app.store import captures
 from app.store.database import Database, storage_error
 from gmat.inputs import Samples, Table
-from gmat.records import Assignments
+from gmat.records import Array, Assignments
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +25,14 @@ STRANGE_SHARE = 0.1  # a new kind that sits beside an old one is seldom flagged,
 @dataclass(frozen=True, slots=True)
 class _Scored:
     samples: Samples
-    prototype: NDArray[Any]
-    novelty_score: NDArray[Any]
-    is_novel: NDArray[Any]
+    prototype: Array
+    novelty_score: Array
+    is_novel: Array
 
 
 def choose(
-    novelty_score: NDArray[Any], is_novel: NDArray[Any], limit: int, rng: np.random.Generator
-) -> tuple[NDArray[Any], NDArray[Any]]:
+    novelty_score: Array, is_novel: Array, limit: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """The rows of a fair sample, and the strangest of the others: at most `limit` of each, in order.
 
     The fair sample is drawn first and blind. Drawn from what the strangest leave over, it would lack a tail,

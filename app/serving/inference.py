@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Body, FastAPI, Header, Request, Response
-from numpy.typing import NDArray
 
 from app.auth import require
 from app.refusals import NotFoundError, UnavailableError
@@ -20,7 +19,7 @@ from app.serving.tensors import InferRequest
 from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples, as_samples
 from gmat.inputs.values import parse_json
-from gmat.records import Assignments
+from gmat.records import Array, Assignments
 
 MODEL = "/v2/models/{name}"
 VERSION = "/v2/models/{name}/versions/{version}"
@@ -133,7 +132,7 @@ def _parse(work: Work, body: bytes, header_length: str | None) -> Question:
     return Question(samples, Terms(rate), partial(_reply, loaded, asked.id, wanted, samples))
 
 
-def _elements(array: NDArray[Any], spec: InputSpec) -> list[Any]:
+def _elements(array: Array, spec: InputSpec) -> list[Any]:
     """A BYTES element is one sample: a text, a table's row as a JSON object, or an image file or its URL."""
     if array.size != len(array):
         raise InputError(f"A BYTES input has one element per sample: shape [n] or [n, 1], not {array.shape}.")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.serving.registry import Loaded
 from gmat.inputs import Samples
-from gmat.records import Assignments
+from gmat.records import Array, Assignments
 
 NPZ = "application/x-npz"
 
@@ -42,7 +42,7 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
     ]
 
 
-def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, NDArray[Any]]:
+def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, Array]:
     """Arrays have no null: a missing name or label is an empty string, and its confidence is NaN."""
     return {
         "prototype": found.prototype.astype(np.int64, copy=False),
@@ -55,7 +55,7 @@ def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, NDArray[Any
     }
 
 
-def reconstructed_array(rebuilt: Any) -> NDArray[Any]:
+def reconstructed_array(rebuilt: Any) -> Array:
     """Numbers, or for a table one JSON object per row."""
     if isinstance(rebuilt, np.ndarray):
         return rebuilt
@@ -73,7 +73,7 @@ def as_json(loaded: Loaded, samples: Samples, results: list[dict[str, Any]]) -> 
     return Response(orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
 
 
-def as_npz(loaded: Loaded, samples: Samples, arrays: Mapping[str, NDArray[Any]]) -> Response:
+def as_npz(loaded: Loaded, samples: Samples, arrays: Mapping[str, Array]) -> Response:
     # Arrays of objects would be pickled.
     plain: dict[str, Any] = {k: v.astype(str) if v.dtype == object else v for k, v in arrays.items()}
     if samples.ids is not None:
@@ -84,5 +84,5 @@ def as_npz(loaded: Loaded, samples: Samples, arrays: Mapping[str, NDArray[Any]])
     return Response(file.getvalue(), media_type=NPZ)
 
 
-def _single(values: NDArray[Any]) -> NDArray[np.float32]:
+def _single(values: Array) -> NDArray[np.float32]:
     return values.astype(np.float32, copy=False)

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs.arrays import stack
+from gmat.records import Array
 
 HEADER_LENGTH = "inference-header-content-length"
 INPUT_NAME = "samples"
@@ -83,7 +83,7 @@ class Encoded:
     header_length: int | None  # None when the body is JSON alone
 
 
-def decode(body: bytes, header_length: str | None, max_rows: int) -> tuple[InferRequest, NDArray[Any]]:
+def decode(body: bytes, header_length: str | None, max_rows: int) -> tuple[InferRequest, Array]:
     """A request and its one input. A BYTES tensor is an array of objects: bytes, or str if sent as JSON."""
     # tritonclient leaves the header in a caller's dict, so later requests in plain JSON carry it too.
     binary = header_length is not None and b'"binary_data_size"' in body
@@ -121,7 +121,7 @@ def decode(body: bytes, header_length: str | None, max_rows: int) -> tuple[Infer
     return request, elements.reshape(tensor.shape)
 
 
-def encode(head: dict[str, Any], outputs: dict[str, NDArray[Any]], binary: dict[str, bool]) -> Encoded:
+def encode(head: dict[str, Any], outputs: dict[str, Array], binary: dict[str, bool]) -> Encoded:
     """A reply: `head` and the outputs. An array of objects holds str, and goes as BYTES."""
     described, blocks = [], []
     for name, array in outputs.items():
@@ -149,7 +149,7 @@ def _check_count(tensor: InputTensor, count: int) -> None:
         raise InputError(f"The shape {tensor.shape} needs {needed:,} elements, but the input has {count:,}.")
 
 
-def _from_json(tensor: InputTensor) -> NDArray[Any]:
+def _from_json(tensor: InputTensor) -> Array:
     if not isinstance(tensor.data, list) or not tensor.data:
         raise InputError("The input needs `data` as a list, or `binary_data_size` in its parameters.")
     if tensor.datatype == "BYTES":
@@ -174,7 +174,7 @@ def _from_json(tensor: InputTensor) -> NDArray[Any]:
     return cast
 
 
-def _unpack_numbers(data: memoryview, tensor: InputTensor) -> NDArray[Any]:
+def _unpack_numbers(data: memoryview, tensor: InputTensor) -> Array:
     dtype = DTYPES[tensor.datatype]
     if len(data) % dtype.itemsize:
         raise InputError(f"{len(data)} bytes are not a whole number of {tensor.datatype} elements.")
@@ -182,7 +182,7 @@ def _unpack_numbers(data: memoryview, tensor: InputTensor) -> NDArray[Any]:
     return np.frombuffer(data, dtype).copy()
 
 
-def _unpack_strings(data: memoryview, most: int) -> NDArray[Any]:
+def _unpack_strings(data: memoryview, most: int) -> Array:
     items: list[bytes] = []
     at = 0
     while at < len(data):
@@ -195,7 +195,7 @@ def _unpack_strings(data: memoryview, most: int) -> NDArray[Any]:
     return np.array(items, dtype=object)
 
 
-def _pack_strings(array: NDArray[Any]) -> bytes:
+def _pack_strings(array: Array) -> bytes:
     items = array.ravel().tolist()
     packed = {text: _LENGTH.pack(len(raw := text.encode())) + raw for text in set(items)}
     return b"".join(map(packed.__getitem__, items))

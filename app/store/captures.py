@@ -3,9 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, delete, func, or_, select, update
 from sqlalchemy.orm import Session
 
@@ -13,6 +11,7 @@ from app.store import batches, models
 from app.store.database import Database, mark_erasure
 from app.store.tables import BatchRow, CaptureRow, ModelRow
 from gmat.inputs import Samples
+from gmat.records import Array
 
 MAX_SAMPLE_BYTES = 1024 * 1024
 ROWS_PER_CHUNK = 250
@@ -26,9 +25,9 @@ def add(
     samples: Samples,
     *,
     fair: bool,
-    prototype: NDArray[Any],
-    novelty_score: NDArray[Any],
-    is_novel: NDArray[Any],
+    prototype: Array,
+    novelty_score: Array,
+    is_novel: Array,
 ) -> None:
     """Keep conformed samples, up to the model's `capture_limit` of each sort."""
     rows = [

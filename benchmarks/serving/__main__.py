@@ -9,17 +9,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import httpx
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmarks import datasets
 from benchmarks.serving import load, servers
 from benchmarks.serving.load import Call, wrk
 from benchmarks.serving.report import BARE, CUSTOM, LIBRARY, MIXTURE, OURS, Report
 from benchmarks.serving.servers import Service
+from gmat.records import Array
 
 ROWS = ("single", "json", "binary", "training", "scaling", "soak")
 BULK = 256
@@ -27,14 +26,14 @@ MODEL = "/v1/models/banking"
 ASSIGN = f"{MODEL}/assign"
 INFER = "/v2/models/banking/infer"
 
-Form = Callable[[str, NDArray[Any]], Call]
+Form = Callable[[str, Array], Call]
 
 
 @dataclass(frozen=True)
 class Bench:
     options: argparse.Namespace
     report: Report
-    test: NDArray[Any]  # shuffled, so that a request mixes intents
+    test: Array  # shuffled, so that a request mixes intents
 
     def calls(self, form: Form, path: str, rows: int) -> list[Call]:
         """Requests that differ from each other, so that no cache is kinder than real traffic."""
@@ -73,7 +72,7 @@ def peers(bench: Bench, folder: Path) -> None:
         bench.time("binary", BARE, "raw floats", client, lambda path, x: Call(path, x.tobytes()), "/binary")
 
 
-def training(bench: Bench, service: Service, images: NDArray[Any]) -> None:
+def training(bench: Bench, service: Service, images: Array) -> None:
     """About 200 requests a second, before and during a job that trains on MNIST."""
     calls, seconds = bench.calls(load.as_json, ASSIGN, 1), 3 * bench.options.seconds
     service.upload("mnist", images)
@@ -96,7 +95,7 @@ def training(bench: Bench, service: Service, images: NDArray[Any]) -> None:
         time.sleep(0.5)
 
 
-def scaling(bench: Bench, service: Service, x: NDArray[Any], y: NDArray[Any]) -> None:
+def scaling(bench: Bench, service: Service, x: Array, y: Array) -> None:
     service.learn("few", x[y < 7], y[y < 7])
     for name, rows in (("few", BULK), ("banking", BULK), ("banking", 10 * BULK)):
         count = len(service.call("GET", f"/v1/models/{name}/prototypes?limit=1000")["items"])
@@ -105,7 +104,7 @@ def scaling(bench: Bench, service: Service, x: NDArray[Any], y: NDArray[Any]) ->
         bench.report.add("scaling", OURS, f"{rows} rows and {count} prototypes", rows, timing)
 
 
-def soak(bench: Bench, service: Service, labels: NDArray[Any]) -> None:
+def soak(bench: Bench, service: Service, labels: Array) -> None:
     """Every scoring route at once, while two versions take turns being active."""
     service.learn("banking", bench.test[:1000], labels[:1000])
     mix: list[tuple[Form, str, int]] = [

@@ -14,7 +14,8 @@ from typing import Any
 import httpx
 import numpy as np
 import orjson
-from numpy.typing import NDArray
+
+from gmat.records import Array
 
 SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 JSON = {"Content-Type": "application/json"}
@@ -50,21 +51,21 @@ def _dumps(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def as_json(path: str, rows: NDArray[Any]) -> Call:
+def as_json(path: str, rows: Array) -> Call:
     return Call(path, _dumps({"samples": rows}))
 
 
-def as_npy(path: str, rows: NDArray[Any]) -> Call:
+def as_npy(path: str, rows: Array) -> Call:
     np.save(file := io.BytesIO(), rows)
     return Call(path, file.getvalue(), {"Content-Type": "application/x-npy"})
 
 
-def as_json_tensor(path: str, rows: NDArray[Any]) -> Call:
+def as_json_tensor(path: str, rows: Array) -> Call:
     tensor = {"name": "samples", "shape": rows.shape, "datatype": "FP32", "data": rows.ravel()}
     return Call(path, _dumps({"inputs": [tensor]}))
 
 
-def as_base64_tensor(path: str, rows: NDArray[Any]) -> Call:
+def as_base64_tensor(path: str, rows: Array) -> Call:
     tensor = {
         "name": "samples",
         "shape": [1],
@@ -74,7 +75,7 @@ def as_base64_tensor(path: str, rows: NDArray[Any]) -> Call:
     return Call(path, _dumps({"inputs": [tensor]}))
 
 
-def as_binary_tensor(path: str, rows: NDArray[Any]) -> Call:
+def as_binary_tensor(path: str, rows: Array) -> Call:
     """As tritonclient.http sends it, asking for every field of `assign`."""
     size = {"binary_data_size": rows.nbytes}
     tensor = {"name": "samples", "shape": rows.shape, "datatype": "FP32", "parameters": size}

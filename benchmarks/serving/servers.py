@@ -19,9 +19,9 @@ from typing import Any
 
 import httpx
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmarks.serving.load import SERVER_CORE
+from gmat.records import Array
 
 ROOT = Path(__file__).parents[2]
 PEERS = Path(__file__).with_name("peers")
@@ -84,7 +84,7 @@ class Service:
     def call(self, method: str, path: str, **options: Any) -> Any:
         return self.admin.request(method, path, **options).raise_for_status().json()
 
-    def upload(self, name: str, x: NDArray[Any], y: NDArray[Any] | None = None) -> None:
+    def upload(self, name: str, x: Array, y: Array | None = None) -> None:
         if self.admin.get(f"/v1/models/{name}").status_code == 404:
             self.call("POST", "/v1/models", json={"name": name})
         arrays: dict[str, Any] = {"x": x} if y is None else {"x": x, "y": y}
@@ -92,7 +92,7 @@ class Service:
         headers = {"Content-Type": "application/x-npz"}
         self.call("POST", f"/v1/models/{name}/batches", content=file.getvalue(), headers=headers)
 
-    def learn(self, name: str, x: NDArray[Any], y: NDArray[Any]) -> None:
+    def learn(self, name: str, x: Array, y: Array) -> None:
         self.upload(name, x, y)
         job = self.call("POST", f"/v1/admin/models/{name}/update")
         while job["status"] in ("queued", "running"):
@@ -127,7 +127,7 @@ def gmat(folder: Path) -> Iterator[Service]:
             yield Service(admin, reader, pid)
 
 
-def prepare_peers(environment: Path, folder: Path, train: NDArray[Any]) -> None:
+def prepare_peers(environment: Path, folder: Path, train: Array) -> None:
     """Install MLServer into its own environment if need be, and fit the mixture there."""
     python = str(environment / "bin/python")
     if not (environment / "bin/mlserver").exists():

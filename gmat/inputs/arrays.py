@@ -11,7 +11,7 @@ import numpy as np
 from gmat.errors import InputError, LimitError
 from gmat.inputs.labels import show
 from gmat.inputs.options import MAX_PIXELS, MAX_WIDTH
-from gmat.inputs.samples import Array
+from gmat.records import Array
 
 LARGEST = float(np.finfo(np.float32).max)
 SEQUENCES = (list, tuple, np.ndarray)

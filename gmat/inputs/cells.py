@@ -8,7 +8,8 @@ import numpy as np
 from gmat.errors import InputError
 from gmat.inputs.arrays import LARGEST
 from gmat.inputs.labels import check_string, show, spell, trim
-from gmat.inputs.samples import Array, objects
+from gmat.inputs.samples import objects
+from gmat.records import Array
 
 _MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "#n/a", "#na", "#nv", "\\n"})
 # These can be categories, but where a number or a boolean is due they mean that there is none.

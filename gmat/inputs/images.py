@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs.samples import Array, unit_range
+from gmat.inputs.samples import unit_range
+from gmat.records import Array
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 

@@ -14,8 +14,9 @@ from gmat.errors import InputError
 from gmat.inputs import archives, arrays, values
 from gmat.inputs.labels import show_all
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, ReadOptions
-from gmat.inputs.samples import Array, Samples
+from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
+from gmat.records import Array
 
 Header = tuple[tuple[int, ...], bool, np.dtype[Any]]  # shape, Fortran order, type
 

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from gmat.errors import InputError
 from gmat.inputs import tables
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
-from gmat.inputs.samples import Array, Samples, Table, objects
+from gmat.inputs.samples import Samples, Table, objects
 from gmat.inputs.spec import InputSpec
+from gmat.records import Array
 
 
 def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:

@@ -19,7 +19,8 @@ from gmat.inputs import archives, images
 from gmat.inputs.formats import content_type_of
 from gmat.inputs.labels import show, show_all, to_ids, to_labels
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_FILES, MAX_IMAGE_BYTES, MAX_PIXELS, PHOTO_SIDE, ReadOptions
-from gmat.inputs.samples import Array, Samples, unit_range
+from gmat.inputs.samples import Samples, unit_range
+from gmat.records import Array
 
 _WORKING_SIDE = 1024  # larger images are shrunk to this as they are decoded
 

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
 from gmat.errors import InputError
 from gmat.inputs.spec import Kind
-
-Array = NDArray[Any]
+from gmat.records import Array
 
 _MAGIC = b"GMATS\x01"  # the last byte is the format's version
 

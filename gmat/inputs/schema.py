@@ -12,8 +12,9 @@ from gmat.inputs.arrays import check_finite
 from gmat.inputs.labels import show, show_all
 from gmat.inputs.notation import is_number
 from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
-from gmat.inputs.samples import Array, Samples, Table
+from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import Column, ColumnType, InputSpec, column_key
+from gmat.records import Array
 
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
 _ROW_NAME = re.compile(r"id|idx|#|[ug]uid|nr\.?|no\.|row(number|num|no|id)|unnamed:0|indexlevel\d+")

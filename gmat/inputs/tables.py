@@ -13,8 +13,9 @@ from gmat.errors import InputError, LimitError
 from gmat.inputs import arrays, cells
 from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
 from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
-from gmat.inputs.samples import Array, Samples, Table, objects
+from gmat.inputs.samples import Samples, Table, objects
 from gmat.inputs.spec import InputSpec, column_key
+from gmat.records import Array
 
 
 def check_names(names: Iterable[Any]) -> list[str]:

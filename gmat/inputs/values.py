@@ -15,8 +15,9 @@ from gmat.errors import InputError, LimitError
 from gmat.inputs import arrays, images, tables
 from gmat.inputs.labels import check_texts, show, show_all, to_ids, to_labels
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
-from gmat.inputs.samples import Array, Samples
+from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
+from gmat.records import Array
 
 _FIELDS = frozenset({"samples", "labels", "ids"})
 _DATA_URL = re.compile(r"data:[\w/+.-]*;base64,")

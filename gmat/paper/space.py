@@ -7,9 +7,8 @@ import torch
 
 from gmat.inputs import InputSpec, Samples
 from gmat.paper.networks import Network
-from gmat.records import Features
+from gmat.records import Array, Features
 from gmat.spaces import Comparison, Space, features_of, space_class, space_name
-from gmat.spaces.base import Array
 
 
 class NetworkSpace(Space):

@@ -5,7 +5,8 @@ from importlib import import_module
 import numpy as np
 
 from gmat.inputs import InputSpec, Samples
-from gmat.spaces.base import Array, Comparison, Space
+from gmat.records import Array
+from gmat.spaces.base import Comparison, Space
 
 __all__ = ["Comparison", "Space", "features_of", "fit_space", "space_class", "space_name"]
 

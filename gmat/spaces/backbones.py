@@ -15,7 +15,8 @@ import torch
 from gmat.errors import BackboneError
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.conforming import BACKBONES, backbone_name
-from gmat.spaces.base import Array, Space
+from gmat.records import Array
+from gmat.spaces.base import Space
 
 _EXTRAS = {"text": "text", "image": "photos"}
 _COMPLETE = "model.safetensors"

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gmat.inputs import InputSpec, Samples
-from gmat.records import Features
-
-Array = NDArray[Any]
+from gmat.records import Array, Features
 
 FINDINGS = 10  # the most that an explanation lists, of each sort
 

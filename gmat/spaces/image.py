@@ -11,8 +11,8 @@ from torch.nn.functional import conv2d, interpolate, pad
 
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.samples import unit_range
-from gmat.records import Features
-from gmat.spaces.base import Array, Comparison, Space
+from gmat.records import Array, Features
+from gmat.spaces.base import Comparison, Space
 from gmat.spaces.vector import findings
 
 SIDE = 28  # filters see every image at this size

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from gmat.inputs import Samples
-from gmat.records import Features, Finding
+from gmat.records import Array, Features, Finding
 from gmat.spaces.backbones import BackboneSpace, Embed, load_network, read_config
-from gmat.spaces.base import FINDINGS, Array, Comparison
+from gmat.spaces.base import FINDINGS, Comparison
 
 _BATCH = 8
 

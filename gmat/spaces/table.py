@@ -10,8 +10,8 @@ import numpy as np
 
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.options import MAX_CATEGORIES
-from gmat.records import Features, Finding
-from gmat.spaces.base import FINDINGS, Array, Comparison, Space
+from gmat.records import Array, Features, Finding
+from gmat.spaces.base import FINDINGS, Comparison, Space
 
 _FARTHEST = 1e6  # scaled values are clipped here, so that their squares stay small
 _USUAL = 2.0  # standard deviations: the range that an explanation calls expected

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from gmat.inputs import InputSpec, Samples
-from gmat.records import Features, Finding
-from gmat.spaces.base import FINDINGS, Array, Comparison, Space
+from gmat.records import Array, Features, Finding
+from gmat.spaces.base import FINDINGS, Comparison, Space
 
 MIXED_UNITS = 30  # the widest column's range over the middle one's. Pixels near an edge need its square below
 
