@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.cluster import HDBSCAN, KMeans
@@ -15,6 +16,7 @@ from benchmarks.datasets import Split
 from gmat.records import Array
 
 MIXTURE_ROWS = 10_000  # more would take a Dirichlet-process mixture many minutes
+SELECTION = "cluster_selection_method"
 
 
 def _flat(split: Split) -> tuple[Array, Array]:
@@ -53,24 +55,33 @@ def dirichlet(split: Split, seed: int, *, tuned: bool) -> tuple[Array, int]:
 def umap_hdbscan(split: Split, seed: int, *, tuned: bool) -> tuple[Array, int]:
     """A test row joins the cluster of its nearest clustered rows, so none is left as noise.
 
-    Tuned: UMAP as its authors advise for clustering, and the best minimum size by the training labels.
+    Tuned: UMAP packs tightly, as its authors advise for clustering. Its neighbours, and HDBSCAN's minimum
+    size and selection, are the best by the training labels.
     """
     from umap import UMAP
 
     train, test = _flat(split)
-    advised = {"n_neighbors": 30, "min_dist": 0.0, "n_components": 5} if tuned else {}
-    with warnings.catch_warnings(action="ignore"):
-        reduce = UMAP(random_state=seed, **advised).fit(train)
-        train, test = reduce.embedding_, reduce.transform(test)
+    reducers: list[dict[str, Any]] = [{}]
+    clusterers: list[dict[str, Any]] = [{}]
+    if tuned:
+        reducers = [{"n_neighbors": count, "min_dist": 0.0, "n_components": 5} for count in (10, 30)]
+        clusterers = [
+            {"min_cluster_size": size, "min_samples": size if size <= 30 else 10, SELECTION: selection}
+            for size in (15, 30, 100, 500, 1500)
+            if len(train) / 500 <= size <= len(train) / 10
+            for selection in ("eom", "leaf")
+        ]
     answers = []
-    for size in [size for size in (15, 30, 100, 500) if size < len(train) / 2] if tuned else [5]:
-        found = HDBSCAN(min_cluster_size=size, min_samples=size if size <= 30 else 10, copy=True).fit_predict(
-            train
-        )
-        kept = found >= 0 if found.max() >= 0 else found < 0
-        nearest = KNeighborsClassifier().fit(train[kept], found[kept])
-        quality = normalized_mutual_info_score(split.y_train, nearest.predict(train))
-        answers.append((quality, nearest.predict(test), len(nearest.classes_)))
+    for reducer in reducers:
+        with warnings.catch_warnings(action="ignore"):
+            reduce = UMAP(random_state=seed, **reducer).fit(train)
+            placed = reduce.transform(test)
+        for clusterer in clusterers:
+            found = HDBSCAN(copy=True, **clusterer).fit_predict(reduce.embedding_)
+            kept = found >= 0 if found.max() >= 0 else found < 0
+            nearest = KNeighborsClassifier().fit(reduce.embedding_[kept], found[kept])
+            quality = normalized_mutual_info_score(split.y_train, nearest.predict(reduce.embedding_))
+            answers.append((quality, nearest.predict(placed), len(nearest.classes_)))
     return max(answers, key=lambda answer: answer[0])[1:]
 
 
