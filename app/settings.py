@@ -40,6 +40,8 @@ class ServiceSettings(BaseSettings):
     max_attempts: int = Field(default=3, gt=0)
     job_timeout_seconds: float = Field(default=6 * 3600, gt=0)
     query_hold_seconds: float = Field(default=24 * 3600, gt=0)
+    job_history_days: float = Field(default=90, ge=1, le=36_500)
+    audit_history_days: float = Field(default=730, ge=1, le=36_500)
     sweep_seconds: float = Field(default=2, gt=0)
 
     embedded_worker: bool = True

@@ -28,6 +28,7 @@ class Outcome:
     learned: Collection[BatchRow] = ()
     last_label: int = 0
     labels: int = 0
+    passed_over: Collection[BatchRow] = ()  # excluded, so the changes to their labels were not learned
     successors: dict[int, list[int]] = field(default_factory=dict)
 
 
@@ -39,9 +40,11 @@ class Lesson:
     new: list[BatchRow]
     answers: labels.Answers  # as the new version will know them
     last_label: int
-    previous: dict[Place, str | None]  # for learned samples whose label changes, the one that was learned
-    whole: dict[int, str | None]  # labels for whole prototypes
-    labels: int
+    # For each learned sample whose label changes, the one that was learned.
+    previous: dict[Place, str | None] = field(default_factory=dict)
+    whole: dict[int, str | None] = field(default_factory=dict)  # labels for whole prototypes
+    labels: int = 0
+    passed_over: Collection[BatchRow] = ()
 
 
 def train(lease: Lease, device: str) -> None:
@@ -82,6 +85,7 @@ def update(lease: Lease, device: str) -> None:
         learned=lesson.new,
         last_label=lesson.last_label,
         labels=lesson.labels,
+        passed_over=lesson.passed_over,
     )
     _commit(lease, snapshot, outcome)
 
@@ -160,9 +164,7 @@ def _lesson(session: Session, job: JobRow) -> Lesson:
     known = labels.answers(session, model, up_to=base.last_label if base else None)
     if base is None or only:
         last_label = base.last_label if base else model.last_label
-        return Lesson(
-            snapshot=snapshot, new=new, answers=known, last_label=last_label, previous={}, whole={}, labels=0
-        )
+        return Lesson(snapshot=snapshot, new=new, answers=known, last_label=last_label)
 
     pending = session.scalars(labels.pending(session, model)).all()
     learned = {batch.id for batch in snapshot.learned}
@@ -178,6 +180,7 @@ def _lesson(session: Session, job: JobRow) -> Lesson:
         previous=previous,
         whole=labels.pending_for_prototypes(session, model),
         labels=len(pending),
+        passed_over=batches.find(session, model, BatchRow.excluded, BatchRow.learned_at.is_not(None)),
     )
 
 
@@ -234,9 +237,12 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
             version.job_id, version.report = job.id, dict(report)
             version.batches, version.last_label = learned, outcome.last_label
             versions.add(session, model, version, data, actor=f"job {job.id}")
+            if snapshot.base and outcome.passed_over:
+                labels.postpone(session, model, outcome.passed_over, after=snapshot.base.last_label)
             known = prototypes.rows(session, model) if outcome.successors else {}
             for prototype, successors in outcome.successors.items():
-                known[prototype].successors = successors
+                # Added to those of any other `train` from the same version. Each version knows only its own.
+                known[prototype].successors = sorted({*(known[prototype].successors or ()), *successors})
             job.version, job.activated = version.number, version.held_reason is None
         job.cycles = report.pop("cycles")
         job.result = report | {"batches": learned, "labels": outcome.labels}

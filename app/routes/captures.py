@@ -4,12 +4,24 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.refusals import NotFoundError
-from app.routes.common import ADMIN, MODEL, WRITE, Body, Context, Name, Page, Paged, Reply, new_router
+from app.routes.common import (
+    ADMIN,
+    MODEL,
+    WRITE,
+    Body,
+    Context,
+    GivenLabel,
+    Name,
+    Page,
+    Paged,
+    Reply,
+    new_router,
+)
 from app.store import captures
 from app.store.tables import CaptureRow, ModelRow
 from gmat.inputs import Samples, to_label
@@ -30,7 +42,7 @@ class Capture(Reply):
 
 
 class Labelling(Body):
-    label: StrictStr | StrictInt | StrictFloat | StrictBool | None = Field(examples=["card_lost"])
+    label: GivenLabel = Field(examples=["card_lost"])
 
 
 @router.get(MODEL + "/captures", dependencies=WRITE)

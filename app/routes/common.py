@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from sqlalchemy import BigInteger, Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
@@ -34,6 +34,7 @@ READ, WRITE, ADMIN = [require("read")], [require("write")], [require("admin")]
 Name = Annotated[str, Path(description="The model's name.", examples=["digits"])]
 Number = Annotated[int, Path(ge=0, le=MAX_NUMBER, examples=[1])]
 PrototypeId = Annotated[int, Field(ge=0, le=MAX_NUMBER, strict=True)]
+GivenLabel = StrictStr | StrictInt | StrictFloat | StrictBool | None
 AtVersion = Annotated[int | None, Query(ge=0, le=MAX_NUMBER, description="Default: the active version.")]
 IdempotencyKey = Annotated[
     str | None,

@@ -171,9 +171,9 @@ def merge(submit: Submit, body: Merge) -> JobInFull:
 def list_jobs(
     paging: Paged, context: Context, model: str | None = None, status: JobStatus | None = None
 ) -> Page[Job]:
-    """Newest first."""
+    """Newest first. A job's record expires `GMAT_JOB_HISTORY_DAYS` after its end."""
     with context.db.read() as session:
-        query = select(JobRow).join(ModelRow, ModelRow.id == JobRow.model_id)
+        query = select(JobRow)
         if model is not None:
             query = query.where(JobRow.model_id == models.get(session, model).id)
         if status is not None:
@@ -197,8 +197,8 @@ def get_job(id: JobId, context: Context) -> JobInFull:
 def cancel_job(id: JobId, context: Context) -> JobInFull:
     """A cancelled job writes no version. 409 if it has already succeeded or failed."""
     with context.write() as session:
-        job, model = jobs.get(session, id)
-        jobs.cancel(session, job)
+        job, model = jobs.get(session, id, lock=True)
+        jobs.cancel(job)
         return _in_full(session, job, model, context)
 
 

@@ -85,7 +85,7 @@ def revoke_key(id: str, context: Context) -> None:
 
 @router.get("/v1/admin/audit", dependencies=ADMIN)
 def list_audit(paging: Paged, context: Context) -> Page[AuditRecord]:
-    """Every change made through an admin's route, newest first."""
+    """Every change made through an admin's route in the last `GMAT_AUDIT_HISTORY_DAYS`, newest first."""
     with context.db.read() as session:
         rows, cursor = paging.of(session, select(AuditRow), AuditRow.id, "desc")
         return Page(items=[AuditRecord.model_validate(row) for row in rows], next=cursor)

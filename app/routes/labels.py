@@ -2,9 +2,21 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
+from pydantic import ConfigDict, Field, StrictInt, StrictStr, model_validator
 
-from app.routes.common import MODEL, WRITE, Body, Context, Name, Page, Paged, PrototypeId, Reply, new_router
+from app.routes.common import (
+    MODEL,
+    WRITE,
+    Body,
+    Context,
+    GivenLabel,
+    Name,
+    Page,
+    Paged,
+    PrototypeId,
+    Reply,
+    new_router,
+)
 from app.routes.jobs import JobInFull, Submit
 from app.store import labels, picks, prototypes, samples, versions
 from app.store.tables import LabelChangeRow, PickRow
@@ -36,9 +48,7 @@ class Answer(Body):
 
     sample_id: StrictStr | StrictInt | None = None
     prototype: PrototypeId | None = Field(None, description="In place of `sample_id`: labels all of it.")
-    label: StrictStr | StrictInt | StrictFloat | StrictBool | None = Field(
-        None, description="Null withdraws."
-    )
+    label: GivenLabel = Field(None, description="Null withdraws.")
     action: labels.Action = "label"
 
     @model_validator(mode="after")

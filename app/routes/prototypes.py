@@ -128,7 +128,7 @@ class Catalogue:
 
     def show(self, prototype: int) -> Prototype:
         row, node = self._rows.get(prototype), self.nodes.get(prototype)
-        if row is None or (node is None and row.successors is None):
+        if row is None or (node is None and (row.successors is None or row.created_in > self.version.number)):
             where = f" It belongs to version {row.created_in}: add ?version={row.created_in}." if row else ""
             raise UnknownPrototypeError(f"Version {self.version.number} has no prototype {prototype}.{where}")
         if node is None:  # retired when `train` started afresh

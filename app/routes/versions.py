@@ -39,7 +39,7 @@ class Version(Reply):
     parent: int | None = Field(description="The version that it started from.", examples=[2])
     kind: Literal["train", "update", "grow", "merge", "import"]
     held_reason: str | None = Field(description="Why it was not activated when it was made.")
-    job_id: str | None
+    job_id: str | None = Field(description="The job that made it, whose own record may have expired.")
     batches: list[str] = Field(description="Learned in this version, on top of its parent's.")
     prototypes: int
     size: int = Field(description="Of its file, in bytes.")

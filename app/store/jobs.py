@@ -13,12 +13,12 @@ from app.store import models
 from app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
 
 
-def get(session: Session, job_id: str) -> tuple[JobRow, ModelRow]:
-    job = session.get(JobRow, job_id)
-    model = session.get(ModelRow, job.model_id) if job else None
-    if job is None or model is None:
-        raise NotFoundError(f"There is no job {job_id[:64]!r}. GET /v1/jobs lists them.", code="unknown_job")
-    return job, model
+def get(session: Session, job_id: str, *, lock: bool = False) -> tuple[JobRow, ModelRow]:
+    job = session.get(JobRow, job_id, with_for_update=lock or None)
+    if job is None:
+        message = f"There is no job {job_id[:64]!r}, or its record has expired. GET /v1/jobs lists them."
+        raise NotFoundError(message, code="unknown_job")
+    return job, session.get_one(ModelRow, job.model_id)
 
 
 def unfinished(session: Session, model: ModelRow) -> int:
@@ -48,6 +48,8 @@ def submit(session: Session, model: ModelRow, job: JobRow, settings: ServiceSett
     job.model_id, job.queue = model.id, model.settings.queue
     session.add(job)
     session.flush()
+    if job.kind == "update":
+        model.last_update_at = job.created_at
     return job
 
 
@@ -105,9 +107,8 @@ def requeue(job: JobRow) -> None:
     job.lease = job.lease_until = job.published_at = job.worker = None
 
 
-def cancel(session: Session, job: JobRow) -> None:
+def cancel(job: JobRow) -> None:
     """At once, even if it is running: its worker loses the lease, and stops when it next looks."""
-    session.refresh(job, with_for_update=True)
     if job.status in UNFINISHED:
         finish(job, JobStatus.CANCELLED)
     elif job.status != JobStatus.CANCELLED:

@@ -30,6 +30,14 @@ def add(session: Session, model: ModelRow, changes: Iterable[LabelChangeRow]) ->
         session.add(change)
 
 
+def postpone(session: Session, model: ModelRow, batches: Iterable[BatchRow], *, after: int) -> None:
+    """Move these batches' later changes to the log's end, past a version that was made without them."""
+    later = select(LabelChangeRow).where(
+        LabelChangeRow.batch_id.in_([batch.id for batch in batches]), LabelChangeRow.number > after
+    )
+    add(session, model, session.scalars(later.order_by(LabelChangeRow.number)).all())
+
+
 def answers(
     session: Session, model: ModelRow, *, up_to: int | None = None, batch_id: str | None = None
 ) -> Answers:

@@ -2,13 +2,13 @@
 
 import re
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from app.refusals import ConflictError, NotFoundError
 from app.store.database import mark_erasure
-from app.store.tables import UNFINISHED, BatchRow, JobRow, JobStatus, ModelRow, PickRow, now
+from app.store.tables import BatchRow, ModelRow
 from gmat.inputs import InputSpec
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
@@ -66,20 +66,6 @@ def declare_input(session: Session, model: ModelRow, declared: InputSpec | None)
 
 
 def erase(session: Session, model: ModelRow) -> None:
-    its_jobs = JobRow.model_id == model.id
-    session.execute(
-        update(JobRow)
-        .where(its_jobs, JobRow.status.in_(UNFINISHED))
-        .values(status=JobStatus.CANCELLED, lease=None, finished_at=now())
-    )
-    blank: dict[str, object] = {
-        "params": {},
-        "result": None,
-        "error": None,
-        "cycles": None,
-        "idempotency_key": None,
-    }
-    session.execute(update(JobRow).where(its_jobs).values(blank))
-    session.execute(delete(PickRow).where(PickRow.job_id.in_(select(JobRow.id).where(its_jobs))))
+    """All of its rows go with it. A worker that is running one of its jobs finds the lease lost."""
     session.delete(model)
     mark_erasure(session)

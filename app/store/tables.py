@@ -97,6 +97,7 @@ class ModelRow(Base):
     last_version: Mapped[int] = mapped_column(default=0)
     last_label: Mapped[int] = mapped_column(default=0)
     next_prototype: Mapped[int] = mapped_column(default=0)
+    last_update_at: Mapped[datetime | None]  # when an update was last submitted, whatever became of it
     created_at: Mapped[Created]
 
     @property
@@ -174,7 +175,7 @@ class VersionRow(Base):
     kind: Mapped[str]
     status: Mapped[str]
     held_reason: Mapped[str | None]
-    job_id: Mapped[str | None]
+    job_id: Mapped[str | None]  # a version outlives the record of its job
     settings: Mapped[dict[str, Any]]
     input: Mapped[dict[str, Any]]
     batches: Mapped[list[Any]]  # learned here, on top of the parent's
@@ -205,7 +206,7 @@ class PrototypeRow(Base):
     name: Mapped[str | None]
     created_in: Mapped[int]
     origin: Mapped[str | None]  # the id of the model that it was imported from
-    successors: Mapped[list[Any] | None]  # where its samples went when `train` started afresh
+    successors: Mapped[list[Any] | None]  # where its samples went, in each `train` that retired it
 
 
 class ActivationRow(Base):
@@ -224,7 +225,7 @@ class JobRow(Base):
     __table_args__ = (UniqueConstraint("model_id", "idempotency_key"), Index(None, "status", "model_id"))
 
     id: Mapped[Id]
-    model_id: Mapped[str]  # an emptied row outlives its model, so that the counts of jobs never fall
+    model_id: Mapped[OfModel]
     kind: Mapped[str]
     params: Mapped[dict[str, Any]]
     queue: Mapped[str]
@@ -244,9 +245,22 @@ class JobRow(Base):
     published_at: Mapped[datetime | None]
     created_at: Mapped[Created]
     started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
     result: Mapped[dict[str, Any] | None]
     cycles: Mapped[list[Any] | None] = mapped_column(deferred=True)
+
+
+class JobTotalRow(Base):
+    """What the metrics still count of the jobs whose records have expired."""
+
+    __tablename__ = "job_totals"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    status: Mapped[str] = mapped_column(primary_key=True)
+    count: Mapped[int]
+    seconds: Mapped[float]
+    within: Mapped[list[Any]]  # how many took at most each of `history.DURATION_EDGES`
 
 
 class PickRow(Base):
@@ -300,7 +314,7 @@ class AuditRow(Base):
     target: Mapped[str]
     details: Mapped[dict[str, Any]]
     request_id: Mapped[str | None]
-    created_at: Mapped[Created]
+    created_at: Mapped[Created] = mapped_column(index=True)
 
 
 class WorkerRow(Base):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.settings import ServiceSettings
@@ -95,8 +95,7 @@ def _wants_update(session: Session, model: ModelRow) -> bool:
     if threshold is None:
         return False
     # Only rows that no update has been tried on count, so one that fails or is rolled back isn't repeated.
-    tried = select(func.max(JobRow.created_at)).filter_by(model_id=model.id, kind="update")
-    last_try = session.scalar(tried)
+    last_try = model.last_update_at
     pending = batches.find(session, model, batches.PENDING)
     fresh = sum(batch.rows for batch in pending if last_try is None or batch.created_at > last_try)
     fresh += captures.count(session, model, *([CaptureRow.created_at > last_try] if last_try else []))

@@ -70,7 +70,6 @@ def draft(learner: "GMAT", kind: str) -> tuple[VersionRow, bytes]:
         prototypes=len(learner.prototypes),
         size=len(data),
         checksum=hashlib.sha256(data).hexdigest(),
-        report=learner.report and learner.report.model_dump(mode="json"),
         tree=[node.model_dump(mode="json") for node in learner.tree],
     )
     return version, data

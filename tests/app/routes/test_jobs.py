@@ -37,6 +37,12 @@ def test_a_job_reports_its_cycles(api):
     job = api.run("train")
     assert job["result"]["prototypes"] == 3
     assert job["cycles"] == job["result"]["cycles"] == api.get(f"{M}/versions/1")["report"]["cycles"] != []
+    assert any(each["accepted"] and each["reason"] for cycle in job["cycles"] for each in cycle["candidates"])
+
+    api.upload(*blobs(0, 1, 2, seed=1))
+    labelled = api.run("train")
+    assert labelled["result"]["nmi"] > 0.99
+    assert any(cycle["nmi"] is not None for cycle in labelled["cycles"])
 
 
 def test_with_nothing_to_learn_a_job_succeeds_without_a_version(api):

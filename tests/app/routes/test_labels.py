@@ -172,3 +172,19 @@ def test_open_queries_and_unlearned_labels_hold_their_samples(api):
     assert status() == "learned"
     api.run("update")
     assert status() == "erased"
+
+
+def test_a_label_waits_while_its_batch_is_excluded(each_api):
+    api = each_api
+    batch, _ = pool(api, 0)
+    api.run("train")
+    answer(api, {"sample_id": "s0", "label": "first"}, {"sample_id": "s0", "label": "second"})
+    api.call("PATCH", f"{M}/batches/{batch}", {"excluded": True})
+    api.upload(blobs(1)[0])
+    api.run("update")
+    assert labels_at(api, 0) == [None]
+
+    api.call("PATCH", f"{M}/batches/{batch}", {"excluded": False})
+    assert api.get(M)["pending_labels"] == 2
+    api.run("update")
+    assert (labels_at(api, 0), api.get(M)["pending_labels"]) == (["second"], 0)

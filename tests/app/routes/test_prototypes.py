@@ -81,6 +81,32 @@ def test_an_id_retired_by_train_says_where_its_samples_went(api):
         assert api.get(f"{M}/prototypes/{old['id']}")["replaced_by"] == [last[label]["id"]] != [old["id"]]
 
 
+def test_each_train_from_one_version_keeps_its_own_replacements(api):
+    api.trained()
+    old = by_label(api)["kind0"]["id"]
+    api.run("train")
+    api.activate(1)
+    api.run("train")
+    for version in (2, 3):
+        new = by_label(api, version=version)["kind0"]["id"]
+        assert api.get(f"{M}/prototypes/{old}", version=version)["replaced_by"] == [new]
+
+    api.run("train")  # retires `new`, which version 1 never had
+    assert "?version=3" in problem(api.http.get(f"{M}/prototypes/{new}?version=1"), 404)
+
+
+def test_grow_without_the_data_says_that_it_used_replay(api):
+    api.call("DELETE", f"{M}/batches/{api.trained(0, 1)}")
+    (merged,) = api.run("merge", {"prototypes": [item["id"] for item in by_label(api).values()]})["result"][
+        "added"
+    ]
+    report = api.run("grow")["result"]
+    assert (report["retired"], len(report["added"])) == ([merged], 2)
+    assert report["replayed"] > 0
+    assert "replay" in " ".join(report["warnings"]).lower()
+    assert set(by_label(api)) == {"kind0", "kind1"}
+
+
 def test_the_map_puts_samples_by_their_prototypes(api):
     api.trained(0, 1, 2)
     atlas = api.get(f"{M}/map")

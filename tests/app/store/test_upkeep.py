@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from app.store import captures, database, models
-from app.store.tables import BatchRow, CaptureRow, now
+from app.store import captures, database, history, models
+from app.store.tables import AuditRow, BatchRow, CaptureRow, JobRow, now
 from gmat.inputs import as_samples
 from tests.harness.api import blobs, eventually, problem
 
@@ -227,3 +227,58 @@ def test_automatic_updates_wait_while_a_held_version_does(api):
     api.sweep()
     api.work()
     assert api.get(f"{M}/versions/{api.get(M)['active_version']}")["batches"] == [benign]
+
+
+def test_old_jobs_and_audit_records_expire_and_versions_lose_nothing(each_api):
+    api = each_api
+    api.create()
+    api.upload(blobs(0, 1)[0])
+    trained, asked = api.run("train")["id"], api.run("queries", {"budget": 1})["id"]
+    kept = [api.get(f"{M}/{path}") for path in ("versions/1", "activations", "queries")]
+    waiting = api.submit("train")
+    backdate(api, JobRow.finished_at, days=89)
+    backdate(api, AuditRow.created_at, days=729)
+    api.sweep()
+    assert len(api.items("/v1/jobs")) == len(api.items("/v1/admin/audit")) == 3
+
+    backdate(api, JobRow.finished_at, days=91)
+    backdate(api, AuditRow.created_at, days=731)
+    api.bearer("read")
+    api.sweep()
+    assert [job["id"] for job in api.items("/v1/jobs")] == [waiting, asked]
+    assert "expired" in problem(api.http.get(f"/v1/jobs/{trained}"), 404, "unknown_job")
+    assert [record["action"] for record in api.items("/v1/admin/audit")] == ["create_key"]
+    assert [api.get(f"{M}/{path}") for path in ("versions/1", "activations", "queries")] == kept
+
+
+def test_expired_jobs_stay_counted_until_their_model_goes(each_api):
+    api = each_api
+    api.create()
+
+    def totals():
+        with api.db.read() as session:
+            return [(total.count, total.within[-1]) for total in history.job_totals(session)]
+
+    for count in (1, 2):
+        api.run("train")
+        assert totals() == [(count, count)]
+        backdate(api, JobRow.finished_at, days=91)
+        api.sweep()
+        assert (api.items("/v1/jobs"), totals()) == ([], [(count, count)])
+    api.run("train")
+    api.call("DELETE", M)
+    assert totals() == []
+    with api.db.read() as session:
+        assert session.scalars(select(JobRow)).all() == []
+
+
+def test_an_update_that_was_rolled_back_is_not_repeated_when_its_job_expires(api):
+    api.trained(auto_update_rows=50)
+    api.upload(*blobs(2))
+    api.sweep()
+    api.work()
+    assert api.activate(1)["pending_rows"] == 60
+    backdate(api, JobRow.finished_at, days=91)
+    api.sweep()
+    api.sweep()
+    assert api.items("/v1/jobs") == []
