@@ -1,23 +1,10 @@
 """The commands that store samples and start jobs."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import (
-    DataFile,
-    FormatOption,
-    IgnoreOption,
-    InputOption,
-    ModelName,
-    SettingsOption,
-    Wait,
-    parse_input,
-    parse_settings,
-    reads_files,
-    remote,
-)
+from app.cli.options import DataFile, FormatOption, ModelName, Wait, changes_model, reads_file, remote
 from app.cli.output import counted, remark, say, show
 from app.cli.reports import finish
 from gmat.errors import GmatError
@@ -32,22 +19,16 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
 @commands.command()
 @remote
-@reads_files
+@changes_model
+@reads_file
 def learn(
-    client: "Client",
-    reading: dict[str, Any],
-    model: ModelName,
-    file: DataFile,
-    settings: SettingsOption = None,
-    input: InputOption = None,
-    ignored: IgnoreOption = None,
-    wait: Wait = True,
+    client: "Client", model: ModelName, file: DataFile, changes: dict[str, Any], wait: Wait = True
 ) -> None:
     """Learn a file, and print the prototypes.
 
     Creates the model if there is none, uploads the file, and trains or updates.
     """
-    _store(client, model, file, reading, parse_settings(settings), parse_input(input, ignored))
+    _store(client, model, file, changes)
     try:
         job = client.update(model, wait=False)
     except GmatError as error:
@@ -58,28 +39,21 @@ def learn(
 
 @commands.command()
 @remote
-@reads_files
-def upload(
-    client: "Client",
-    reading: dict[str, Any],
-    model: ModelName,
-    file: DataFile,
-    settings: SettingsOption = None,
-    input: InputOption = None,
-    ignored: IgnoreOption = None,
-) -> None:
+@changes_model
+@reads_file
+def upload(client: "Client", model: ModelName, file: DataFile, changes: dict[str, Any]) -> None:
     """Store a file for the next update."""
-    for batch in _store(client, model, file, reading, parse_settings(settings), parse_input(input, ignored)):
+    for batch in _store(client, model, file, changes):
         say(batch)
 
 
-def _store(
-    client: "Client", model: str, file: Path, reading: dict[str, Any], settings: Any, spec: Any
-) -> list[str]:
-    with client.ensured(model):
-        if settings or spec:
-            client.configure(model, input=spec, settings=settings)
-        batches = client.upload(model, file, **reading)
+def _store(client: "Client", model: str, file: DataFile, changes: dict[str, Any]) -> list[str]:
+    from gmat.client.client import ensured
+
+    with ensured(client, model):
+        if any(changes.values()):
+            client.configure(model, **changes)
+        batches = client.upload(model, file.path, **file.options)
     rows, labelled = sum(batch.rows for batch in batches), sum(batch.labelled for batch in batches)
     remark(f"Stored {counted(rows, 'sample')} in {model}, {labelled:,} of them labelled.")
     for note in dict.fromkeys(note for batch in batches for note in batch.notes):

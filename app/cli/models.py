@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, parse_settings, remote
-from app.cli.output import counted, say, show
+from app.cli.output import counted, remark, say, show
 from app.cli.reports import print_prototypes
 
 if TYPE_CHECKING:
@@ -116,6 +116,8 @@ def erase(
     if not ids:
         say(f"{model} stores no learned batch.")
         return
+    if waiting := client.model(model).pending_labels:
+        remark(f"{model} has not learned {counted(waiting, 'label')} yet. A label is erased with its sample.")
     confirm(f"Erase the samples of {counted(len(ids), 'batch')} for good?", yes)
     for batch in ids:
         unlearned = client.erase(model, batch)

@@ -5,37 +5,22 @@ import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
 from app.cli.output import Format
 
+if TYPE_CHECKING:
+    from gmat.client.parts import FileOptions
+
 Command = Callable[..., None]
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.", show_default=False)]
-DataFile = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE",
-        exists=True,
-        help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, or images: one, a zip or a folder.",
-    ),
-]
 FormatOption = Annotated[
     Format | None, typer.Option("--format", help="By default a table in a terminal, and CSV in a pipe.")
 ]
 VersionOption = Annotated[int | None, typer.Option("--version", min=1, help="By default the active one.")]
-SettingsOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A model setting. Repeat it for more.")
-]
-InputOption = Annotated[
-    str | None,
-    typer.Option("--input", metavar="JSON", help="The input's kind, shape or columns, if not inferred."),
-]
-IgnoreOption = Annotated[
-    list[str] | None, typer.Option("--ignore-column", help="Leave a table's column out. Repeat it for more.")
-]
 DataDir = Annotated[
     Path | None,
     typer.Option(help="The local service's database and admin key. By default GMAT_DATA_DIR, or gmat-data."),
@@ -50,7 +35,16 @@ _CONNECTION = {
     "key": Annotated[str | None, typer.Option(help="By default GMAT_KEY, or the local service's admin key.")],
     "data_dir": DataDir,
 }
-_READING = {
+_FILE = {
+    "path": Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            exists=True,
+            help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, or images: "
+            "one, a zip or a folder.",
+        ),
+    ],
     "label_column": Annotated[str | None, typer.Option(help="The column that holds labels.")],
     "id_column": Annotated[str | None, typer.Option(help="The column that holds sample ids.")],
     "text_column": Annotated[
@@ -62,6 +56,23 @@ _READING = {
     "encoding": Annotated[str | None, typer.Option(help="If it is neither Unicode nor Windows-1252.")],
     "sheet": Annotated[str | None, typer.Option(help="The sheet of a workbook that has several.")],
 }
+_CHANGES = {
+    "settings": Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A model setting. Repeat it for more."),
+    ],
+    "input": Annotated[
+        str | None, typer.Option(metavar="JSON", help="The input's kind, shape or columns, if not inferred.")
+    ],
+    "ignore_column": Annotated[
+        list[str] | None, typer.Option(help="Leave a table's column out. Repeat it for more.")
+    ],
+}
+
+
+class DataFile(NamedTuple):
+    path: Path
+    options: "FileOptions"
 
 
 def remote(command: Command) -> Command:
@@ -76,25 +87,36 @@ def remote(command: Command) -> Command:
     return _with_options(run, command, "client", _CONNECTION)
 
 
-def reads_files(command: Command) -> Command:
-    """Give a command the options for reading a file, and hand them to it as `reading`."""
+def reads_file(command: Command) -> Command:
+    """Give a command a last argument, FILE, with the options for reading it, and hand it both as `file`."""
 
-    def run(**arguments: Any) -> None:
-        reading = {name: arguments.pop(name) for name in _READING}
-        command(reading=reading, **arguments)
+    def run(path: Path, **arguments: Any) -> None:
+        options: Any = {name: arguments.pop(name) for name in _FILE if name != "path"}
+        command(file=DataFile(path, options), **arguments)
 
-    return _with_options(run, command, "reading", _READING)
+    return _with_options(run, command, "file", _FILE)
+
+
+def changes_model(command: Command) -> Command:
+    """Give a command the options that set a model up, and hand it `changes` for `Client.configure`."""
+
+    def run(
+        settings: list[str] | None, input: str | None, ignore_column: list[str] | None, **arguments: Any
+    ) -> None:
+        changes = {"settings": parse_settings(settings), "input": _parse_input(input, ignore_column)}
+        command(changes=changes, **arguments)
+
+    return _with_options(run, command, "changes", _CHANGES)
 
 
 def _with_options(run: Command, command: Command, replaced: str, options: dict[str, Any]) -> Command:
     """Typer reads a command's options from its signature, so `run` gets the one that the user should see."""
-    parameters = [
-        *(kept for kept in inspect.signature(command).parameters.values() if kept.name != replaced),
-        *(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for name, annotation in options.items()
-        ),
-    ]
+    parameters = [kept for kept in inspect.signature(command).parameters.values() if kept.name != replaced]
+    for name, annotation in options.items():
+        default = inspect.Parameter.empty if name == "path" else None
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
     wrapper: Any = functools.wraps(command, assigned=("__name__", "__doc__"))(run)
     wrapper.__signature__ = inspect.Signature(parameters)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -115,7 +137,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any] | None:
     return settings or None
 
 
-def parse_input(text: str | None, ignored: list[str] | None) -> Any:
+def _parse_input(text: str | None, ignored: list[str] | None) -> Any:
     if text and ignored:
         raise typer.BadParameter("list the ignored columns inside --input.", param_hint="--ignore-column")
     if ignored:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import DataFile, FormatOption, ModelName, VersionOption, reads_files, remote
+from app.cli.options import DataFile, FormatOption, ModelName, VersionOption, reads_file, remote
 from app.cli.output import counted, remark, show
 
 if TYPE_CHECKING:
@@ -22,10 +22,9 @@ _FINDINGS_SHOWN = 3
 
 @commands.command()
 @remote
-@reads_files
+@reads_file
 def assign(
     client: "Client",
-    reading: dict[str, Any],
     model: ModelName,
     file: DataFile,
     novel: Annotated[bool, typer.Option("--novel", help="List only the samples flagged as novel.")] = False,
@@ -38,13 +37,15 @@ def assign(
 
     With --label-column, it also says how many of the labels it got right.
     """
-    _refuse_to_overwrite(file, output)
-    reply = client.assign(model, file, version=version, false_alarm_rate=false_alarm_rate, **reading)
+    _refuse_to_overwrite(file.path, output)
+    reply = client.assign(
+        model, file.path, version=version, false_alarm_rate=false_alarm_rate, **file.options
+    )
     rows = [{"row": number, **result.model_dump()} for number, result in enumerate(reply.results)]
     flagged = [row for row in rows if row["is_novel"]]
     summary = f"Version {reply.version} flags {len(flagged):,} of {counted(len(rows), 'sample')} as novel."
 
-    for name, values in _own_columns(client, model, file, reading).items():
+    for name, values in _own_columns(client, model, file).items():
         for row, value in zip(rows, values, strict=True):
             row[name] = value
     if right := [row["label"] == row["given_label"] for row in rows if row.get("given_label") is not None]:
@@ -64,16 +65,16 @@ def assign(
     remark(summary)
 
 
-def _own_columns(client: "Client", model: str, file: Path, reading: dict[str, Any]) -> dict[str, list[Any]]:
+def _own_columns(client: "Client", model: str, file: DataFile) -> dict[str, list[Any]]:
     """The file's texts and labels, to stand beside the answers."""
     from gmat.client.parts import Source
 
-    spec = client.input_spec(model)
+    spec = client.model(model).input_spec
     is_text = spec is not None and spec.kind == "text"
     columns: dict[str, list[Any]] = {}
-    if is_text or reading["label_column"]:
-        for chunk in Source(file, **reading).chunks(spec):
-            if reading["label_column"]:
+    if is_text or file.options["label_column"]:
+        for chunk in Source(file.path, **file.options).chunks(spec):
+            if file.options["label_column"]:
                 columns.setdefault("given_label", []).extend(chunk.labels or [None] * len(chunk))
             if is_text:
                 columns.setdefault("text", []).extend(chunk.data)
@@ -82,10 +83,9 @@ def _own_columns(client: "Client", model: str, file: Path, reading: dict[str, An
 
 @commands.command()
 @remote
-@reads_files
+@reads_file
 def explain(
     client: "Client",
-    reading: dict[str, Any],
     model: ModelName,
     file: DataFile,
     version: VersionOption = None,
@@ -93,7 +93,7 @@ def explain(
     output: Output = None,
 ) -> None:
     """Say what is strange about each sample."""
-    _refuse_to_overwrite(file, output)
+    _refuse_to_overwrite(file.path, output)
     rows = [
         {
             "row": number,
@@ -102,7 +102,7 @@ def explain(
             **result.model_dump(),
         }
         for number, result in enumerate(
-            client.explain(model, file, version=version, top=3, **reading).results
+            client.explain(model, file.path, version=version, top=3, **file.options).results
         )
     ]
     show(rows, ["row", "prototype", "weight", "distance", "deviating"], form, output)

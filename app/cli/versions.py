@@ -11,7 +11,7 @@ from app.cli.reports import print_report
 
 if TYPE_CHECKING:
     from gmat.client import Client
-    from gmat.client.replies import Activation
+    from gmat.client.replies import Activated
 
 commands = typer.Typer()
 
@@ -58,7 +58,7 @@ def rollback(client: "Client", model: ModelName, number: OptionalNumber = None) 
     _announce(client.rollback(model) if number is None else client.activate(model, number))
 
 
-def _announce(model: "Activation") -> None:
+def _announce(model: "Activated") -> None:
     say(f"Version {model.active_version} of {model.name} is active.")
     for batch in model.pending_batches:
         say(f"Batch {batch} is pending. To keep the next update from it: gmat exclude {model.name} {batch}")

@@ -15,7 +15,7 @@ from gmat.client.replies import Batch, Job, Model, Scored
 from gmat.client.transport import Body, Transport, escaped, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
-from gmat.inputs import InputSpec, to_label
+from gmat.inputs import to_label
 from gmat.records import Doubt, Explanation, Query
 
 T = TypeVar("T")
@@ -78,32 +78,11 @@ class Client:
         body = _given(name=name, input=input, settings=settings)
         return Model(**self._api.json("POST", "/v1/models", body, repeatable=False))
 
-    @contextmanager
-    def ensured(self, name: str) -> Iterator[None]:
-        """Create the model if there is none, and remove it again if the block fails and leaves it empty."""
-        try:
-            created = bool(self.create(name))
-        except ApiError as error:
-            if error.status not in (403, 409):  # a key that may not create a model may still use one
-                raise
-            created = False
-        try:
-            yield
-        except GmatError:
-            with suppress(GmatError):
-                if created and not self.versions(name) and not self.model(name).stored_rows:
-                    self.delete(name)
-            raise
-
     def models(self) -> list[Model]:
         return [Model(**item) for item in self._api.pages("/v1/models")]
 
     def model(self, name: str) -> Model:
         return Model(**self._api.json("GET", _model(name)))
-
-    def input_spec(self, name: str) -> InputSpec | None:
-        spec = self.model(name).input
-        return None if spec is None else InputSpec(**spec)
 
     def configure(self, name: str, *, input: Json | None = None, settings: Json | None = None) -> Model:
         """Change the settings given, and leave the rest."""
@@ -139,7 +118,7 @@ class Client:
         batches: list[Batch] = []
         try:
             for batch in Source(data, labels, ids, **options).send(
-                post, lambda: self.input_spec(name), **_UPLOAD
+                post, lambda: self.model(name).input_spec, **_UPLOAD
             ):
                 batches.append(batch)
         except BaseException as error:
@@ -174,7 +153,7 @@ class Client:
         self, name: str, data: Any, labels: Any = None, *, ids: Any = None, **options: Unpack[FileOptions]
     ) -> Job:
         """Create the model if there is none, upload the samples, and wait for the update that learns them."""
-        with self.ensured(name):
+        with ensured(self, name):
             self.upload(name, data, labels, ids=ids, **options)
         return self.update(name)
 
@@ -240,9 +219,8 @@ class Client:
             *({"prototype": number, **answer(value)} for number, value in (prototypes or {}).items()),
         ]
         for start in range(0, len(items), _LABELS_PER_REQUEST):
-            self._api.send(
-                "POST", f"{_model(name)}/labels", _given(labels=items[start:][:_LABELS_PER_REQUEST])
-            )
+            part = items[start : start + _LABELS_PER_REQUEST]
+            self._api.send("POST", f"{_model(name)}/labels", _given(labels=part))
 
     def teach(
         self,
@@ -329,18 +307,19 @@ class Client:
         number = self._active(name) if number is None else number
         return replies.Version(**self._api.json("GET", f"{_model(name)}/versions/{number}"))
 
-    def activate(self, name: str, number: int) -> replies.Activation:
-        return replies.Activation(**self._api.json("POST", f"{_admin(name)}/versions/{number}/activate"))
+    def activate(self, name: str, number: int) -> replies.Activated:
+        return replies.Activated(**self._api.json("POST", f"{_admin(name)}/versions/{number}/activate"))
 
-    def rollback(self, name: str) -> replies.Activation:
-        """Activate the version that the active one was built on or, failing that, the last before it."""
-        active = self.version(name)
-        earlier = [
-            v.number for v in self.versions(name) if v.number < active.number and v.status == "inactive"
-        ]
-        if not earlier:
-            raise InputError(f"No version before {active.number} is left to roll back to.", code="no_version")
-        return self.activate(name, active.parent if active.parent in earlier else max(earlier))
+    def rollback(self, name: str) -> replies.Activated:
+        """Activate the version that the active one first took over from, stepping back past pruned ones."""
+        history = self._api.pages(f"{_model(name)}/activations", order="desc")
+        took_over_from = {entry["version"]: entry["previous"] for entry in history}  # the oldest entry stays
+        usable = {version.number for version in self.versions(name) if version.status == "inactive"}
+        number = active = self._active(name)
+        while (number := took_over_from[number]) is not None:
+            if number in usable:
+                return self.activate(name, number)
+        raise InputError(f"No version before {active} is left to roll back to.", code="no_version")
 
     def export_version(self, name: str, path: str | os.PathLike[str], *, version: int | None = None) -> None:
         """Save a version as one file, which `import_version` and `GMAT.load` open."""
@@ -381,7 +360,25 @@ class Client:
         def post(body: Body, options: Json, part: str) -> Any:
             return self._api.json("POST", f"{_model(name)}/{route}", body, params={**query, **options})
 
-        for answer in source.send(post, lambda: self.input_spec(name), **_SCORING):
+        for answer in source.send(post, lambda: self.model(name).input_spec, **_SCORING):
             query["version"] = answer["version"]  # an activation between two parts must not mix versions
             results += answer["results"]
         return reply(version=query["version"], results=results)
+
+
+@contextmanager
+def ensured(client: Client, name: str) -> Iterator[None]:
+    """Create the model if there is none, and remove it again if the block fails and leaves it empty."""
+    try:
+        created = bool(client.create(name))
+    except ApiError as error:
+        if error.status not in (403, 409):  # a key that may not create a model may still use one
+            raise
+        created = False
+    try:
+        yield
+    except GmatError:
+        with suppress(GmatError):
+            if created and not client.versions(name) and not client.model(name).stored_rows:
+                client.delete(name)
+        raise

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from gmat.inputs import InputSpec
 from gmat.records import Report
 
 T = TypeVar("T")
@@ -21,13 +22,20 @@ class Model(Reply):
     input: dict[str, Any] | None
     settings: dict[str, Any]
     active_version: int | None
-    prototypes: int | None
+    held_versions: list[int]
+    prototypes: int
     stored_rows: int
     pending_rows: int
     pending_labels: int
+    captured_rows: int
+
+    @property
+    def input_spec(self) -> InputSpec | None:
+        """`input`, as the library takes it."""
+        return None if self.input is None else InputSpec(**self.input)
 
 
-class Activation(Model):
+class Activated(Model):
     """A model whose active version has just changed."""
 
     pending_batches: list[str]  # the next update learns them, unless they are excluded
@@ -58,6 +66,7 @@ class Job(Reply):
     activated: bool  # False beside a version means that it is held
     result: dict[str, Any] | None
     error: str | None
+    error_code: str | None
     created_at: datetime
 
     @property
@@ -84,7 +93,10 @@ class Prototype(Reply):
     parent: int | None
     support: int
     label: str | None
-    created_in: int | None
+    labels: dict[str, float]  # each label's share
+    created_in: int
+    retired: bool
+    replaced_by: list[int]
     mean: Any = None  # these three come with `profiles=True`, or when one prototype is asked for
     spread: Any = None
     words: list[str] | None = None

@@ -92,12 +92,15 @@ def test_a_column_can_be_left_out_of_every_file(gmat, name):
     assert len(gmat("batches", name).rows) == 2
 
 
-def test_erasing_asks_first(gmat, name):
+def test_erasing_asks_first(gmat, name, service):
     gmat("upload", name, table("train.csv", *blobs(0)))
     gmat("delete", name, typed="n\n", status=1)
     assert "no learned batch" in gmat("erase", name, "--yes").out
     (batch,) = gmat("batches", name).rows
-    assert "Never learned: 60 rows" in gmat("erase", name, batch["id"], typed="y\n").out
+    answer = {"sample_id": f"{batch['id']}:0", "label": "a"}
+    service.api.call("POST", f"/v1/models/{name}/labels", {"labels": [answer]})
+    erased = gmat("erase", name, batch["id"], typed="y\n")
+    assert "Never learned: 60 rows" in erased.out and "has not learned 1 label" in erased.err
     gmat("delete", name, "--yes")
     assert name not in gmat("models").out
 

@@ -126,7 +126,7 @@ def test_texts_keep_their_column(client, name):
     client.create(name)
     frame = pd.DataFrame({"body": ["my card is lost", "1,5"], "agent": ["a", "b"]})
     (batch,) = client.upload(name, frame, text_column="body")
-    assert client.input_spec(name).text_column == "body"
+    assert client.model(name).input_spec.text_column == "body"
     assert client.sample(name, f"{batch.id}:1").sample == "1,5"
 
 
@@ -182,6 +182,20 @@ def test_a_version_travels_as_a_file(client, trained, name, tmp_path):
     samples, labels = blobs(0, 2, rows=5, seed=3)
     assert [result.label for result in client.assign(name, samples).results] == labels
     assert list(GMAT.load(file).predict(samples)) == labels
+
+
+def test_a_rollback_never_returns_to_a_version_that_was_rolled_back(client, name):
+    client.learn(name, *blobs(0, 1, rows=30))
+    client.learn(name, *blobs(2))
+    assert client.rollback(name).active_version == 1
+    assert client.train(name).version == 3
+    assert client.rollback(name).active_version == 1
+
+
+def test_no_samples_is_an_error_in_words(client, trained):
+    for call in (client.upload, client.assign):
+        with pytest.raises(GmatError, match="no samples"):
+            call(trained, [])
 
 
 def test_a_key_has_its_scope_until_it_is_revoked(client, trained):
