@@ -92,17 +92,31 @@ class Attention:
         log_det = self.woodbury[1]
         return self.priors[0] - (log_det - log_det.min()).to(self.mean) / 2
 
+    @cached_property
+    def _expanded(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """A centre, and for rows less that centre: the slopes, the offsets and the precisions of squares.
+
+        Each leaf has a slope for its diagonal distance, and one for the position along each of its axes.
+        """
+        centre = self.mean.detach().mean(0)  # or the expanded squares would cancel
+        mean, projection = self.mean - centre, self.woodbury[0]
+        weighted = mean / self.noise
+        slopes = torch.cat([-2 * weighted[:, None], projection], dim=1)
+        offsets = torch.cat(
+            [(mean * weighted).sum(1, keepdim=True), -(projection @ mean[:, :, None])[..., 0]], 1
+        )
+        shared = not self.noise.requires_grad and bool((self.noise == self.noise[0]).all())
+        return centre, slopes.flatten(0, 1), offsets, 1 / (self.noise[:1] if shared else self.noise)
+
     def squared_mahalanobis(self, x: Tensor) -> Tensor:
         """Equation 1, squared: rows x leaves, without a rows x leaves x width tensor."""
-        centre = self.mean.detach().mean(0)  # or the expanded squares would cancel
-        mean, precision, projection = self.mean - centre, 1 / self.noise, self.woodbury[0]
-        constant, offset = (mean.square() * precision).sum(1), (projection @ mean[:, :, None])[:, :, 0]
+        centre, slopes, offsets, precision = self._expanded
         parts = []
-        for block in x.split(max(64, 2_000_000 // max(offset.numel(), len(mean), len(centre)))):
+        for block in x.split(max(64, 1_000_000 // max(slopes.shape))):
             block = block - centre
-            along = (block @ projection.flatten(0, 1).T).view(len(block), *offset.shape) - offset
-            plain = block.square() @ precision.T - 2 * block @ (mean * precision).T + constant
-            parts.append((plain - along.square().sum(2)).clamp_min(0))
+            linear = torch.addmm(offsets.flatten(), block, slopes.T).view(len(block), *offsets.shape)
+            along = torch.linalg.vector_norm(linear[:, :, 1:], dim=2).square()
+            parts.append((block.square() @ precision.T + linear[:, :, 0] - along).clamp_min(0))
         return torch.cat(parts)
 
     def logits(self, squared: Tensor, temperature: Tensor | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ CHILD_STEPS = 5
 TRAIN_STEPS = 6
 TIED_STEPS = 15
 TOLERANCE = 5e-3  # nats per row
+TILE = 64
 
 # Told of each cycle: its candidates, the loss after it, and each row's leaf.
 Observer = Callable[[list[Candidate], float, Tensor], None]
@@ -52,54 +54,65 @@ def train_tied(weights: Tensor, z: Tensor) -> Grown:
     return Grown(mixture, weights, -likelihood.mean().item())
 
 
-def split_directions(mixture: Mixture, z: Tensor, leaf: Tensor) -> list[Tensor]:
-    """Ways to part each leaf's children, each one standard deviation long.
+@dataclass(frozen=True)
+class _Tiles:
+    """Rows sorted into equal tiles of one leaf each, so that work on every leaf is one batched product."""
+
+    lifted: Tensor  # tiles x TILE x monomials. Rows that only fill a tile are 0, their first monomial too
+    leaf: Tensor
+    count: int
+
+    @classmethod
+    def of(cls, lifted: Tensor, leaf: Tensor, count: int) -> Self:
+        sizes = leaf.bincount(minlength=count)
+        tiles, order = (sizes + TILE - 1) // TILE, leaf.argsort(stable=True)
+        filler = TILE * tiles - sizes
+        place = torch.empty_like(leaf)
+        place[order] = torch.arange(len(leaf), device=leaf.device) + (filler.cumsum(0) - filler)[leaf[order]]
+        padded = lifted.new_zeros(TILE * int(tiles.sum()), lifted.shape[1]).index_copy_(0, place, lifted)
+        return cls(padded.view(-1, TILE, lifted.shape[1]), torch.repeat_interleave(tiles), count)
+
+    def per_leaf(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.count, *values.shape[1:]).index_add_(0, self.leaf, values)
+
+    def logits(self, coefficients: Tensor) -> Tensor:
+        """Tiles x ways x TILE, from coefficients that have the same number of ways for each leaf in turn."""
+        return coefficients.view(self.count, -1, coefficients.shape[1])[self.leaf] @ self.lifted.mT
+
+
+def split_directions(mixture: Mixture, tiles: _Tiles) -> Tensor:
+    """Ways to part each leaf's children, each one standard deviation long: leaves x ways x width.
 
     The principal axis; the splitting matrix's lowest eigenvector, along which the rows are flattest
     (Liu, Wu and Wang 2019); and the direction of skew, which points at a small kind beside a large one.
     """
     values, vectors = torch.linalg.eigh(mixture.covariance)
-    roots = vectors * values.sqrt()[:, None, :]
-    flat, skew = [], []
-    for k, rows in enumerate(z[leaf.argsort()].split(leaf.bincount(minlength=len(mixture)).tolist())):
-        white = (rows - mixture.mean[k]) @ vectors[k] / values[k].sqrt()
-        weighted = white * white.square().sum(1, keepdim=True)
-        flat.append(weighted.T @ white)
-        skew.append(weighted.sum(0))
-    flattest = torch.linalg.eigh(torch.stack(flat)).eigenvectors[:, :, 0]
-    skewed = torch.nn.functional.normalize(torch.stack(skew), dim=1)
-    return [roots[:, :, -1], *((roots @ way[:, :, None])[:, :, 0] for way in (flattest, skewed))]
+    roots, whitening = vectors * values.sqrt()[:, None, :], vectors / values.sqrt()[:, None, :]
+    real, z = tiles.lifted[:, :, :1], tiles.lifted[:, :, 1 : 1 + values.shape[1]]
+    white = real * (z - mixture.mean[tiles.leaf, None]) @ whitening[tiles.leaf]
+    weighted = white * white.square().sum(2, keepdim=True)
+    flattest = torch.linalg.eigh(tiles.per_leaf(weighted.mT @ white)).eigenvectors[:, :, 0]
+    skewed = torch.nn.functional.normalize(tiles.per_leaf(weighted.sum(1)), dim=1)
+    return torch.cat([roots[:, :, -1:], roots @ torch.stack([flattest, skewed], dim=2)], dim=2).mT
 
 
-def score_splits(
-    mixture: Mixture, z: Tensor, lifted: Tensor, leaf: Tensor
-) -> tuple[Tensor, Mixture, Mixture]:
+def score_splits(lifted: Tensor, leaf: Tensor, count: int) -> tuple[Tensor, Mixture, Mixture]:
     """Each leaf's split strength (the nats that two trained children gain on its rows), and the children."""
-    count = len(mixture)
-
-    def per_leaf(values: Tensor) -> Tensor:
-        return values.new_zeros(count, *values.shape[1:]).index_add_(0, leaf, values)
-
-    def logit(of: Mixture) -> Tensor:
-        return torch.linalg.vecdot(lifted, of.coefficients()[leaf])
-
-    sums = per_leaf(lifted)
+    tiles = _Tiles.of(lifted, leaf, count)
+    sums = tiles.per_leaf(tiles.lifted.sum(1))
     parents = Mixture.matching(sums)
-    before = logit(parents)
-    gains, firsts, seconds = [], [], []
-    for direction in split_directions(parents, z, leaf):
-        first, second = parents.morph(DISPLACEMENT * direction)
-        for _ in range(CHILD_STEPS):
-            odds = torch.linalg.vecdot(lifted, (first.coefficients() - second.coefficients())[leaf])
-            share = per_leaf(lifted * odds.clamp(-20, 20).sigmoid()[:, None])
-            first, second = Mixture.matching(share), Mixture.matching(sums - share)
-        gain = per_leaf(torch.logaddexp(logit(first), logit(second)) - before)
-        gains.append(gain.where(torch.minimum(first.mass, second.mass) >= 3, 0))
-        firsts.append(first)
-        seconds.append(second)
-    strength, best = torch.stack(gains).max(0)
-    pick = best * count + torch.arange(count, device=best.device)
-    return strength, sum(firsts[1:], firsts[0])[pick], sum(seconds[1:], seconds[0])[pick]
+    directions = split_directions(parents, tiles)
+    ways, numbers = directions.shape[1], torch.arange(count, device=leaf.device)
+    parent = numbers.repeat_interleave(ways)
+    first, second = parents[parent].morph(DISPLACEMENT * directions.flatten(0, 1))
+    for _ in range(CHILD_STEPS):
+        odds = tiles.logits(first.coefficients() - second.coefficients())
+        share = tiles.per_leaf(odds.clamp(-20, 20).sigmoid() @ tiles.lifted).flatten(0, 1)
+        first, second = Mixture.matching(share), Mixture.matching(sums[parent] - share)
+    before, one, other = (tiles.logits(part.coefficients()) for part in (parents, first, second))
+    gain = tiles.per_leaf((torch.logaddexp(one, other) - before) @ tiles.lifted[:, :, :1])[:, :, 0]
+    strength, best = gain.where(torch.minimum(first.mass, second.mass).view_as(gain) >= 3, 0).max(1)
+    return strength, first[ways * numbers + best], second[ways * numbers + best]
 
 
 def grow(
@@ -110,7 +123,6 @@ def grow(
     A split needs evidence: its strength must pay for its parameters (BIC). A ring or a grid of kinds can
     look like one Gaussian until it is cut twice, so `trials` times the leaves are split without any.
     """
-    z = z.double()
     lifted = monomials(z)
     grown = train(Mixture.matching(lifted.sum(0, keepdim=True)), lifted, run)
     stalled = False
@@ -120,7 +132,7 @@ def grow(
         run.tick(math.log(count) / math.log(most + 1))
         if count >= most or mixture.mass.max() < 2 * smallest:
             break
-        gain, first, second = score_splits(mixture, z, lifted, leaf)
+        gain, first, second = score_splits(lifted, leaf, count)
         strength = gain / len(z)
         cost = lifted.shape[1] * mixture.mass.clamp_min(2).log() / 2
         big = mixture.mass >= 2 * smallest

@@ -17,8 +17,9 @@ FLOOR = 1e-8  # the smallest variance, for data of unit scale
 def monomials(z: Tensor) -> Tensor:
     """Rows of (1, z, the upper triangle of z z'), in float64. Centre z first: the squares cancel."""
     z = z.double()
-    i, j = torch.triu_indices(z.shape[1], z.shape[1], device=z.device)
-    return torch.cat([z.new_ones(len(z), 1), z, z[:, i] * z[:, j]], dim=1)
+    return torch.cat(
+        [z.new_ones(len(z), 1), z, *(z[:, k, None] * z[:, k:] for k in range(z.shape[1]))], dim=1
+    )
 
 
 @dataclass(frozen=True)

@@ -52,10 +52,12 @@ def find_new_kinds(known: Knowledge, rows: Rows, placed: Placement, run: Run) ->
     sample = (run.uniform(len(rows)) - flagged.float()).argsort()[:MOST_ROWS]
     with run.part(0, 0.8):
         groups = discover(rows[sample], run, most=run.settings.max_prototypes)
-    verdicts = {}
+    verdicts, old = {}, known.attention
+    if known.noise_rule == "shared":
+        old = Attention.over(known.leaves, _shared_noise(known).expand(len(known.leaves), -1))
     with run.part(0.8, 1, "looking for new kinds"):
         for number, at in positions(groups).items():
-            verdicts[number] = _judge(known, rows, sample[at], placed, strangeness, run)
+            verdicts[number] = _judge(known, old, rows, sample[at], placed, strangeness, run)
             run.tick(len(verdicts) / (int(groups.max()) + 1))
     ranked = sorted(verdicts.items(), key=lambda item: -item[1].strength)
     found, candidates = [], []
@@ -89,11 +91,17 @@ def _strangeness(calibration: Calibration, placed: Placement) -> Tensor:
 
 
 def _judge(
-    known: Knowledge, rows: Rows, group: Tensor, placed: Placement, strangeness: Tensor, run: Run
+    known: Knowledge,
+    old: Attention,
+    rows: Rows,
+    group: Tensor,
+    placed: Placement,
+    strangeness: Tensor,
+    run: Run,
 ) -> Verdict:
     if (strangeness[group] > STRANGE).sum() < max(SMALLEST, len(group) / 4):
         return Verdict(None, 0, f"{len(group)} rows, too few of them strange")
-    gain, distance = _compete(known, rows.x[group], strangeness[group] > 0.5, run)
+    gain, distance = _compete(known, old, rows.x[group], strangeness[group] > 0.5, run)
     members = group[gain > 0]
     if len(members) < max(SMALLEST, len(group) / 4):
         return Verdict(None, 0, f"{len(group)} rows, which the known prototypes explain as well")
@@ -120,11 +128,11 @@ def _log_density(attention: Attention, x: Tensor) -> Tensor:
     return (-(attention.squared_mahalanobis(x) + attention.woodbury[1]) / 2 + attention.priors[1]).amax(1)
 
 
-def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Tensor, Tensor]:
-    """Per row, by a leaf of the other members: the nats gained over the old leaves, and the distance."""
-    shared = known.noise_rule == "shared"
-    noise = _shared_noise(known).expand(len(known.leaves), -1) if shared else known.attention.noise
-    old = _log_density(Attention.over(known.leaves, noise), x)
+def _compete(
+    known: Knowledge, leaves: Attention, x: Tensor, members: Tensor, run: Run
+) -> tuple[Tensor, Tensor]:
+    """Per row, by a leaf of the other members: the nats gained over the old `leaves`, and the distance."""
+    shared, old = known.noise_rule == "shared", _log_density(leaves, x)
     fold = run.subset(len(x), len(x)) % FOLDS
     gain, distance = torch.zeros_like(old), torch.zeros_like(old)
     for _ in range(2):
@@ -133,7 +141,7 @@ def _compete(known: Knowledge, x: Tensor, members: Tensor, run: Run) -> tuple[Te
             if len(fitted) < 2:
                 return torch.zeros_like(old), distance
             leaf = Leaf.empty(-1, x).absorb(fitted, run)
-            rival = Attention.over([leaf], noise[:1] if shared else known.noise([leaf]))
+            rival = Attention.over([leaf], leaves.noise[:1] if shared else known.noise([leaf]))
             gain[judged] = _log_density(rival, x[judged]) - old[judged]
             distance[judged] = rival.place(x[judged]).distance.double()
         members = gain > 0

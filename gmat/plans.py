@@ -4,6 +4,7 @@ Learning first plans each leaf, as an old one plus some new rows. The plans are 
 times with rows held out, which calibrates novelty and the temperature, and once with all of them.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,7 @@ HELD_OUT = 4000
 FOLDS = 10
 FEWEST = 5  # rows in a leaf, for one of them to be held out
 ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
+HOTTEST = 150
 
 
 @dataclass(frozen=True)
@@ -125,20 +127,18 @@ def inherit(heir: Leaf, old: Sequence[Leaf], x: Tensor, source: Tensor, taken: T
 
 def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: Run) -> float:
     """Label matching: gradient descent, through the attention, on held-out rows' cross-entropy."""
-    log_temperature = squared.new_zeros((), requires_grad=True)
-    optimiser = torch.optim.Adam([log_temperature], lr=0.25, betas=(0.5, 0.9))
     right = attention.owner == owner[:, None]
-    for _ in range(20):
-        logits = attention.logits(squared, log_temperature.exp())
-        weight = logits.softmax(1).where(right, 0).sum(1)
-        optimiser.zero_grad()
+    # Steps by the gradient's sign that halve bisect the range. torch's optimisers take 1.5 s to import.
+    level = step = math.log(HOTTEST) / 2
+    for _ in range(9):
+        temperature = squared.new_tensor(math.exp(level), requires_grad=True)
+        weight = attention.logits(squared, temperature).softmax(1).where(right, 0).sum(1)
         # The constant allows for wrong labels, which would otherwise set the temperature alone.
-        (-(weight + 1e-3).log().mean()).backward()
-        optimiser.step()
-        with torch.no_grad():
-            log_temperature.clamp_(0, 5)
+        (slope,) = torch.autograd.grad(-(weight + 1e-3).log().mean(), temperature)
+        step /= 2
+        level += step if slope < 0 else -step
     run.tick()
-    return float(log_temperature.detach().exp())
+    return math.exp(level)
 
 
 def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) -> Learned:

@@ -18,12 +18,19 @@ CONTRADICTED = 0.6  # of a known label's rows
 FEWEST = 5
 
 
-def labels_of(known: Knowledge, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's prototype, and its probability for each of `known.classes`."""
-    squared = known.attention.squared_mahalanobis(x)
-    return known.attention.winners(squared)[0], known.attention.logits(squared).softmax(
-        1
-    ) @ known.label_matrix
+def _label_shares(known: Knowledge, squared: Tensor) -> Tensor:
+    return known.attention.logits(squared).softmax(1) @ known.label_matrix
+
+
+def answers(known: Knowledge, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's prototype, and its label's place in `known.classes` if there are any."""
+    parts = []
+    for squared in map(known.attention.squared_mahalanobis, x.split(2048)):
+        prototype = known.attention.winners(squared)[0]
+        label = _label_shares(known, squared).argmax(1) if known.classes else torch.zeros_like(prototype)
+        parts.append(torch.stack([prototype, label]))
+    prototype, label = torch.cat(parts, dim=1)
+    return prototype, label
 
 
 def retention(before: Knowledge, after: Knowledge, held_out: Sequence[HeldOut], run: Run) -> list[Retention]:
@@ -38,17 +45,20 @@ def retention(before: Knowledge, after: Knowledge, held_out: Sequence[HeldOut], 
         for prototype, at in positions(held.won[new]).items():
             if prototype in taken:
                 taken[prototype] += len(at) * held.stands_for
+    each = max(40, min(400, REPLAYED // len(before.families)))
+    drawn = [replay(family, each, run)[0] for family in before.families.values()]
+    x, sizes = torch.cat(drawn), [len(part) for part in drawn]
+    columns = [column.split(sizes) for known in (before, after) for column in answers(known, x)]
+    renamed = torch.tensor([after.classes.index(label) for label in before.classes], device=x.device)
     found = []
-    for prototype, family in before.families.items():
-        x = replay(family, max(40, min(400, REPLAYED // len(before.families))), run)[0]
-        (was, old_labels), (now, new_labels) = labels_of(before, x), labels_of(after, x)
+    for (prototype, family), was, old_label, now, label in zip(
+        before.families.items(), *columns, strict=True
+    ):
         mine = was == prototype if (was == prototype).any() else was >= 0
         crossed = min(1, taken[prototype] / sum(leaf.mass for leaf in family))
         kept, label_kept = (now == was)[mine].float().mean().item(), None
         if before.label_shares[prototype]:
-            renamed = was.new_tensor([after.classes.index(label) for label in before.classes])
-            same = renamed[old_labels.argmax(1)] == new_labels.argmax(1)
-            label_kept = min(same[mine].float().mean().item(), 1 - crossed)
+            label_kept = min((renamed[old_label] == label)[mine].float().mean().item(), 1 - crossed)
         mean, variance = moments(family)
         shift = (moments(after.families[prototype])[0] - mean).square().sum()
         moved = (shift / (variance.sum() + 1e-6)).sqrt().item()
@@ -66,8 +76,9 @@ def contradiction(known: Knowledge, rows: Rows, run: Run) -> str | None:
     if not known.classes or not len(index):
         return None
     index = index[run.subset(len(index), JUDGED_ROWS)]
-    confidence, answer = labels_of(known, rows.x[index])[1].max(1)
-    familiar = known.attention.place(rows.x[index]).distance <= known.calibration.outlying
+    squared = known.attention.squared_mahalanobis(rows.x[index])
+    confidence, answer = _label_shares(known, squared).max(1)
+    familiar = squared.amin(1) <= known.calibration.outlying**2
     # Only a label that the model has seen often enough is worth defending.
     seen = torch.tensor(
         [sum(leaf.labels.get(c, 0) - leaf.inferred.get(c, 0) for leaf in known.leaves) for c in known.classes]

@@ -171,10 +171,8 @@ def _retention(
     before: Knowledge, after: Knowledge, was: Tensor, now: Tensor, source: Tensor
 ) -> list[Retention]:
     """How the two models answer for fresh replay, which each has encoded in its own way (`was` and `now`)."""
-    (old_ids, old_labels), (new_ids, new_labels) = (
-        retention.labels_of(before, was),
-        retention.labels_of(after, now),
-    )
+    old_ids, old_labels = retention.answers(before, was)
+    new_ids, new_labels = retention.answers(after, now)
     renamed = source.new_tensor([after.classes.index(label) for label in before.classes])
     found = []
     for prototype in before.families:
@@ -182,7 +180,7 @@ def _retention(
         mine = drawn & (old_ids == prototype) if (old_ids[drawn] == prototype).any() else drawn
         label_retained = None
         if before.label_shares[prototype]:
-            same = renamed[old_labels[mine].argmax(1)] == new_labels[mine].argmax(1)
+            same = renamed[old_labels[mine]] == new_labels[mine]
             label_retained = same.float().mean().item()
         mass = now.new_tensor([leaf.mass for leaf in before.leaves])[source[drawn]]
         mean, variance = moments(after.families[prototype])
