@@ -11,9 +11,9 @@ install: $(VENV)/.installed
 run: install
 	$(BIN)/gmat serve --demo $(ARGS)
 
-# Options for pytest go in ARGS: make test ARGS="-k client"
+# Options for pytest go in ARGS: make test ARGS="-k client". Each process starts servers of its own.
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from tests.harness.processes import ADMIN_KEY, Postgres, Redis, Service
 
 def pytest_configure() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that fixtures still stop their servers
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # on data this small, further threads only spin
     for name in ServiceSettings.model_fields:  # a developer's own database is never a test's
         os.environ.pop(f"GMAT_{name.upper()}", None)
 
