@@ -1,10 +1,13 @@
-"""Attention for serving: NumPy, with every constant computed once. `gmat.attention` is its reference."""
+"""Attention for serving, with every constant computed once. `gmat.attention` is its reference."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from gmat import screening
 from gmat.knowledge import Knowledge
 from gmat.records import Array, Assignments
 
@@ -12,6 +15,12 @@ from gmat.records import Array, Assignments
 CACHED_BYTES = 4 * 2**20
 SHORT_BLOCK, LONG_BLOCK = 32, 256
 SMALLEST_LOGIT = -60  # keeps denormal numbers, which are many times slower, out of the weights
+
+NEGLIGIBLE = 1e-3  # of the heaviest leaf's weight. A leaf that is surely lighter keeps its screened distance
+SCREENED_LEAVES, SCREENED_NUMBERS = 32, 4096  # the fewest leaves, and numbers in each, that repay screening
+SCREENED_ROWS = 128
+SCREENED_AT_ONCE = 3 * 2**19  # products in one block
+CROWDED = 0.4  # past this share of the leaves on the shortlists, one product with them all is quicker
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,19 +47,22 @@ class Scorer:
         self.owner, self.label_matrix = array(attention.owner), array(known.label_matrix)
         self.ids, self.starts = np.unique(self.owner, return_index=True)
         self.log_support, self.log_share = (array(prior) for prior in attention.priors)
-        self.bias, self.temperature, self.typical = (
-            array(attention.bias),
-            known.temperature,
-            attention.typical,
-        )
+        self.bias, self.temperature = array(attention.bias), known.temperature
+        self.typical = attention.typical
         self.calibration = known.calibration
         self.classes = np.array([*known.classes, None], dtype=object)
         self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
         self.centre = self.mean.mean(0)  # or the expanded squares would cancel
-        self.panels = _panels(self.mean - self.centre, self.noise, array(attention.woodbury[0]))
+        leaves = self.mean - self.centre, self.noise, array(attention.woodbury[0])
+        self.panels = _panels(*leaves)
         shared = (self.noise == self.noise[0]).all()
         self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
         self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else LONG_BLOCK
+        large = len(self.mean) >= SCREENED_LEAVES and self.factors[0].size >= SCREENED_NUMBERS
+        self.screen = screening.Screen(*leaves) if screening.AVAILABLE and shared and large else None
+        if self.screen:
+            self.by_leaf = np.ascontiguousarray(self.panels[:, :-1].transpose(2, 0, 1))
+            self.screened_block = max(LONG_BLOCK, SCREENED_AT_ONCE // self.panels[:, 0].size)
 
     def squared_mahalanobis(self, x: Array) -> Array:
         """Equation 1, squared: rows x leaves. NaN for a row with gaps."""
@@ -66,20 +78,53 @@ class Scorer:
         squared += np.square(centred) @ self.precision
         return squared
 
-    def score(self, x: Array) -> Scores:
-        """NaN features are left out: such a row is scored on its marginal."""
+    def _shortlisted(self, x: Array, screen: screening.Screen) -> Array:
+        """The same, but estimated for each leaf that is surely not the nearest, and of negligible weight."""
+        centred = x - self.centre
+        pure = np.square(centred) @ self.precision[:, 0]
+        squared, error = screen.estimate(centred, pure)
+        least, most = squared - error, squared + error
+        nearest = most.min(1)
+        heaviest = self._logits(most, nearest, self.bias).max(1, keepdims=True)
+        wanted = self._logits(least, nearest, self.bias) >= heaviest + math.log(NEGLIGIBLE)
+        wanted |= least <= nearest[:, None]
+        if np.count_nonzero(wanted) > CROWDED * wanted.size:
+            return self.squared_mahalanobis(x)
+
+        leaf, row = np.divmod(np.flatnonzero(wanted.T), len(x))
+        products = np.empty((len(row), len(self.panels)), self.panels.dtype)
+        edges = leaf.searchsorted(np.arange(len(self.mean) + 1)).tolist()
+        for panel, (start, stop) in zip(self.by_leaf.mT, pairwise(edges), strict=True):
+            centred.take(row[start:stop], 0).dot(panel, products[start:stop])
+        products += self.panels[:, -1].T.take(leaf, 0)
+        along = products[:, 1:]
+        squared[row, leaf] = pure[row] + products[:, 0] - np.einsum("nr,nr->n", along, along)
+        return squared
+
+    def score(self, x: Array, *, shortlist: bool = False) -> Scores:
+        """NaN features are left out: such a row is scored on its marginal.
+
+        With `shortlist`, the distances to leaves of negligible weight may be estimates.
+        """
         x = x.astype(self.mean.dtype, copy=False)
-        squared, bias, assumed = self.squared_mahalanobis(x), self.bias, 0.0
-        if np.isnan(squared[:, 0]).any():
-            bias, assumed = self._marginalise(x, squared)
+        if shortlist and self.screen and len(x) >= SCREENED_ROWS:
+            blocks = np.array_split(x, math.ceil(len(x) / self.screened_block))
+            squared = np.concatenate([self._shortlisted(block, self.screen) for block in blocks])
+        else:
+            squared = self.squared_mahalanobis(x)
+        bias, assumed = self._marginalise(x, squared) if np.isnan(squared[:, 0]).any() else (self.bias, 0.0)
         np.maximum(squared, 0, out=squared)
         nearest = squared.min(1) + assumed
-        heat = self.temperature * np.maximum(nearest / self.typical, 1)
-        logits = (bias - squared / 2) / heat[:, None] + self.log_share
+        logits = self._logits(squared, nearest, bias)
         logits -= logits.max(1, keepdims=True)
         weights = np.exp(np.maximum(logits, SMALLEST_LOGIT, out=logits), out=logits)
         weights /= weights.sum(1, keepdims=True)
         return Scores(squared, weights, np.sqrt(nearest))
+
+    def _logits(self, squared: Array, nearest: Array, bias: Array) -> Array:
+        """The softmin's argument (equation 2), as in `Attention.logits`."""
+        heat = self.temperature * np.maximum(nearest / self.typical, 1)
+        return (bias - squared / 2) / heat[:, None] + self.log_share
 
     def _marginalise(self, x: Array, squared: Array) -> tuple[Array, Any]:
         """Correct `squared` for rows with gaps. Returns their biases and the gaps' assumed distance."""
@@ -104,7 +149,7 @@ class Scorer:
         return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
 
     def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
-        scores = self.score(x)
+        scores = self.score(x, shortlist=True)
         weights = self.per_prototype(scores.weights)
         best, rows = weights.argmax(1), np.arange(len(x))
         if len(self.classes) > 1:

@@ -2,8 +2,6 @@
 
 from importlib import import_module
 
-import numpy as np
-
 from gmat.inputs import InputSpec, Samples
 from gmat.records import Array
 from gmat.spaces.base import Comparison, Space
@@ -43,4 +41,4 @@ def fit_space(spec: InputSpec, samples: Samples, *, filters: bool = True) -> Spa
 
 
 def features_of(space: Space, samples: Samples) -> Array:
-    return np.clip(space.features(samples), -LARGEST, LARGEST)
+    return space.features(samples).clip(-LARGEST, LARGEST)

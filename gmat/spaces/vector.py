@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmat.inputs import InputSpec, Samples
+from gmat.leaves import NARROW
 from gmat.records import Array, Features, Finding
 from gmat.spaces.base import FINDINGS, Comparison, Space
 
@@ -15,6 +16,9 @@ class VectorSpace(Space):
     def __init__(self, spec: InputSpec, centre: Array, scale: Array, step: Array) -> None:
         self.spec, self.centre, self.scale, self.step = spec, centre, scale, step
         self.width = len(centre)
+        # Wide leaves are float32, so float32 samples need no detour, unless these constants would suffer.
+        fits = (np.abs(centre) < 10 * scale) & (scale > 1e-20) & (scale < 1e20)
+        self._single = np.array([centre, scale], np.float32) if self.width > NARROW and fits.all() else None
 
     @classmethod
     def fit(cls, spec: InputSpec, samples: Samples) -> Self:
@@ -35,7 +39,11 @@ class VectorSpace(Space):
         return cls(spec, centre, scale.clip(1e-150), _steps(x))
 
     def features(self, samples: Samples) -> Array:
-        features: Array = (samples.data - self.centre) / self.scale
+        single = self._single if samples.data.dtype == np.float32 else None
+        centre, scale = (self.centre, self.scale) if single is None else single
+        features: Array = samples.data - centre
+        with np.errstate(over="ignore"):  # `features_of` clips
+            features /= scale
         return features
 
     def decode(self, features: Array) -> Array:

@@ -1,5 +1,8 @@
 """The NumPy scorer, held to the torch attention that training uses and to closed forms."""
 
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +11,13 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from gmat.inputs import InputSpec
+from gmat import scoring, screening
+from gmat.inputs import InputSpec, as_samples
 from gmat.knowledge import Knowledge
 from gmat.leaves import Leaf
 from gmat.novelty import Calibration
 from gmat.scoring import Scorer
+from gmat.spaces import features_of
 from gmat.spaces.vector import VectorSpace
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
@@ -49,19 +54,48 @@ def invent(rng, width, owners, *, trained=False, offset=0.0):
     return known, offset + rng.normal(size=(70, width)) * rng.choice([0.5, 1, 10], (70, 1))
 
 
+def invent_large(rng):
+    """A model worth screening, on any processor, and rows near, between and far from its leaves."""
+    width, gap = 256, rng.choice([0.2, 0.5, 1])
+    known, _ = invent(rng, width, rng.integers(0, 30, 40).tolist())
+    means = gap * rng.normal(size=(40, width)) * rng.choice([1, 5], width, p=[0.98, 0.02])
+    leaves = tuple(
+        replace(leaf, mean=torch.tensor(mean), factors=torch.tensor(rng.normal(size=(16 - k % 3, width)) / 6))
+        for k, (leaf, mean) in enumerate(zip(known.leaves, means, strict=True))
+    )
+    known = replace(known, leaves=leaves).moved("cpu")
+    share = rng.choice([0, 0.5], (300, 1))
+    x = share * rng.permutation(means.repeat(8, 0))[:300] + (1 - share) * means.repeat(8, 0)[:300]
+    x += rng.normal(size=x.shape) * rng.choice([0.3, 1, 4], (300, 1), p=[0.45, 0.45, 0.1])
+    x[0], x[1, 0], x[2] = means.mean(0), 300, x[2].round()
+    with patch.object(screening, "AVAILABLE", True):
+        return known, Scorer(known), x
+
+
 @quick
 @given(seeds, widths, owners, st.booleans(), st.sampled_from([0.0, 1000.0]))
 def test_it_answers_as_the_training_model_does(seed, width, owners, trained, offset):
     known, x = invent(np.random.default_rng(seed), width, owners, trained=trained, offset=offset)
+    assert_answers_as_trained(known, Scorer(known), x)
+
+
+@quick
+@given(seeds, st.sampled_from([scoring.CROWDED, 1]))
+def test_so_does_a_shortlist(seed, crowded):
+    with patch.object(scoring, "CROWDED", crowded):
+        assert_answers_as_trained(*invent_large(np.random.default_rng(seed)))
+
+
+def assert_answers_as_trained(known, scorer, x):
     attention = known.attention
     squared = attention.squared_mahalanobis(torch.tensor(x).to(attention.mean))
     leaf_weights = attention.logits(squared).softmax(1)
     weights, nearest = attention.per_prototype(leaf_weights).numpy(), squared.amin(1).sqrt().numpy()
 
-    found = Scorer(known).assign(x, 0.05)
+    found = scorer.assign(x, 0.05)
     np.testing.assert_allclose(found.weights, weights, atol=1e-4)
     np.testing.assert_allclose(found.novelty_score, nearest / known.calibration.typical, rtol=1e-4, atol=1e-6)
-    assert found.prototype.tolist() == np.unique(owners)[found.weights.argmax(1)].tolist()
+    assert found.prototype.tolist() == np.array([*known.families])[found.weights.argmax(1)].tolist()
     assert found.is_novel.tolist() == (nearest > known.calibration.threshold(0.05)).tolist()
     labelled = found.prototype != 0
     assert [label is not None for label in found.label] == labelled.tolist()
@@ -84,6 +118,38 @@ def test_a_row_scores_the_same_alone_and_among_others(seed, width, owners):
     np.testing.assert_allclose(
         together.novelty_score, [row.novelty_score[0] for row in alone], rtol=1e-4, atol=1e-6
     )
+
+
+@quick
+@given(seeds)
+def test_a_screened_distance_is_within_its_bound(seed):
+    _, scorer, x = invent_large(np.random.default_rng(seed))
+    centred = x.astype(np.float32) - scorer.centre
+    estimates, error = scorer.screen.estimate(centred, np.square(centred) @ scorer.precision[:, 0])
+    exact = scorer.squared_mahalanobis(x)
+    assert (np.abs(estimates - exact) <= error + 1e-5 * exact).all()
+    assert np.median(error / exact) < 0.1
+
+
+def test_a_shortlisted_row_scores_the_same_alone(monkeypatch):
+    monkeypatch.setattr(scoring, "CROWDED", 1)
+    monkeypatch.setattr(scoring, "SCREENED_AT_ONCE", 0)
+    _, scorer, x = invent_large(np.random.default_rng(0))
+    x[3], x[5, :100] = 1e9, np.nan
+    assert not np.allclose(scorer.score(x, shortlist=True).squared, scorer.score(x).squared, rtol=1e-4)
+    together, alone = scorer.assign(x, 0.01), [scorer.assign(row[None], 0.01) for row in x]
+    np.testing.assert_allclose(together.weights, [row.weights[0] for row in alone], atol=1e-4)
+    np.testing.assert_allclose(together.novelty_score, [row.novelty_score[0] for row in alone], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(0.1, 0.05), (1e6 + 0.01, 0.1), (0, 1e-60)])
+def test_single_precision_samples_lose_nothing_in_their_features(centre, scale):
+    spec = InputSpec(kind="vector", shape=(40,))
+    space = VectorSpace(spec, np.full(40, centre), np.full(40, scale), np.zeros(40))
+    x = np.random.default_rng(0).normal(centre, scale, (9, 40)).astype(np.float32)
+    x[0, 0] = 3e38
+    single, double = (features_of(space, as_samples(rows)) for rows in (x, x.astype(np.float64)))
+    np.testing.assert_allclose(single, double, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("gaps", [[], [1], [0, 2, 5]])
