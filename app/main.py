@@ -37,6 +37,8 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # FastAPI would look for an OpenTelemetry provider on every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     state = app.state
     state.settings = settings

@@ -1,8 +1,10 @@
 """`gmat serve`: migrates, starts the embedded worker, and runs the API until it is told to stop."""
 
+import ctypes
 import logging
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import tempfile
@@ -30,9 +32,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
-KEEP_ALIVE_SECONDS = (
-    75  # longer than the usual load balancer's, which would otherwise reuse a closed connection
-)
+KEEP_ALIVE_SECONDS = 75  # longer than the usual load balancer's, or that would reuse a closed connection
+KEPT_BYTES = 32 * 2**20  # of freed memory, per heap
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def serve(
@@ -94,7 +96,16 @@ def build() -> "FastAPI":
     logs.configure(settings.log_level)
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=(parent,), daemon=True).start()
+    _keep_freed_memory()
     return create_app(settings)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each large request's buffers back to the kernel, and the next would fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, KEPT_BYTES // 2)
+        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def _stop_after(parent: BaseProcess) -> None:

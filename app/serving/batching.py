@@ -1,75 +1,77 @@
-"""Scores the small requests that arrive together in one matrix product.
+"""Gathers the requests that arrive together, so that they share one matrix product.
 
-One row costs nearly as much as eight, since the time goes into reading the leaves and calling NumPy. Nothing
-waits for company: a batch is whatever one turn of the event loop brought.
+One row costs nearly as much as eight, since the time goes into reading the leaves and calling NumPy. There is
+no timer: a batch closes when it is full, or when a turn of the event loop adds nothing to it.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
+from fastapi import Response
 
 from app.serving.registry import Loaded
 from gmat.inputs import Samples
 from gmat.records import Assignments
 
-MAX_ROWS = 64  # of one product, which holds up the event loop
-
 
 class Terms(NamedTuple):
     """What requests must agree on to share a product."""
 
+    loaded: Loaded
     rate: float | None  # the request's own false-alarm rate
     capture: bool = True
 
 
-Key = tuple[Loaded, Terms]
-Waiting = list[tuple[Samples, asyncio.Future[Assignments]]]
+class Question(NamedTuple):
+    """A parsed request for assignments, and how to word its reply."""
+
+    samples: Samples
+    terms: Terms
+    reply: Callable[[Assignments], Response]
+
+
+@dataclass(slots=True)
+class _Batch:
+    questions: list[Question] = field(default_factory=list)
+    replies: list[asyncio.Future[Response]] = field(default_factory=list)
+    rows: int = 0
 
 
 class Batcher:
     """For checked vectors only: a request that could fail must not share its fate with others."""
 
-    def __init__(self, score: Callable[[Loaded, Samples, Terms], Assignments]) -> None:
-        self._score = score
-        self._waiting: dict[Key, Waiting] = {}
-        self._rows: dict[Key, int] = {}
+    def __init__(self, answer: Callable[[list[Question]], Awaitable[list[Response]]], max_rows: int) -> None:
+        self._answer = answer
+        self._max_rows = max_rows
+        self._open: dict[Terms, _Batch] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
 
-    def submit(self, loaded: Loaded, samples: Samples, terms: Terms) -> asyncio.Future[Assignments]:
-        loop, key = asyncio.get_running_loop(), (loaded, terms)
-        if key not in self._waiting or self._rows[key] + len(samples) > MAX_ROWS:
-            self._waiting[key], self._rows[key] = [], 0
-            loop.call_soon(self._run, key, self._waiting[key])
-        future = loop.create_future()
-        self._waiting[key].append((samples, future))
-        self._rows[key] += len(samples)
-        return future
+    def submit(self, question: Question) -> asyncio.Future[Response]:
+        loop, rows = asyncio.get_running_loop(), len(question.samples)
+        batch = self._open.get(question.terms)
+        if batch is None or batch.rows + rows > self._max_rows:
+            batch = self._open[question.terms] = _Batch()
+            self._tasks.add(task := loop.create_task(self._run(question.terms, batch)))
+            task.add_done_callback(self._tasks.discard)
+        batch.questions.append(question)
+        batch.replies.append(reply := loop.create_future())
+        batch.rows += rows
+        return reply
 
-    def _run(self, key: Key, batch: Waiting) -> None:
-        if self._waiting.get(key) is batch:
-            del self._waiting[key], self._rows[key]
-        batch = [(samples, future) for samples, future in batch if not future.cancelled()]
+    async def _run(self, terms: Terms, batch: _Batch) -> None:
+        seen = 0
+        while seen < batch.rows:
+            seen = batch.rows
+            await asyncio.sleep(0)
+        if self._open.get(terms) is batch:
+            del self._open[terms]
         try:
-            if len(batch) == 1:
-                batch[0][1].set_result(self._score(key[0], batch[0][0], key[1]))
-            elif batch:
-                joined = Samples(kind="vector", data=np.concatenate([samples.data for samples, _ in batch]))
-                found, start = self._score(key[0], joined, key[1]), 0
-                for samples, future in batch:
-                    future.set_result(_part(found, slice(start, start := start + len(samples))))
+            for reply, response in zip(batch.replies, await self._answer(batch.questions), strict=True):
+                if not reply.cancelled():
+                    reply.set_result(response)
         except Exception as error:
-            for _, future in batch:
-                future.set_exception(error)
-
-
-def _part(found: Assignments, rows: slice) -> Assignments:
-    return Assignments(
-        prototype=found.prototype[rows],
-        weight=found.weight[rows],
-        weights=found.weights[rows],
-        label=found.label[rows],
-        confidence=found.confidence[rows],
-        novelty_score=found.novelty_score[rows],
-        is_novel=found.is_novel[rows],
-    )
+            for reply in batch.replies:
+                if not reply.cancelled():
+                    reply.set_exception(error)

@@ -4,16 +4,16 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import anyio
+import numpy as np
 from fastapi import Request, Response
 
 from app.bodies import stream_body
 from app.metrics.instruments import Instruments
 from app.refusals import BusyError
-from app.serving.batching import Batcher, Terms
+from app.serving.batching import Batcher, Question
 from app.serving.capture import CaptureBuffer
 from app.serving.registry import Loaded, Registry
 from app.settings import ServiceSettings
@@ -21,10 +21,10 @@ from gmat.errors import InputError, LimitError
 from gmat.inputs import Samples, conform
 from gmat.records import Assignments
 
-# Work within all three limits takes less time on the event loop than a trip to a thread would.
-LIGHT_BODY_BYTES = 128 * 1024
-LIGHT_ROWS = 16
-LIGHT_MODEL_BYTES = 64 * 2**20
+# Work within these limits takes less time on the event loop than a trip to a thread would.
+LIGHT_BODY_BYTES, LIGHT_TEXT_BYTES = 2**20, 2**17  # to parse
+LIGHT_ROWS, LIGHT_MODEL_BYTES = 16, 64 * 2**20  # to score
+LIGHT_BATCH_ROWS, HEAVY_BATCH_ROWS = 64, 2048
 
 THREADS = 4
 BODIES_IN_FLIGHT = 8  # all bodies together may take this many times the limit on one
@@ -33,14 +33,7 @@ BODY_SECONDS = 300  # or a client that vanished mid-body would keep its place fo
 MAX_INPUT_NUMBERS = 100_000_000
 MAX_REPLY_NUMBERS = 20_000_000
 
-
-@dataclass(slots=True)
-class Question:
-    """A parsed request for assignments, and how to word its reply."""
-
-    samples: Samples
-    terms: Terms
-    reply: Callable[[Assignments], Response]
+T = TypeVar("T")
 
 
 class Engine:
@@ -55,7 +48,8 @@ class Engine:
         self.instruments = instruments
         self.requests = 0
         self.body_bytes = 0
-        self.batcher = Batcher(self.score)
+        self.light = Batcher(self._answer_here, LIGHT_BATCH_ROWS)
+        self.heavy = Batcher(self._answer_in_thread, HEAVY_BATCH_ROWS)
         self.threads = anyio.CapacityLimiter(THREADS)
         self._queued: dict[object, float] = {}  # since when each piece of work has waited for a thread
         self._loaders = anyio.CapacityLimiter(THREADS)  # apart, since a silent database can hold them all
@@ -65,21 +59,33 @@ class Engine:
             self.registry.get, name, version, limiter=self._loaders
         )
 
-    def score(self, loaded: Loaded, samples: Samples, terms: Terms) -> Assignments:
-        """Assign, count and capture. Any thread may call this."""
-        found = loaded.model.assign(samples, false_alarm_rate=terms.rate or loaded.settings.false_alarm_rate)
+    def answer(self, questions: list[Question]) -> list[Response]:
+        """Assign, count, capture and reply: to one question, or to vectors on the same terms."""
+        samples, (loaded, rate, capture), _ = questions[0]
+        if len(questions) > 1:
+            samples = Samples(kind="vector", data=np.concatenate([each.samples.data for each in questions]))
+        found = loaded.model.assign(samples, false_alarm_rate=rate or loaded.settings.false_alarm_rate)
         if loaded.tally is not None:  # an inactive version says nothing of the model's health
-            loaded.tally.add(found, own_rate=terms.rate is None)
-            if loaded.settings.capture and terms.capture:
+            loaded.tally.add(found, own_rate=rate is None)
+            if loaded.settings.capture and capture:
                 self.capture.offer(loaded, samples, found)
-        return found
+        start = 0
+        return [
+            each.reply(_part(found, slice(start, start := start + len(each.samples)))) for each in questions
+        ]
 
-    async def in_thread(self, function: Callable[[], Response]) -> Response:
+    async def _answer_here(self, questions: list[Question]) -> list[Response]:
+        return self.answer(questions)
+
+    async def _answer_in_thread(self, questions: list[Question]) -> list[Response]:
+        return await self.in_thread(lambda: self.answer(questions))
+
+    async def in_thread(self, function: Callable[[], T]) -> T:
         ticket, now = object(), time.monotonic()
         if now - min(self._queued.copy().values(), default=now) > LONGEST_WAIT_SECONDS:
             raise _busy()
 
-        def start() -> Response:
+        def start() -> T:
             self._queued.pop(ticket, None)
             return function()
 
@@ -146,23 +152,29 @@ class Work:
         self.engine.instruments.rows_of(self.loaded.model_name).inc(rows)
         return samples
 
-    async def assign(self, parse: Callable[[], Question], *, packed: bool = False) -> Response:
-        """Light work is done on the event loop; the rest takes one trip to a thread.
+    async def assign(self, parse: Callable[[], Question], text_bytes: float) -> Response:
+        """Vectors that are quick to parse join a batch. The rest take one trip to a thread, alone.
 
-        A `packed` body may be far larger than it looks, so it is never light.
+        `text_bytes` is how much there is to parse besides raw numbers.
         """
         engine, loaded = self.engine, self.loaded
-
-        def answer(question: Question) -> Response:
-            return question.reply(engine.score(loaded, question.samples, question.terms))
-
-        small = self._bytes <= LIGHT_BODY_BYTES and loaded.nbytes <= LIGHT_MODEL_BYTES
-        if packed or not small or loaded.input.kind != "vector":
-            return await engine.in_thread(lambda: answer(parse()))
+        if self._bytes > LIGHT_BODY_BYTES or text_bytes > LIGHT_TEXT_BYTES or loaded.input.kind != "vector":
+            return await engine.in_thread(lambda: engine.answer([parse()])[0])
         question = parse()
-        if len(question.samples) > LIGHT_ROWS:
-            return await engine.in_thread(lambda: answer(question))
-        return question.reply(await engine.batcher.submit(loaded, question.samples, question.terms))
+        light = len(question.samples) <= LIGHT_ROWS and loaded.nbytes <= LIGHT_MODEL_BYTES
+        return await (engine.light if light else engine.heavy).submit(question)
+
+
+def _part(found: Assignments, rows: slice) -> Assignments:
+    return Assignments(
+        prototype=found.prototype[rows],
+        weight=found.weight[rows],
+        weights=found.weights[rows],
+        label=found.label[rows],
+        confidence=found.confidence[rows],
+        novelty_score=found.novelty_score[rows],
+        is_novel=found.is_novel[rows],
+    )
 
 
 def _busy() -> BusyError:

@@ -10,9 +10,9 @@ from fastapi import APIRouter, Body, FastAPI, Header, Request, Response
 from app.auth import require
 from app.refusals import NotFoundError, UnavailableError
 from app.serving import replies, schemas, tensors
-from app.serving.batching import Terms
+from app.serving.batching import Question, Terms
 from app.serving.direct import add_direct_route
-from app.serving.engine import Question, Work
+from app.serving.engine import Work
 from app.serving.registry import Loaded
 from app.serving.schemas import TensorMetadata
 from app.serving.tensors import InferRequest
@@ -86,7 +86,8 @@ async def infer(request: Request) -> Response:
     """Scores the input `samples`. With no `outputs`, all are sent: name the ones you need, for speed."""
     with Work(request) as work:
         body = await work.receive(request, _version(request))
-        return await work.assign(partial(_parse, work, body, request.headers.get(tensors.HEADER_LENGTH)))
+        split = tensors.json_length(body, request.headers.get(tensors.HEADER_LENGTH))
+        return await work.assign(partial(_parse, work, body, split), text_bytes=split)
 
 
 def _version(request: Request) -> int | None:
@@ -117,9 +118,9 @@ async def _metadata(request: Request, name: str) -> schemas.ModelMetadata:
     )
 
 
-def _parse(work: Work, body: bytes, header_length: str | None) -> Question:
+def _parse(work: Work, body: bytes, split: int) -> Question:
     loaded, spec = work.loaded, work.loaded.input
-    asked, array = tensors.decode(body, header_length, work.engine.settings.max_score_rows)
+    asked, array = tensors.decode(body, split, work.engine.settings.max_score_rows)
     wanted = asked.wanted(OUTPUTS)
     if unknown := wanted.keys() - OUTPUTS:
         raise InputError(f"There is no output {min(unknown)[:80]!r}. Choose from {', '.join(OUTPUTS)}.")
@@ -129,7 +130,7 @@ def _parse(work: Work, body: bytes, header_length: str | None) -> Question:
     )
     samples = work.accept([as_samples(data, spec=spec)], numbers)
     rate = asked.parameters.false_alarm_rate if asked.parameters else None
-    return Question(samples, Terms(rate), partial(_reply, loaded, asked.id, wanted, samples))
+    return Question(samples, Terms(loaded, rate), partial(_reply, loaded, asked.id, wanted, samples))
 
 
 def _elements(array: Array, spec: InputSpec) -> list[Any]:

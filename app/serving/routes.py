@@ -13,9 +13,9 @@ from starlette.datastructures import QueryParams
 from app.errors import PROBLEMS, describe_faults
 from app.routes.batches import SAMPLES_BODY
 from app.serving import replies, schemas
-from app.serving.batching import Terms
+from app.serving.batching import Question, Terms
 from app.serving.direct import add_direct_route
-from app.serving.engine import Question, Work
+from app.serving.engine import Work
 from app.serving.registry import Loaded
 from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
 from app.uploads import ReadQuery
@@ -26,7 +26,6 @@ from gmat.spaces.base import FINDINGS
 
 Q = TypeVar("Q", bound=ScoreQuery)
 
-PLAIN_TYPES = ("application/json", "application/x-npy")  # the others can be far larger than they look
 NUMBERS_PER_OBJECT = 20  # what a weight or a finding costs, against the limit on a reply
 EXPANSION = 8  # an archive or its images may unpack to this many times the limit on a body
 
@@ -41,9 +40,9 @@ async def assign(request: Request) -> Response:
         def parse() -> Question:
             samples = work.accept(_parse(work, query, body, media))
             reply = partial(_assigned, work.loaded, samples, _wants_npz(request))
-            return Question(samples, Terms(query.false_alarm_rate, query.capture), reply)
+            return Question(samples, Terms(work.loaded, query.false_alarm_rate, query.capture), reply)
 
-        return await work.assign(parse, packed=not media.startswith(PLAIN_TYPES))
+        return await work.assign(parse, _text_bytes(body, media))
 
 
 async def reconstruct(request: Request) -> Response:
@@ -106,6 +105,12 @@ def _parse_query(kind: Any, text: bytes) -> Any:
 def _read_options(query: ScoreQuery, max_rows: int, max_body_bytes: int) -> ReadOptions:
     fields = query.model_dump(include=set(ReadQuery.model_fields))
     return ReadOptions(**fields, max_rows=max_rows, max_bytes=EXPANSION * max_body_bytes)
+
+
+def _text_bytes(body: bytes, media: str) -> float:
+    if media.startswith("application/json"):
+        return len(body)
+    return 0 if media.startswith("application/x-npy") else math.inf  # the others may unpack to any size
 
 
 def _wants_npz(request: Request) -> bool:

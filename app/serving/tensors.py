@@ -83,11 +83,20 @@ class Encoded:
     header_length: int | None  # None when the body is JSON alone
 
 
-def decode(body: bytes, header_length: str | None, max_rows: int) -> tuple[InferRequest, Array]:
-    """A request and its one input. A BYTES tensor is an array of objects: bytes, or str if sent as JSON."""
+def json_length(body: bytes, header: str | None) -> int:
+    """Where a request's JSON ends and its binary data begins, given its `HEADER_LENGTH` header."""
     # tritonclient leaves the header in a caller's dict, so later requests in plain JSON carry it too.
-    binary = header_length is not None and b'"binary_data_size"' in body
-    split = _prefix_length(header_length or "", len(body)) if binary else len(body)
+    if header is None or b'"binary_data_size"' not in body:
+        return len(body)
+    if not (header.isascii() and header.isdigit() and len(header) < 20 and int(header) <= len(body)):
+        raise InputError(
+            f"Inference-Header-Content-Length must be the JSON's length in bytes, at most {len(body)}."
+        )
+    return int(header)
+
+
+def decode(body: bytes, split: int, max_rows: int) -> tuple[InferRequest, Array]:
+    """A request and its one input. A BYTES tensor is an array of objects: bytes, or str if sent as JSON."""
     view = memoryview(body)
     try:
         request = InferRequest.model_validate(orjson.loads(view[:split]))
@@ -134,14 +143,6 @@ def encode(head: dict[str, Any], outputs: dict[str, Array], binary: dict[str, bo
         described.append(entry)
     prefix = orjson.dumps({**head, "outputs": described}, option=orjson.OPT_SERIALIZE_NUMPY)
     return Encoded(b"".join([prefix, *blocks]), len(prefix) if blocks else None)
-
-
-def _prefix_length(header: str, available: int) -> int:
-    if not (header.isascii() and header.isdigit() and len(header) < 20 and int(header) <= available):
-        raise InputError(
-            f"Inference-Header-Content-Length must be the JSON's length in bytes, at most {available}."
-        )
-    return int(header)
 
 
 def _check_count(tensor: InputTensor, count: int) -> None:

@@ -45,6 +45,7 @@ def stalled(api, monkeypatch, count):
         return assign(self, samples, **options)
 
     monkeypatch.setattr(GMAT, "assign", slowly)
+    monkeypatch.setattr(api.app.state.engine.heavy, "_max_rows", len(ROWS))  # a thread for each
     with ThreadPoolExecutor(count) as pool:
         held = [pool.submit(api.assign, ROWS) for _ in range(count)]
         try:
@@ -60,29 +61,31 @@ def refused(api, rows):
     return problem(reply, 429, "busy") and reply.headers["Retry-After"]
 
 
-def test_an_answer_does_not_depend_on_its_neighbours(api, monkeypatch):
+@pytest.mark.parametrize(("rows", "most"), [(1, engine.LIGHT_BATCH_ROWS), (110, engine.HEAVY_BATCH_ROWS)])
+def test_an_answer_does_not_depend_on_its_neighbours(api, monkeypatch, rows, most):
     publish(api, fitted(0, 1))
     publish(api, fitted(0, 1, 2))
     rng = np.random.default_rng(0)
     queries = ["", "", "version=1", "false_alarm_rate=0.9"]
-    requests = [(queries[i % 4], rng.permutation(ROWS)[: 1 + i % 5].tolist()) for i in range(80)]
+    requests = [(queries[i % 4], rng.permutation(ROWS)[: rows + i % 5].tolist()) for i in range(80)]
     alone = [together(api, [request])[0].json() for request in requests]
 
     sizes, assign = [], GMAT.assign
     monkeypatch.setattr(GMAT, "assign", lambda self, x, **kw: sizes.append(len(x)) or assign(self, x, **kw))
     wrong, *replies = together(api, [("", [[1, 2]]), *requests])
     problem(wrong, 422)
-    assert 5 < max(sizes) <= 64
+    assert rows + 4 < max(sizes) <= most
     for reply, expected in zip(replies, alone, strict=True):
         assert reply.json()["version"] == expected["version"]
         assert reply.json()["results"] == [pytest.approx(result) for result in expected["results"]]
     assert metric(api, "gmat_scored_rows_total") == 2 * sum(sizes)
 
 
-def test_a_failure_in_a_shared_product_reaches_every_request(api, monkeypatch):
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_failure_in_a_shared_product_reaches_every_request(api, monkeypatch, rows):
     publish(api, fitted(0, 1))
     monkeypatch.setattr(GMAT, "assign", lambda *_, **__: 1 / 0)
-    assert [reply.status_code for reply in together(api, [("", ROWS[:1])] * 3)] == [500] * 3
+    assert [reply.status_code for reply in together(api, [("", ROWS[:rows])] * 3)] == [500] * 3
     assert api.app.state.engine.requests == 0
 
 

@@ -29,7 +29,7 @@ def post(api, name="m", **params):
 def test_another_replica_follows_within_two_seconds(make_api, database_url):
     first, second = make_api(database_url=database_url), make_api(database_url=database_url)
     two_versions(first)
-    assert second.assign(ROW)["version"] == 2
+    eventually(lambda: second.assign(ROW)["version"] == 2, "the new version", seconds=2)
     assert second.assign(ROW, version=1)["results"][0]["is_novel"]
     first.activate(1)
     assert first.assign(ROW)["version"] == 1

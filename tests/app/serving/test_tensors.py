@@ -15,6 +15,10 @@ NUMERIC = [name for name in tensors.DTYPES if name != "BYTES"]
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 
 
+def decode(body, header, max_rows):
+    return tensors.decode(body, tensors.json_length(body, header), max_rows)
+
+
 def encoded_by_triton(array, datatype, *, binary=True):
     tensor = triton.InferInput("samples", list(array.shape), datatype)
     tensor.set_data_from_numpy(array, binary_data=binary)
@@ -33,14 +37,14 @@ def test_numbers_arrive_as_the_client_sent_them(data, datatype, binary):
     dtype = tensors.DTYPES[datatype]
     elements = st.booleans() if datatype == "BOOL" else st.integers(0, 127)
     array = data.draw(arrays(dtype, array_shapes(max_dims=4, max_side=3), elements=elements))
-    _, decoded = tensors.decode(*encoded_by_triton(array, datatype, binary=binary), 100)
+    _, decoded = decode(*encoded_by_triton(array, datatype, binary=binary), 100)
     np.testing.assert_array_equal(decoded, array, strict=True)
 
 
 @quick
 @given(st.lists(st.binary(max_size=8), min_size=1, max_size=5))
 def test_bytes_arrive_as_the_client_sent_them(items):
-    _, decoded = tensors.decode(*encoded_by_triton(np.array(items, object), "BYTES"), 100)
+    _, decoded = decode(*encoded_by_triton(np.array(items, object), "BYTES"), 100)
     assert decoded.tolist() == items
 
 
@@ -80,15 +84,15 @@ def test_the_client_reads_our_outputs(binary):
 )
 def test_a_bad_tensor_is_refused_with_its_cause(changes, cause):
     with pytest.raises(InputError, match=cause):
-        tensors.decode(request(**changes), None, 100)
+        decode(request(**changes), None, 100)
 
 
 def test_rows_are_limited_whatever_the_shape_claims():
     with pytest.raises(LimitError):
-        tensors.decode(request(), None, 1)
+        decode(request(), None, 1)
     head = request(datatype="BYTES", shape=[1], parameters={"binary_data_size": 400})
     with pytest.raises(LimitError):
-        tensors.decode(head + bytes(400), str(len(head)), 10)
+        decode(head + bytes(400), str(len(head)), 10)
 
 
 @quick
@@ -96,7 +100,7 @@ def test_rows_are_limited_whatever_the_shape_claims():
 def test_any_bytes_give_the_declared_shape_or_an_input_error(datatype, tail, shift):
     head = request(datatype=datatype, shape=[2], parameters={"binary_data_size": len(tail)})
     try:
-        _, array = tensors.decode(head + tail, str(len(head) + shift), 100)
+        _, array = decode(head + tail, str(len(head) + shift), 100)
     except InputError:
         return
     assert array.shape == (2,)
