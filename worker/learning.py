@@ -180,7 +180,9 @@ def _lesson(session: Session, job: JobRow) -> Lesson:
         previous=previous,
         whole=labels.pending_for_prototypes(session, model),
         labels=len(pending),
-        passed_over=batches.find(session, model, BatchRow.excluded, BatchRow.learned_at.is_not(None)),
+        passed_over=batches.find(
+            session, model, BatchRow.excluded.is_(True), BatchRow.learned_at.is_not(None)
+        ),
     )
 
 
