@@ -83,8 +83,7 @@ class Keyring:
 
 async def authorize(connection: Connection, scope: Scope) -> Caller:
     """The caller behind an ASGI connection's key, if it has this scope."""
-    header = next((value for name, value in connection["headers"] if name == b"authorization"), b"")
-    scheme, _, key = header.partition(b" ")
+    scheme, _, key = dict(connection["headers"]).get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer" or not key:
         raise UnauthorizedError("This route needs a key. Send it as `Authorization: Bearer KEY`.")
     caller: Caller = await connection["app"].state.keyring.find(key.strip())

@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 from fastapi import Request
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 
 from gmat.errors import InputError, LimitError, UnknownFormatError
 
@@ -18,19 +20,16 @@ async def read_body(request: Request, limit: int) -> bytes:
     return b"".join([piece async for piece in stream_body(request, limit)])
 
 
-async def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limit:
+def stream_body(request: Request, limit: int) -> AsyncIterator[bytes]:
+    headers = dict(request.scope["headers"])
+    declared = headers.get(b"content-length", b"")
+    if declared.isdigit() and int(declared) > limit:
         raise _too_large(limit)
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "deflate"):
+    encoding = headers.get(b"content-encoding", b"identity").lower()
+    if encoding not in (b"identity", b"gzip", b"deflate"):
         raise UnknownFormatError("This Content-Encoding is not supported. Use gzip, deflate or none.")
-    size = 0
-    async for piece in request.stream() if encoding == "identity" else _inflated(request, limit):
-        size += len(piece)
-        if size > limit:
-            raise _too_large(limit)
-        yield piece
+    pieces = _arriving(request.receive, limit)
+    return pieces if encoding == b"identity" else _inflated(pieces, limit)
 
 
 def parse_json(body: bytes) -> Any:
@@ -54,20 +53,35 @@ def _check(value: Any, depth: int) -> None:
             _check(item, depth - 1)
 
 
-async def _inflated(request: Request, limit: int) -> AsyncIterator[bytes]:
+async def _arriving(receive: Receive, limit: int) -> AsyncIterator[bytes]:
+    size, more = 0, True
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        piece, more = message.get("body", b""), message.get("more_body", False)
+        if (size := size + len(piece)) > limit:
+            raise _too_large(limit)
+        yield piece
+
+
+async def _inflated(pieces: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
     inflater = zlib.decompressobj(GZIP_OR_ZLIB)
     size = 0
     try:
-        async for piece in request.stream():
-            size += len(piece)
-            if size > limit:
-                raise _too_large(limit)
+        async for piece in pieces:
             while piece:
                 if inflater.eof:  # gzip files may be joined end to end
                     inflater = zlib.decompressobj(GZIP_OR_ZLIB)
-                yield inflater.decompress(piece, PIECE_BYTES)
+                plain = inflater.decompress(piece, PIECE_BYTES)
+                if (size := size + len(plain)) > limit:
+                    raise _too_large(limit)
+                yield plain
                 piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-        yield inflater.flush()
+        plain = inflater.flush()
+        if size + len(plain) > limit:
+            raise _too_large(limit)
+        yield plain
     except zlib.error:
         raise InputError("The body is not compressed as its Content-Encoding says.") from None
     if not inflater.eof:

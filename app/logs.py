@@ -6,6 +6,7 @@ import re
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -50,10 +51,11 @@ def configure(level: str) -> None:
 
 
 class RequestLog:
-    """Gives each request an id and a log line, and an unforeseen failure a proper reply."""
+    """Gives each request an id, a log line and a count, and an unforeseen failure a proper reply."""
 
-    def __init__(self, app: ASGIApp, *, enabled: bool) -> None:
+    def __init__(self, app: ASGIApp, *, enabled: bool, count: Callable[[Scope, int, float], None]) -> None:
         self.app = app
+        self.count = count
         self.enabled = enabled
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,10 +63,9 @@ class RequestLog:
             return await self.app(scope, receive, send)
         started = time.perf_counter()
         status = 0
-        ident = b"%016x" % random.getrandbits(64)
-        for name, value in scope["headers"]:
-            if name == b"x-request-id" and _USABLE_ID.fullmatch(value):
-                ident = value
+        ident = dict(scope["headers"]).get(b"x-request-id")
+        if not (ident and _USABLE_ID.fullmatch(ident)):
+            ident = b"%016x" % random.getrandbits(64)
         token = request_id.set(ident.decode())
 
         async def send_with_id(message: Message) -> None:
@@ -81,8 +82,10 @@ class RequestLog:
                 raise
             await error_response(scope["path"], error)(scope, receive, send_with_id)
         finally:
+            seconds = time.perf_counter() - started
+            self.count(scope, status or 500, seconds)
             if self.enabled and (status != 200 or scope["path"] not in _PROBES):
-                _write(scope, status, time.perf_counter() - started)
+                _write(scope, status, seconds)
             request_id.reset(token)
 
 

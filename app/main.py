@@ -56,7 +56,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
     app.router.routes += health.probes.routes
     console.install(app)
     metrics.install(app)
-    app.add_middleware(RequestLog, enabled=settings.access_log)
+    app.add_middleware(RequestLog, enabled=settings.access_log, count=state.instruments.count_request)
     return app
 
 

@@ -14,7 +14,6 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.metrics import stored
 from app.metrics.instruments import Instruments
-from app.metrics.middleware import Measure
 from app.store.database import Database
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
@@ -30,7 +29,6 @@ def install(app: FastAPI) -> None:
     """Call after `app.serving.install`, whose instruments this exposes."""
     instruments: Instruments = app.state.instruments
     readers = anyio.CapacityLimiter(2)
-    app.add_middleware(Measure, instruments=instruments)
 
     @app.get(
         "/metrics", tags=["Health"], response_class=Response, responses={200: {"content": {"text/plain": {}}}}

@@ -4,13 +4,16 @@ import collections
 import threading
 from collections.abc import Sequence
 from functools import cache
+from http import HTTPMethod
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from starlette.types import Scope
 
 from gmat.records import Assignments, Prototype
 
 MAX_PROTOTYPE_SERIES = 100  # per model: those with the most support; the rest count as "other"
+METHODS = frozenset(HTTPMethod)
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -21,13 +24,19 @@ class Instruments:
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(name, text, labels, registry=registry)
 
-        self.requests = counter("gmat_http_requests", "Requests answered.", "method", "route", "status")
-        self.latency = Histogram(
+        requests = counter("gmat_http_requests", "Requests answered.", "method", "route", "status")
+        latency = Histogram(
             "gmat_http_request_duration_seconds",
             "Time from a request's headers to the end of its reply.",
             ["method", "route"],
             buckets=LATENCY_BUCKETS,
             registry=registry,
+        )
+        self._series = cache(
+            lambda method, route, status: (
+                requests.labels(method, route, status),
+                latency.labels(method, route),
+            )
         )
         rows = counter("gmat_scored_rows", "Samples scored, by any route and version.", "model")
         self.rows_of = cache(rows.labels)
@@ -59,6 +68,13 @@ class Instruments:
             registry=registry,
         )
         self.tallies: dict[str, Tally] = {}  # by model name
+
+    def count_request(self, scope: Scope, status: int, seconds: float) -> None:
+        """Labels hold route templates and known methods only, so no request can add series at will."""
+        method = scope["method"] if scope["method"] in METHODS else "other"
+        requests, latency = self._series(method, getattr(scope.get("route"), "path", "other"), status)
+        requests.inc()
+        latency.observe(seconds)
 
     def start_tally(self, model: str, prototypes: Sequence[Prototype]) -> "Tally":
         self.load_failures.labels(model)  # from 0, so that a first failure shows as a rise

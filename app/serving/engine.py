@@ -122,12 +122,11 @@ class Work:
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 async for piece in stream_body(request, limit):
-                    if piece:  # the last is empty, and joining one piece copies nothing
-                        self._bytes += len(piece)
-                        engine.body_bytes += len(piece)
-                        if engine.body_bytes > BODIES_IN_FLIGHT * limit:
-                            raise _busy()
-                        pieces.append(piece)
+                    self._bytes += len(piece)
+                    engine.body_bytes += len(piece)
+                    if engine.body_bytes > BODIES_IN_FLIGHT * limit:
+                        raise _busy()
+                    pieces.append(piece)
         except TimeoutError:
             message = f"The body did not arrive within {BODY_SECONDS} s. Send it in smaller parts."
             raise InputError(message, code="incomplete_body") from None

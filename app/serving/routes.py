@@ -35,7 +35,7 @@ async def assign(request: Request) -> Response:
     query = _query(AssignQuery, request)
     with Work(request) as work:
         body = await work.receive(request, query.version)
-        media = request.headers.get("content-type", "")
+        media = _header(request, b"content-type")
 
         def parse() -> Question:
             samples = work.accept(_parse(work, query, body, media))
@@ -83,7 +83,7 @@ async def _in_thread(
         body = await work.receive(request, query.version)
 
         def run() -> Response:
-            chunks = _parse(work, query, body, request.headers.get("content-type", ""))
+            chunks = _parse(work, query, body, _header(request, b"content-type"))
             return answer(work.loaded, work.accept(chunks, numbers_per_row(work.loaded)))
 
         return await work.engine.in_thread(run)
@@ -113,10 +113,12 @@ def _text_bytes(body: bytes, media: str) -> float:
     return 0 if media.startswith("application/x-npy") else math.inf  # the others may unpack to any size
 
 
+def _header(request: Request, name: bytes) -> str:
+    return dict(request.scope["headers"]).get(name, b"").decode("latin-1")  # quicker than `request.headers`
+
+
 def _wants_npz(request: Request) -> bool:
-    return any(
-        name == b"accept" and replies.NPZ.encode() in value for name, value in request.scope["headers"]
-    )
+    return replies.NPZ in _header(request, b"accept")
 
 
 def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Iterator[Samples]:
