@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from sqlalchemy import ColumnElement, and_, extract, func, select
+from sqlalchemy import and_, func, select
 from sqlalchemy.orm import Session
 
-from app.store import workers
+from app.store import batches, history, workers
 from app.store.policy import Queue
 from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, now
 
-JOB_BUCKETS = (1, 5, 15, 60, 300, 900, 3600)
 OUTCOMES = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
 
 
@@ -33,12 +32,7 @@ def _models(session: Session) -> Iterator[Metric]:
     held = select(func.count()).where(
         of_model, VersionRow.number == ModelRow.last_version, VersionRow.status == VersionStatus.HELD
     )
-    pending = select(func.sum(BatchRow.rows)).where(
-        BatchRow.model_id == ModelRow.id,
-        BatchRow.learned_at.is_(None),
-        BatchRow.erased_at.is_(None),
-        ~BatchRow.excluded,
-    )
+    pending = select(func.sum(BatchRow.rows)).where(BatchRow.model_id == ModelRow.id, batches.PENDING)
     figures = [query.scalar_subquery() for query in (prototypes, held, pending)]
     rows = session.execute(select(ModelRow.name, ModelRow.active_version, *figures)).all()
     for column, (name, text) in enumerate(
@@ -77,39 +71,20 @@ def _queues(session: Session) -> Iterator[Metric]:
 
 def _finished_jobs(session: Session) -> Iterator[Metric]:
     """Per model, since a model's jobs are deleted with it: its series end, and no other counter falls."""
-    seconds = _seconds(session)
-    query = (
-        select(
-            ModelRow.name,
-            JobRow.kind,
-            JobRow.status,
-            func.count(),
-            func.coalesce(func.sum(seconds), 0),
-            *(func.count().filter(seconds <= edge) for edge in JOB_BUCKETS),
-        )
-        .join(ModelRow, ModelRow.id == JobRow.model_id)
-        .where(JobRow.status.in_(OUTCOMES))
-        .group_by(ModelRow.name, JobRow.kind, JobRow.status)
-    )
+    names = {model.id: model.name for model in session.execute(select(ModelRow.id, ModelRow.name))}
     # Series start at 0, or `increase` would miss a model's first failure.
-    names = session.scalars(select(ModelRow.name))
-    counts = {(name, str(status)): 0 for name in names for status in OUTCOMES}
+    counts = {(name, str(status)): 0 for name in names.values() for status in OUTCOMES}
     durations = HistogramMetricFamily(
         "gmat_job_duration_seconds", "How long the jobs that succeeded ran.", labels=["model", "kind"]
     )
-    for name, kind, status, count, total, *within in session.execute(query):
-        counts[name, status] += count
-        if status == JobStatus.SUCCEEDED:
-            buckets = [*zip(map(str, map(float, JOB_BUCKETS)), within, strict=True), ("+Inf", count)]
-            durations.add_metric([name, kind], buckets, float(total))
+    edges = [*(str(float(edge)) for edge in history.DURATION_EDGES), "+Inf"]
+    for total in history.job_totals(session):
+        counts[names[total.model_id], total.status] += total.count
+        if total.status == JobStatus.SUCCEEDED:
+            buckets = list(zip(edges, [*total.within, total.count], strict=True))
+            durations.add_metric([names[total.model_id], total.kind], buckets, total.seconds)
     outcomes = CounterMetricFamily("gmat_jobs", "Jobs that have ended.", labels=["model", "status"])
     for labels, count in counts.items():
         outcomes.add_metric(labels, count)
     yield outcomes
     yield durations
-
-
-def _seconds(session: Session) -> ColumnElement[Any]:
-    if session.get_bind().dialect.name == "sqlite":
-        return (func.julianday(JobRow.finished_at) - func.julianday(JobRow.started_at)) * 86_400
-    return extract("epoch", JobRow.finished_at - JobRow.started_at)
