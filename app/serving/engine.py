@@ -24,7 +24,9 @@ from gmat.records import Assignments
 # Work within these limits takes less time on the event loop than a trip to a thread would.
 LIGHT_BODY_BYTES, LIGHT_TEXT_BYTES = 2**20, 2**17  # to parse
 LIGHT_ROWS, LIGHT_MODEL_BYTES = 16, 64 * 2**20  # to score
-LIGHT_BATCH_ROWS, HEAVY_BATCH_ROWS = 64, 2048
+
+LIGHT_BATCH_ROWS = 64  # of one product, which holds up the event loop
+HEAVY_BATCH_ROWS = 2048  # of one product in a thread
 
 THREADS = 4
 BODIES_IN_FLIGHT = 8  # all bodies together may take this many times the limit on one
