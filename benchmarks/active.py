@@ -1,6 +1,7 @@
 """Accuracy from few labels, with the data set's own as the oracle: python -m benchmarks.active"""
 
 import argparse
+import json
 import time
 import tracemalloc
 import warnings
@@ -15,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import datasets
 from benchmarks.datasets import Split
-from benchmarks.table import Figures, load, options, show
+from benchmarks.table import Figures, load, show
 from gmat import GMAT
 from gmat.acquisition.names import Strategy
 from gmat.records import Array
@@ -25,6 +26,9 @@ OURS = [name for name in get_args(Strategy) if name != "synthesis"]
 PEERS = ["skactiveml-margin", "skactiveml-typiclust", "skactiveml-badge"]
 ROUND = 77
 MARKS = (154, 385, 770)
+# scikit-activeml's BADGE writes out 77 x 384 numbers per candidate and reads them all for each pick.
+BADGE_CANDIDATES = 2000
+ROWS = ["banking", "mnist", "noisy", "every-round", "curves", "speed"]
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "active-learning.png"
 
 
@@ -81,13 +85,16 @@ def peer(split: Split, name: str, seed: int) -> Figures:
     learner = SklearnClassifier(
         LogisticRegression(C=100, max_iter=500), classes=np.unique(split.y_train), **shared
     )
-    picker, given = {
+    pickers: dict[str, tuple[Any, dict[str, Any]]] = {
         "skactiveml-margin": (UncertaintySampling(method="margin_sampling", **shared), {"clf": learner}),
         "skactiveml-typiclust": (TypiClust(cluster_algo_dict={"random_state": seed}, **shared), {}),
         "skactiveml-badge": (Badge(**shared), {"clf": learner}),
-    }[name]
-    figures = {}
+    }
+    picker, given = pickers[name]
+    figures, random = {}, np.random.default_rng(seed)
     for count in range(ROUND, MARKS[-1] + 1, ROUND):
+        if isinstance(picker, Badge):
+            given["candidates"] = random.choice(np.flatnonzero(y < 0), BADGE_CANDIDATES, replace=False)
         picked = picker.query(x, y, batch_size=ROUND, **given)
         y[picked] = split.y_train[picked]
         if count in MARKS:
@@ -95,7 +102,24 @@ def peer(split: Split, name: str, seed: int) -> Figures:
     return figures
 
 
-def draw(curves: dict[str, Figures]) -> None:
+def curves(trial: Trial, given: argparse.Namespace) -> None:
+    """Each curve joins those that `--out` already holds. The chart is drawn once all are there."""
+    saved = json.loads(given.out.read_text()) if given.out and given.out.exists() else {}
+    found = saved.setdefault("validation" if given.validation else "test", {})
+    for name in given.methods:
+        found[name] = peer(trial.split, name, 0) if name in PEERS else trial.run(name, 0, ROUND, MARKS, 0)
+        show("curves", name, [found[name]])
+        if given.out:
+            given.out.write_text(json.dumps(saved, indent=1))
+    if given.validation:
+        return
+    if missing := [name for name in OURS + PEERS if name not in found]:
+        print(f"The chart was not drawn. It still needs: {' '.join(missing)}")
+    else:
+        draw(found, FIGURE)
+
+
+def draw(found: dict[str, Figures], path: Path) -> None:
     from matplotlib.figure import Figure
 
     panels = {
@@ -103,16 +127,17 @@ def draw(curves: dict[str, Figures]) -> None:
         "Error and coverage": OURS[8:],
         "scikit-activeml, logistic regression": PEERS,
     }
-    figure = Figure(figsize=(12, 4.4), layout="constrained")
+    figure = Figure(figsize=(12, 6), layout="constrained")
     for axes, (title, names) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
-        for name in (name for name in ("auto", "random", *names) if name in curves):
+        for name in ("auto", "random", *names):
             style = {"auto": "k-o", "random": "k:o"}.get(name, "-o")
-            axes.plot(MARKS, [100 * curves[name][f"at {mark}"] for mark in MARKS], style, ms=3, label=name)
-        axes.set(title=title, xlabel="labels", xticks=MARKS)
+            axes.plot(MARKS, [100 * found[name][f"at {mark}"] for mark in MARKS], style, ms=3, label=name)
+        # `novelty` starts below the axis, where it would squeeze the others together.
+        axes.set(title=title, xlabel="labels", xticks=MARKS, ylim=(45, 95))
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right", fontsize=9)
-    figure.supylabel("BANKING77 test accuracy, % (one seed)", fontsize=10)
-    figure.savefig(FIGURE, dpi=90)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2, frameon=False)
+    figure.axes[0].set_ylabel("BANKING77 test accuracy, % (one seed)")
+    figure.savefig(path, dpi=90)
 
 
 def speed(trial: Trial) -> None:
@@ -125,7 +150,8 @@ def speed(trial: Trial) -> None:
     model.teach(split.x_train, everything, previous=dict.fromkeys(map(str, given)))
     for size in (100_000, 200_000):
         x = split.x_train[np.concatenate([known, random.integers(len(split.x_train), size=size - 770)])]
-        x[770:] += 0.01 * random.standard_normal(x[770:].shape, dtype=np.float32)
+        # By each column's spread: three hardly vary, and noise there would make every row strange.
+        x[770:] += 0.2 * split.x_train.std(0) * random.standard_normal(x[770:].shape, dtype=np.float32)
         y = np.array([*labels, *[None] * (size - 770)], dtype=object)
         seconds = []
         for _ in range(3):
@@ -159,17 +185,17 @@ def main(given: argparse.Namespace) -> None:
         marks = range(ROUND, MARKS[-1] + 1, ROUND)
         show("every-round", "auto", [trial(datasets.banking).run("auto", 0, ROUND, marks)])
     if "curves" in given.rows:
-        curves, banking = {}, trial(datasets.banking)
-        for name in given.methods:
-            curves[name] = (
-                peer(banking.split, name, 0) if name in PEERS else banking.run(name, 0, ROUND, MARKS, 0)
-            )
-            show("curves", name, [curves[name]])
-        if len(curves) == len(OURS + PEERS) and not given.validation:
-            draw(curves)
+        curves(trial(datasets.banking), given)
     if "speed" in given.rows:
         speed(trial(datasets.banking))
 
 
 if __name__ == "__main__":
-    main(options(__doc__, ["banking", "mnist", "noisy", "every-round", "curves", "speed"], OURS + PEERS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    datasets.add_data_option(parser)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--methods", nargs="*", choices=OURS + PEERS, default=OURS + PEERS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--validation", action="store_true", help="for tuning: leave the test rows alone")
+    parser.add_argument("--out", type=Path, help="a JSON file that gathers the curves of several runs")
+    main(parser.parse_args())
