@@ -11,6 +11,7 @@ from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples, as_samples, conform, infer_spec
 
 CHUNK = 4096
+BACKBONE_CHUNK = 256  # a backbone is slow, and progress is reported per chunk
 SAMPLE = 20_000  # rows that a space is fitted on
 
 
@@ -21,20 +22,14 @@ class Batch:
         self._chunks = _chunks(data, labels, spec)
         self.count = sum(len(chunk) for chunk in self._chunks)
         if not complete and not self.count:
-            raise InputError("There are no samples to learn from.", code="empty_batch")
+            raise InputError("There are no samples to learn from.", code="empty")
         self.spec = spec if spec and complete else infer_spec(next(iter(self._chunks)), spec)
 
     def __iter__(self) -> Iterator[Samples]:
+        size = BACKBONE_CHUNK if self.spec.backbone else CHUNK
         for chunk in self._chunks:
-            size = (
-                CHUNK // 16 if self.spec.backbone else CHUNK
-            )  # a backbone is slow, and progress is per chunk
             for start in range(0, len(chunk), size):
-                part = (
-                    chunk
-                    if len(chunk) <= size
-                    else chunk.take(np.arange(start, min(start + size, len(chunk))))
-                )
+                part = chunk.take(slice(start, start + size))
                 yield conform(replace(part, start=chunk.start + start), self.spec)
 
     def sample(self, seed: int) -> Samples:

@@ -73,7 +73,8 @@ def trim(text: str) -> str:
 
 def to_label(value: Any) -> str | None:
     """`1`, `1.0`, `"1"` and `"1.0"` are one label. None, NaN and an empty string mean unlabelled."""
-    return check_string(trim(spell(value) or ""), "A label") or None
+    text = spell(value)
+    return (check_string(trim(text), "A label") or None) if text else None
 
 
 def _to_id(value: Any) -> str:

@@ -67,13 +67,17 @@ class Samples:
         return len(self.data)
 
     def take(self, indices: Sequence[int] | Array | slice) -> "Samples":
-        """The rows at these positions, under this mask, or in this slice."""
-        rows = np.arange(len(self))[indices if isinstance(indices, slice | np.ndarray) else list(indices)]
+        """The rows at these positions, under this mask, or in this slice, which may share their memory."""
+        rows: Any = indices
+        if not isinstance(rows, slice):
+            rows = np.arange(len(self))[rows if isinstance(rows, np.ndarray) else list(rows)]
 
         def pick(values: Any) -> Any:
             if values is None:
                 return None
-            return [values[row] for row in rows.tolist()] if isinstance(values, list) else values[rows]
+            if isinstance(values, list) and not isinstance(rows, slice):
+                return [values[row] for row in rows.tolist()]
+            return np.ascontiguousarray(values[rows]) if isinstance(values, np.ndarray) else values[rows]
 
         return replace(self, data=pick(self.data), labels=pick(self.labels), ids=pick(self.ids), start=0)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from gmat.leaves import NARROW
 from gmat.neighbours import directions
@@ -14,6 +15,7 @@ from gmat.run import Run
 
 NEIGHBOURS = 10
 REFERENCES = 20_000  # neighbours are sought among at most this many rows, which keeps the cost linear
+GROUP = 32  # references whose nearest is found in one vectorised step
 PULL = 0.8
 STEPS = 6
 
@@ -37,7 +39,7 @@ def latent(x: Tensor, family: Tensor, run: Run) -> Latent:
     u = directions(x, run) if wide else x - x.median(0).values
     near, gap = _neighbours(u, run)
     # In a narrow space distances are meaningful as they are, and a contraction would only blur the borders.
-    z = torch.nn.functional.normalize(_contracted(u, near, gap)) if wide else u
+    z = normalize(_contracted(u, near, gap)) if wide else u
     radius = _radii(z, family)
     unit = radius.median() if radius.median() > 1e-3 else radius.mean().clamp_min(1e-2)
     return Latent(z=z / unit, near=near, reach=gap[:, :3].mean(1), radius=_radii(u, family))
@@ -47,14 +49,26 @@ def _neighbours(u: Tensor, run: Run) -> tuple[Tensor, Tensor]:
     references = run.subset(len(u), REFERENCES)
     others = u[references]
     offset, count = -others.square().sum(1) / 2, min(NEIGHBOURS, max(len(u) // 20, 2), len(u) - 1)
+    spare = -len(others) % GROUP
+    others, offset = pad(others, (0, 0, 0, spare)), pad(offset, (0, spare), value=-torch.inf)
     near, gaps = [], []
     for number, block in enumerate(u.split(256)):
-        value, index = torch.addmm(offset, block, others.T).topk(count + 1)
+        value, index = _largest(torch.addmm(offset, block, others.T), count + 1)
         own = slice(1 if count else 0, None)  # the nearest is the row itself
         near.append(references[index[:, own]])
         gaps.append((block.square().sum(1, keepdim=True) - 2 * value[:, own]).clamp_min(0).sqrt())
         run.tick(256 * number / len(u))
     return torch.cat(near), torch.cat(gaps)
+
+
+def _largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk`, several times as fast: the largest scores all lie in the groups with the largest maxima."""
+    grouped = scores.view(len(scores), GROUP, -1)
+    groups = grouped.shape[2]
+    best = grouped.amax(1).topk(min(count, groups), sorted=False).indices
+    columns = (best[:, None] + groups * torch.arange(GROUP)[:, None]).flatten(1)
+    value, place = scores.gather(1, columns).topk(count)
+    return value, columns.gather(1, place)
 
 
 def _contracted(unit: Tensor, near: Tensor, gap: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gmat.batch import Batch
-from gmat.errors import LimitError
+from gmat.errors import InputError, LimitError
 from gmat.inputs import Samples, to_label
 from gmat.rows import Rows, gather
 from gmat.run import Run
@@ -46,6 +46,10 @@ class Index:
         return cls(ids, labels)
 
     def among(self, ids: Collection[str]) -> Tensor:
+        if isinstance(ids, str):  # its characters would pass for row numbers
+            raise InputError(
+                f"Expected a collection of sample ids, got the string {ids!r}. Put it in a list."
+            )
         wanted = {str(name) for name in ids}
         return torch.from_numpy(np.fromiter((name in wanted for name in self.ids), bool, len(self.ids)))
 

@@ -121,10 +121,7 @@ def _counts(
         table = weight.new_zeros(len(parent), len(memory.names))
         return table.index_put_((cell[rows], label[rows]), weight[rows], accumulate=True)
 
-    told, seen = (
-        count(survey.label, survey.given),
-        count(belief.labels, belief.labels >= 0),
-    )
+    told, seen = count(survey.label, survey.given), count(belief.labels, belief.labels >= 0)
     family = memory.family[parent]
     for old, code in memory.given.nonzero().tolist():
         heir = old

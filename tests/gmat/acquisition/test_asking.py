@@ -5,15 +5,19 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
-from gmat import GMAT
-from gmat.acquisition import STRATEGIES, asking
+from gmat import GMAT, Settings
+from gmat.acquisition import asking
+from gmat.errors import InputError
 from gmat.inputs import Samples
+from gmat.run import Run
+from gmat.teaching.latent import latent
 
 RANDOM = np.random.default_rng(0)
 KIND = np.arange(240) % 3
 X = 6 * RANDOM.normal(size=(3, 40))[KIND] + RANDOM.normal(size=(240, 40))
-STORED = sorted(set(STRATEGIES) - {"synthesis"})
+STORED = sorted(set(asking.STRATEGIES) - {"synthesis"})
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +93,16 @@ def test_a_table_with_gaps_is_queried_and_taught_in_its_own_form():
 def test_the_names_need_no_torch():
     code = "import sys, gmat.acquisition.names; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("argument", ["exclude", "irrelevant"])
+def test_one_id_is_not_taken_for_its_characters(model, argument):
+    with pytest.raises(InputError, match="Put it in a list"):
+        model.query(X, 3, **{argument: "12"})
+
+
+@pytest.mark.parametrize("rows", [3, 33, 1001])
+def test_the_neighbours_are_the_exact_nearest(rows):
+    x = torch.tensor(np.random.default_rng(rows).normal(size=(rows, 4)))
+    near = latent(x, torch.zeros(rows, dtype=torch.long), Run(Settings(), "cpu")).near
+    assert near.equal(torch.cdist(x, x).argsort(1)[:, 1 : near.shape[1] + 1])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gmat import GMAT
-from gmat.acquisition import STRATEGIES
+from gmat.acquisition.asking import STRATEGIES
 from gmat.acquisition.names import Strategy
 from gmat.errors import InputError
 
