@@ -78,12 +78,13 @@ def _replaced(known: Knowledge, prototype: int, growth: Growth, rows: Rows) -> K
     children = fitted.leaves(growth.ids, rows)
     total = sum(leaf.mass for leaf in children)
     mass, labels = sum(leaf.mass for leaf in family), tally([leaf.labels for leaf in family])
-    seen = tally([leaf.labels for leaf in children])
+    inferred, seen = tally([leaf.inferred for leaf in family]), tally([leaf.labels for leaf in children])
 
     def heir(leaf: Leaf) -> Leaf:
         share = leaf.mass / total
         mine = {k: n * (leaf.labels.get(k, 0) / seen[k] if k in seen else share) for k, n in labels.items()}
-        return replace(leaf, mass=mass * share, labels=tally([mine]))
+        guessed = {k: n * inferred.get(k, 0) / labels[k] for k, n in mine.items()}
+        return replace(leaf, mass=mass * share, labels=tally([mine]), inferred=tally([guessed]))
 
     owner = known.calibration.owner.copy()
     places = np.linspace(0, total, (owner == prototype).sum(), endpoint=False)

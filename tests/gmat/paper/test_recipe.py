@@ -142,6 +142,15 @@ def test_grow_splits_what_a_cap_held_together_and_leaves_other_ids_alone():
     assert model.grow(x, prototype=ids(model)[0]).report.added == []
 
 
+def test_a_label_can_be_withdrawn_after_its_prototype_was_split():
+    x = blobs(range(2))[0]
+    model = paper(max_prototypes=1).fit(x).teach(x, ["a"] + [None] * (len(x) - 1), previous={"0": None})
+    model.settings = model.settings.model_copy(update={"max_prototypes": 2})
+    assert [prototype.label for prototype in model.grow(x).prototypes] == ["a", "a"]
+    model.teach(x, previous={"0": "a"})
+    assert [prototype.label for prototype in model.prototypes] == [None, None]
+
+
 def test_a_merged_prototype_survives_an_update_and_can_be_split_again(five):
     x, kind = blobs(range(5), 200)
     model = copy.copy(five).merge(ids(five)[:2])
