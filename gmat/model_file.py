@@ -1,4 +1,15 @@
-"""The model file: one safetensors file whose metadata holds JSON. Nothing in it is unpickled."""
+"""The model file: one safetensors file whose metadata holds JSON. Nothing in it is unpickled.
+
+| Metadata | Holds |
+|---|---|
+| `gmat_format` | `FORMAT` |
+| `gmat` | The JSON that `dump` builds |
+| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*` and `calibration.*` |
+
+A reader ignores metadata, top-level JSON keys and settings that it doesn't know, so any that an older release
+can do without may be added freely. Anything else needs a new `FORMAT`. That includes what the file holds only
+by implication: a space's features and their stored fields, and how attention turns leaves into answers.
+"""
 
 import hashlib
 from typing import Any
@@ -16,9 +27,12 @@ from gmat.novelty import Calibration
 from gmat.records import Array
 from gmat.settings import Settings
 from gmat.spaces import space_class, space_name
+from gmat.spaces.base import under
 from gmat.tree import Tree
 
 FORMAT = 1
+
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, safetensors.SafetensorError)
 
 
 def _digest(text: str, arrays: dict[str, Array]) -> str:
@@ -94,19 +108,17 @@ def load(data: bytes) -> tuple[Knowledge, Settings]:
         if _digest(header["gmat"], arrays) != header["sha256"]:
             raise ValueError("its checksum doesn't match")
         meta = orjson.loads(header["gmat"])
-        return _knowledge(meta, arrays), Settings(**meta["settings"])
+        settings = {name: value for name, value in meta["settings"].items() if name in Settings.model_fields}
+        return _knowledge(meta, arrays), Settings(**settings)
     except GmatError:
         raise
-    except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+    except _DAMAGE as error:
         raise ModelFileError(f"The model file is damaged ({str(error)[:200]}). Use another copy.") from error
 
 
 def _knowledge(meta: dict[str, Any], arrays: dict[str, Array]) -> Knowledge:
-    def under(prefix: str) -> dict[str, Array]:
-        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-    spec = InputSpec(**meta["input"])
-    space = space_class(meta["space"]["name"]).from_state(spec, meta["space"]["state"], under("space."))
+    spec, stored = InputSpec(**meta["input"]), meta["space"]
+    space = space_class(stored["name"]).from_state(spec, stored["state"], under("space.", arrays))
     mean, rest, factors = (torch.tensor(arrays[f"leaves.{name}"]) for name in ("mean", "rest", "factors"))
     if mean.shape[1] != space.width or not all(t.isfinite().all() for t in (mean, rest, factors)):
         raise ValueError("its leaves don't fit its input")
@@ -132,7 +144,7 @@ def _knowledge(meta: dict[str, Any], arrays: dict[str, Array]) -> Knowledge:
             {node["id"]: node["parent"] for node in meta["tree"]},
             {node["id"]: tuple(node["successors"]) for node in meta["tree"] if node["successors"]},
         ),
-        calibration=Calibration(**under("calibration.")),
+        calibration=Calibration(**under("calibration.", arrays)),
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},

@@ -9,6 +9,7 @@ from gmat.inputs import InputSpec, Samples
 from gmat.paper.networks import Network
 from gmat.records import Array, Features
 from gmat.spaces import Comparison, Space, features_of, space_class, space_name
+from gmat.spaces.base import under
 
 
 class NetworkSpace(Space):
@@ -65,11 +66,8 @@ class NetworkSpace(Space):
 
     @classmethod
     def from_state(cls, spec: InputSpec, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        def under(prefix: str) -> dict[str, Array]:
-            return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
-
-        inner = space_class(meta["inner"]["name"]).from_state(spec, meta["inner"]["state"], under("inner."))
-        sizes = meta["network"]
+        stored, sizes = meta["inner"], meta["network"]
+        inner = space_class(stored["name"]).from_state(spec, stored["state"], under("inner.", arrays))
         network = Network(tuple(sizes["shape"]), sizes["latent"], sizes["hidden"])
-        network.load_state_dict({name: torch.tensor(array) for name, array in under("network.").items()})
+        network.load_state_dict({name: torch.tensor(a) for name, a in under("network.", arrays).items()})
         return cls(inner, network)

@@ -73,3 +73,8 @@ class Space(ABC):
     def dither(self) -> Array:
         """Noise added per feature while kinds are sought, so that the steps of a count are not valleys."""
         return np.zeros(self.width)
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """The stored arrays whose names have this prefix, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
