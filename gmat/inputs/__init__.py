@@ -2,29 +2,20 @@
 
 `read` and `as_samples` parse, `infer_spec` fixes a model's input from its first samples, and `conform` holds
 every later sample to it. Nothing here imports torch; PyArrow, openpyxl and Pillow load on first use.
+
+Only `__all__` is public. The names imported `as` themselves are for the rest of gmat and the service.
 """
 
-from gmat.inputs.conforming import conform, infer_spec
-from gmat.inputs.formats import CONTENT_TYPES, content_type_of
-from gmat.inputs.labels import to_label
+from gmat.inputs.conforming import conform as conform
+from gmat.inputs.conforming import infer_spec as infer_spec
+from gmat.inputs.formats import CONTENT_TYPES as CONTENT_TYPES
+from gmat.inputs.formats import content_type_of as content_type_of
+from gmat.inputs.labels import to_label as to_label
 from gmat.inputs.options import ReadOptions
-from gmat.inputs.readers import as_samples, read, read_path
-from gmat.inputs.samples import Samples, Table
-from gmat.inputs.spec import Column, InputSpec, Kind
+from gmat.inputs.readers import as_samples, read_path
+from gmat.inputs.readers import read as read
+from gmat.inputs.samples import Samples
+from gmat.inputs.samples import Table as Table
+from gmat.inputs.spec import Column, InputSpec
 
-__all__ = [
-    "CONTENT_TYPES",
-    "Column",
-    "InputSpec",
-    "Kind",
-    "ReadOptions",
-    "Samples",
-    "Table",
-    "as_samples",
-    "conform",
-    "content_type_of",
-    "infer_spec",
-    "read",
-    "read_path",
-    "to_label",
-]
+__all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "as_samples", "read_path"]

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +14,7 @@ from gmat.inputs import npy, tables, textfiles, values
 from gmat.inputs.formats import content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
-from gmat.inputs.samples import Samples
+from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import InputSpec
 
 _DEFAULTS = ReadOptions()
@@ -104,7 +105,7 @@ def as_samples(
     if isinstance(data, Samples):
         samples = data
     elif isinstance(data, os.PathLike):
-        samples = Samples.concat(list(read_path(data, options, spec)))
+        samples = _whole(list(read_path(data, options, spec)))
     elif isinstance(data, list | tuple):
         samples = values.from_list(data, options, spec)
     elif hasattr(data, "columns") and hasattr(data, "__array__"):
@@ -118,3 +119,13 @@ def as_samples(
     else:
         raise InputError(f"Expected an array, a list of samples, a DataFrame or a Path, got {show(data)}.")
     return values.annotate(samples, labels, ids)
+
+
+def _whole(chunks: list[Samples]) -> Samples:
+    """One file's chunks. A column whose first value comes late in it is missing from the earlier ones."""
+    if all(chunk.kind == "table" for chunk in chunks):
+        names = dict.fromkeys(name for chunk in chunks for name in chunk.data.columns)
+        for place, chunk in enumerate(chunks):
+            empty = dict.fromkeys(names, np.full(len(chunk), None))
+            chunks[place] = replace(chunk, data=Table(empty | chunk.data.columns))
+    return Samples.concat(chunks)

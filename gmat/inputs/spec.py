@@ -68,6 +68,8 @@ class InputSpec(BaseModel):
                 raise ValueError("an image's shape is [height, width, channels], with 1 or 3 channels")
             if self.kind == "image" and (max(self.shape) > MAX_SIDE or self.backbone):
                 raise ValueError(f"give a shape of at most {MAX_SIDE} pixels a side, or else a backbone")
+        if self.offset and self.scale is None:
+            raise ValueError("`offset`, the value of black, needs `scale`, the value of white")
         if self.scale is not None and self.scale <= self.offset:
             raise ValueError("`scale`, the value of white, must be above `offset`, the value of black")
         if self.columns and len({column_key(column.name) for column in self.columns}) < len(self.columns):

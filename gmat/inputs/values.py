@@ -1,4 +1,4 @@
-"""Samples from values in memory: lists, arrays, DataFrames, and what JSON parses to."""
+"""Samples from values in memory: lists, arrays, and what JSON parses to."""
 
 import json
 import re
@@ -108,7 +108,7 @@ def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: in
         return tables.to_samples(tables.from_rows(rows, spec, start), options, spec, start)
     if isinstance(first, Mapping):
         return tables.to_samples(tables.from_records(rows, start), options, spec, start)
-    refuse_columns(options)
+    _refuse_columns(options)
     is_image = kind == "image" or (kind != "text" and isinstance(first, str) and _DATA_URL.match(first))
     if isinstance(first, bytes | Path) or hasattr(first, "getexif") or (isinstance(first, str) and is_image):
         from gmat.inputs import photos
@@ -129,7 +129,7 @@ def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start
     arrays.check_layout(array.shape, array.dtype)
     if array.ndim == 2 and spec is not None and spec.kind == "table":
         return tables.to_samples(tables.from_rows(array, spec, start), options, spec, start)
-    refuse_columns(options)
+    _refuse_columns(options)
     if array.ndim == 2 or array.dtype.kind == "f":
         array = arrays.as_floats(array)
         arrays.check_finite(array, start)
@@ -138,7 +138,7 @@ def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start
     return Samples(kind="image", data=images.channels_last(array), start=start)
 
 
-def refuse_columns(options: ReadOptions) -> None:
+def _refuse_columns(options: ReadOptions) -> None:
     """A label column that was asked for and isn't there must not pass as unlabelled data."""
     if name := options.label_column or options.id_column or options.text_column:
         raise InputError(f"There is no column {show(name)}: these samples have no named columns.")

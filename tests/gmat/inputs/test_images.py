@@ -157,3 +157,8 @@ def test_tiny_images_are_not_enlarged_without_bound():
         pixels(np.ones((1, 1, 1)), spec)
     with pytest.raises(LimitError, match="resized at once"):
         pixels(np.ones((2000, 32, 32), np.uint8), spec)
+
+
+def test_a_value_for_black_needs_one_for_white():
+    with pytest.raises(ValueError, match="needs `scale`"):
+        InputSpec(kind="image", offset=-1)

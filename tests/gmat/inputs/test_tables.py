@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from gmat.errors import InputError, LimitError
 from gmat.inputs import Column, InputSpec, ReadOptions, Samples, as_samples, conform, infer_spec, read
 from gmat.inputs.formats import XLSX
+from gmat.inputs.options import CHUNK_ROWS
 
 ROWS = [
     {"pressure": 1.5, "flow rate": 1200.25, "site": "Zürich", "on": True},
@@ -273,3 +274,10 @@ def test_any_json_gives_samples_or_an_input_error(samples):
         assert len(Samples.from_bytes(load(json.dumps(samples), "application/json").to_bytes())) == len(
             samples
         )
+
+
+def test_a_field_that_first_appears_late_in_a_long_file_is_a_column(tmp_path):
+    path = tmp_path / "log.jsonl"
+    path.write_text('{"level": 1.5}\n' * CHUNK_ROWS + '{"level": 2.5, "fault": "leak"}\n')
+    ends = as_samples(path).take([0, -1])
+    assert rows(ends) == [{"level": 1.5, "fault": None}, {"level": 2.5, "fault": "leak"}]
