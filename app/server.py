@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75  # longer than the usual load balancer's, or that would reuse a closed connection
-KEPT_BYTES = 32 * 2**20  # of freed memory, per heap
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+KEPT_BYTES = 64 * 2**20  # of freed memory
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def serve(
@@ -104,7 +104,8 @@ def _keep_freed_memory() -> None:
     """glibc would hand each large request's buffers back to the kernel, and the next would fault them in."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, KEPT_BYTES // 2)
+        mallopt(M_ARENA_MAX, 1)  # or each thread would keep its own
+        mallopt(M_MMAP_THRESHOLD, KEPT_BYTES // 4)
         mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
