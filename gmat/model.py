@@ -79,7 +79,7 @@ class GMAT:
             return self.fit(data, labels, progress=progress)
         batch = self._batch(data, labels)
         if not batch.count:
-            raise InputError("There are no samples to learn from.", code="empty_batch")
+            raise InputError("There are no samples to learn from.", code="empty")
         return self._run(
             "update", batch.count, progress, lambda run: self._recipe.update(self._growing(), batch, run)
         )

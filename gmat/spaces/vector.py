@@ -10,6 +10,7 @@ from gmat.records import Array, Features, Finding
 from gmat.spaces.base import FINDINGS, Comparison, Space
 
 MIXED_UNITS = 30  # the widest column's range over the middle one's. Pixels near an edge need its square below
+DEAD = 1e-5  # of the middle column's spread
 
 
 class VectorSpace(Space):
@@ -28,7 +29,8 @@ class VectorSpace(Space):
         cut = max(len(x) // 200, min(len(x) // 20, 3))
         trimmed = x[cut : len(x) - cut]
         spread = (trimmed - centre).std(0)
-        varied = spread > 0
+        # Embeddings have dead elements that hold only rounding errors. Those are no column in small units.
+        varied = spread > (DEAD * np.median(spread) if x.shape[1] > NARROW else 0)
         scale = np.maximum(1e-4 * np.abs(centre), 1)
         if varied.any():
             ranges = np.sort((trimmed[-1] - trimmed[0])[varied])
