@@ -18,6 +18,7 @@ TRAIN_STEPS = 6
 TIED_STEPS = 15
 TOLERANCE = 5e-3  # nats per row
 TILE = 64
+FLAT = 3  # standard errors of the kurtosis
 
 # Told of each cycle: its candidates, the loss after it, and each row's leaf.
 Observer = Callable[[list[Candidate], float, Tensor], None]
@@ -115,6 +116,14 @@ def score_splits(lifted: Tensor, leaf: Tensor, count: int) -> tuple[Tensor, Mixt
     return strength, first[ways * numbers + best], second[ways * numbers + best]
 
 
+def _flat(mixture: Mixture, z: Tensor, leaf: Tensor) -> Tensor:
+    """Whether a leaf's rows are flatter than a Gaussian along its principal axis, as a row of kinds is."""
+    axis = torch.linalg.eigh(mixture.covariance).eigenvectors[:, :, -1]
+    square = torch.linalg.vecdot(z - mixture.mean[leaf], axis[leaf]).square()
+    rows, second, fourth = (torch.zeros_like(mixture.mass).index_add_(0, leaf, square**k) for k in range(3))
+    return (3 - rows * fourth / second.square()) * (rows / 24).sqrt() > FLAT
+
+
 def grow(
     z: Tensor, run: Run, *, most: int, smallest: int, trials: int, observe: Observer | None = None
 ) -> Grown:
@@ -122,10 +131,11 @@ def grow(
 
     A split needs evidence: its strength must pay for its parameters (BIC). A ring or a grid of kinds can
     look like one Gaussian until it is cut twice, so `trials` times the leaves are split without any.
+    After those, if there were any, the flat leaves still are.
     """
     lifted = monomials(z)
     grown = train(Mixture.matching(lifted.sum(0, keepdim=True)), lifted, run)
-    stalled = False
+    stalled, exploring = False, trials > 0
     for _ in range(4 * math.ceil(math.log2(most + 1))):
         mixture, leaf = grown.mixture, grown.weights.argmax(1)
         count = len(mixture)
@@ -138,9 +148,10 @@ def grow(
         big = mixture.mass >= 2 * smallest
         able = big & (gain != 0) & (strength.clamp_min(0) >= run.settings.split_threshold)
         evident = able & (gain > cost)
-        on_trial = trials > 0 and (stalled or not evident.any())
-        trials -= on_trial
-        wanted = able if on_trial else evident & (not stalled)
+        on_trial = exploring and (stalled or not evident.any())
+        wanted = evident & (not stalled)
+        if on_trial:
+            wanted, trials = able if trials > 0 else able & _flat(mixture, z, leaf), trials - 1
         # The strongest go first, a few at a time as the budget runs out.
         room = min(most - count, max((most - count + 1) // 2, most // 8))
         order = gain.where(wanted, -math.inf).argsort(descending=True)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from gmat.axes import components
 from gmat.run import Run
 
 COMPONENTS = 96
@@ -20,9 +19,9 @@ EPOCHS = 500
 RATE = 0.5
 
 
-def directions(x: Tensor, run: Run) -> Tensor:
-    """Unit rows whose angles tell how alike the samples are."""
-    z = components(x, COMPONENTS, run).float()
+def directions(principal: Tensor) -> Tensor:
+    """Unit rows whose angles tell how alike the samples are, from the rows' first `COMPONENTS`."""
+    z = principal.float()
     z = z / z.square().mean(0).clamp_min(1e-6) ** (WHITENING / 2)
     # The constant column keeps rows near the centre, whose directions are noise, near each other.
     return normalize(pad(z, (0, 1), value=0.3 * z.norm(dim=1).median().item() + 1e-6))
@@ -37,10 +36,9 @@ def nearest(unit: Tensor, count: int, run: Run) -> Tensor:
     return torch.cat(found)
 
 
-def encode(x: Tensor, run: Run) -> Tensor:
+def encode(principal: Tensor, run: Run) -> Tensor:
     """A latent vector per row, such that two rows are neighbours with probability 1 / (2 + distance^2)."""
-    rows = len(x)
-    unit = directions(x, run)
+    rows, unit = len(principal), directions(principal)
     with run.part(0, 0.5):
         near = nearest(unit, min(NEIGHBOURS, max(rows // 10, 3)), run)
     z = unit[:, : run.settings.latent_width]

@@ -1,7 +1,9 @@
 """The forgetting check: how much of each old prototype an update keeps, estimated without the old data."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +18,7 @@ REPLAYED = 6000
 JUDGED_ROWS = 20_000
 CONTRADICTED = 0.6  # of a known label's rows
 FEWEST = 5
+MOVED = 0.1  # standard deviations: a report calls less than this staying put
 
 
 def _label_shares(known: Knowledge, squared: Tensor) -> Tensor:
@@ -70,6 +73,17 @@ def retention(before: Knowledge, after: Knowledge, held_out: Sequence[HeldOut], 
     return found
 
 
+def facts(before: Knowledge, kept: list[Retention], run: Run, reason: str | None = None) -> dict[str, Any]:
+    """The check's fields of a `Report`. A `reason` to hold the version comes before any shortfall."""
+    support = [sum(leaf.mass for leaf in family) for family in before.families.values()]
+    return {
+        "retention": kept,
+        "retained": float(np.average([item.retained for item in kept], weights=support)),
+        "moved": [item.prototype for item in kept if item.moved >= MOVED],
+        "held_reason": reason or _shortfall(kept, run.settings.min_retention),
+    }
+
+
 def contradiction(known: Knowledge, rows: Rows, run: Run) -> str | None:
     """Says so if the batch gives one known label to what is plainly another's."""
     index = (rows.label >= 0).nonzero()[:, 0]
@@ -97,7 +111,7 @@ def contradiction(known: Knowledge, rows: Rows, run: Run) -> str | None:
     return None
 
 
-def shortfall(found: Sequence[Retention], least: float) -> str | None:
+def _shortfall(found: Sequence[Retention], least: float) -> str | None:
     """Says so if a prototype keeps too few of its samples, or too few of their labels."""
     for item in sorted(found, key=lambda item: item.retained):
         for share, what in ((item.retained, "their prototype"), (item.label_retained, "their label")):

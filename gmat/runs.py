@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from gmat import learning, regrouping, retention
 from gmat.batch import Batch
 from gmat.discovery import SMALLEST, nmi
@@ -19,7 +17,6 @@ from gmat.tree import Tree
 from gmat.words import count_words
 
 KEPT_WORDS = 300  # per prototype
-MOVED = 0.1  # standard deviations: a report calls less than this staying put
 
 Facts = dict[str, Any]  # fields of a `Report`
 
@@ -91,17 +88,8 @@ def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
     after = with_words(learned.knowledge, batch, rows)
     with run.part(0.95, 1, "checking for forgetting"):
         kept = retention.retention(known, after, learned.held_out, run)
-        reason = retention.contradiction(known, rows, run) or retention.shortfall(
-            kept, run.settings.min_retention
-        )
-    support = torch.tensor([sum(leaf.mass for leaf in family) for family in known.families.values()]).double()
-    return after, {
-        "outliers": learned.outliers,
-        "retention": kept,
-        "retained": float(support @ support.new_tensor([item.retained for item in kept]) / support.sum()),
-        "moved": [item.prototype for item in kept if item.moved >= MOVED],
-        "held_reason": reason,
-    }
+        reason = retention.contradiction(known, rows, run)
+    return after, {"outliers": learned.outliers, **retention.facts(known, kept, run, reason)}
 
 
 def grow(

@@ -63,12 +63,7 @@ def learn_more_kinds(known: Knowledge, rows: Rows, run: Run) -> Learned:
     home, distance = torch.full_like(placed.prototype, -1), placed.distance
     if found:
         with run.part(0.6, 0.7, "placing the samples"):
-            numbers = list(range(tree.next_id, tree.next_id + len(found)))
-            sketch = _sketch(numbers, [group.rows for group in found], rows, run)
-            anew = known.attention_over([*known.leaves, *sketch]).place(rows.x)
-        home, distance = (anew.prototype - tree.next_id).clamp_min(-1), anew.distance
-        for number, group in enumerate(found):
-            home[group.rows] = home[group.rows].where(home[group.rows] >= 0, number)
+            home, distance = _gathered(known, [group.rows for group in found], rows, run)
     homes = positions(home)
     old = homes.pop(-1, home[:0])
     old = old[rows.fair[old]]
@@ -86,6 +81,26 @@ def learn_more_kinds(known: Knowledge, rows: Rows, run: Run) -> Learned:
     tail = _tail(known.calibration, distance[left], placed.prototype[left], len(old), run)
     after = replace(learned.knowledge, calibration=Calibration.join([learned.knowledge.calibration, tail]))
     return replace(learned, knowledge=after, outliers=int(left.sum()))
+
+
+def _gathered(known: Knowledge, groups: list[Tensor], rows: Rows, run: Run) -> tuple[Tensor, Tensor]:
+    """Each row's place among the groups or else -1, and its distance, once their leaves join the old ones.
+
+    A group is often only the core of its kind. As its leaf widens with what it takes, it takes the rest.
+    """
+    first = known.tree.next_id
+    for _ in range(1 + ROUNDS * (len(rows) <= MOST_ROWS)):
+        sketch = _sketch(list(range(first, first + len(groups))), groups, rows, run)
+        placed = known.attention_over([*known.leaves, *sketch]).place(rows.x)
+        home = (placed.prototype - first).clamp_min(-1)
+        for number, index in enumerate(groups):
+            home[index] = home[index].where(home[index] >= 0, number)
+        before, groups = groups, [(home == number).nonzero()[:, 0] for number in range(len(groups))]
+        if not all(map(len, groups)) or all(
+            len(a) < 1.02 * len(b) for a, b in zip(groups, before, strict=True)
+        ):
+            break
+    return home, placed.distance
 
 
 def _without_outliers(index: Tensor, distance: Tensor, known: Knowledge, slack: float) -> Tensor:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
+from torch import Tensor
 
 from gmat.records import Array, Candidate
 from gmat.run import Run
 
-DEPTH = 0.5  # a valley is lower than this share of the lower peak beside it
-SIGNIFICANCE = 2.8  # and by this many standard errors
 BINS = 32  # between the two medians
 WINDOWS = (4, 6, 9, 13)
 REFUSALS = 3  # a group parted from this many larger neighbours is parted from all
@@ -18,17 +18,29 @@ CONTACT_ROWS = 60
 PLAIN = 4.5  # standard errors. Rows picked for lying close show weaker valleys by chance
 
 
+@dataclass(frozen=True, kw_only=True)
+class Bar:
+    """What a dip must pass to part two groups, at a granularity of 1. See `Valley`."""
+
+    depth: float
+    significance: float
+    surplus: float
+
+
+CLEAR = Bar(depth=0.5, significance=2.8, surplus=0)
+
+
 @dataclass(frozen=True)
 class Valley:
     ratio: float  # its density over that of the lower peak
     significance: float  # in standard errors
     surplus: float  # nats that two modes gain over one, less what choosing the line gains by chance
 
-    def parts(self, granularity: float = 1) -> bool:
+    def parts(self, granularity: float = 1, bar: Bar = CLEAR) -> bool:
         return (
-            self.ratio < DEPTH ** (1 / granularity)
-            and self.significance > SIGNIFICANCE / granularity
-            and (self.surplus > 0 or granularity >= 2)
+            self.ratio < bar.depth ** (1 / granularity)
+            and self.significance > bar.significance / granularity
+            and (self.surplus > bar.surplus or granularity >= 2)
         )
 
     def __str__(self) -> str:
@@ -87,32 +99,34 @@ def _nearest(rows: Array, point: Array, count: int) -> Array:
     return rows[np.square(rows - point).sum(1).argsort()[:count]]
 
 
-def _between(large: Array, small: Array, contact: Array, granularity: float) -> Valley:
+def _between(large: Array, small: Array, contact: Array, granularity: float, bar: Bar) -> Valley:
     """The valley between two groups as wholes, or else a plain one where they come closest.
 
     A sprawling or curved group covers any line. Judged only as a whole, it would swallow its neighbours.
     """
     found = valley(small, large)
-    if found.parts(granularity):
+    if found.parts(granularity, bar):
         return found
     closer = [(_nearest(small, contact, CONTACT_ROWS), _nearest(large, contact, CONTACT_ROWS))]
     if len(large) > CONTACT * len(small):
         closer.append((small, _nearest(large, small.mean(0), CONTACT * len(small))))
     views = (valley(*pair) for pair in closer)
-    return next((view for view in views if view.significance > PLAIN and view.parts(granularity)), found)
+    return next((view for view in views if view.significance > PLAIN and view.parts(granularity, bar)), found)
 
 
-def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Array, list[Candidate]]:
+def join(x: Tensor, weights: Tensor, most: int, bar: Bar, run: Run) -> tuple[Tensor, list[Candidate]]:
     """Each leaf's group, numbered from 0, and the merges considered. At most `most` groups are left.
 
     The pair that overlaps most goes first, and is judged as whole groups, so one leaf across a valley can't
     chain two kinds together.
     """
+    root = weights.sqrt()
+    z, leaf, overlap = (t.cpu().numpy() for t in (x.double(), root.argmax(1), root.T @ root))
     granularity, count = run.settings.granularity, len(overlap)
     rows = [z[leaf == k] for k in range(count)]
     size = np.array([len(part) for part in rows])
     means = np.array([part.sum(0) / max(len(part), 1) for part in rows])
-    overlap, group, refused = overlap.copy(), np.arange(count), np.zeros(count, int)
+    group, refused = np.arange(count), np.zeros(count, int)
     others = ~np.eye(count, dtype=bool)
     undecided = np.outer(size > 0, size > 0) & others
     closeness, candidates = overlap / np.sqrt(np.outer(size, size).clip(1)), []
@@ -122,8 +136,8 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
         a, b = sorted(divmod(int(np.where(allowed, closeness, -1).argmax()), count), key=lambda k: -size[k])
         ours, theirs = means[group == a], means[group == b]
         i, j = divmod(int(cdist(ours, theirs).argmin()), len(theirs))
-        found = _between(rows[a], rows[b], (ours[i] + theirs[j]) / 2, granularity)
-        merge = forced or not found.parts(granularity)
+        found = _between(rows[a], rows[b], (ours[i] + theirs[j]) / 2, granularity, bar)
+        merge = forced or not found.parts(granularity, bar)
         reason = "there would be too many prototypes" if forced else str(found)
         candidates.append(
             Candidate(action="merge", of=[a, b], strength=found.significance, accepted=merge, reason=reason)
@@ -144,4 +158,4 @@ def join(z: Array, leaf: Array, overlap: Array, most: int, run: Run) -> tuple[Ar
             undecided[b, parted] = undecided[parted, b] = False
     # A leaf that won no row goes with the leaf that it overlaps most.
     group = np.where(size[group] > 0, group, np.where(size > 0, overlap, -1).argmax(1))
-    return np.unique(group, return_inverse=True)[1], candidates
+    return torch.tensor(group, device=x.device).unique(return_inverse=True)[1], candidates

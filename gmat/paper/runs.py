@@ -24,7 +24,7 @@ from gmat.plans import fit_temperature
 from gmat.records import Retention
 from gmat.rows import Rows, positions
 from gmat.run import Run
-from gmat.runs import MOVED, Facts, extended, read, warn_if_scant, with_words
+from gmat.runs import Facts, extended, read, warn_if_scant, with_words
 from gmat.spaces import Space, fit_space
 from gmat.spaces.image import PixelSpace
 from gmat.tree import Tree
@@ -63,13 +63,7 @@ def update(known: Knowledge, batch: Batch, run: Run) -> tuple[Knowledge, Facts]:
     after, latent = _learn(replace(known, space=space), coder, rows, run)
     with run.part(0.95, 1, "checking for forgetting"):
         kept = _retention(known, after, was, coder.encode_all(checked.x), checked.source)
-    support = [sum(leaf.mass for leaf in family) for family in known.families.values()]
-    return with_words(after, batch, latent), {
-        "retention": kept,
-        "retained": float(np.average([item.retained for item in kept], weights=support)),
-        "moved": [item.prototype for item in kept if item.moved >= MOVED],
-        "held_reason": reason or retention.shortfall(kept, run.settings.min_retention),
-    }
+    return with_words(after, batch, latent), retention.facts(known, kept, run, reason)
 
 
 def grow(

@@ -38,12 +38,7 @@ def teach(
     with run.part(0.95, 1, "checking for forgetting"):
         # Changed labels are the point, so only the prototypes are checked.
         kept = retention.retention(_unlabelled(known), _unlabelled(after), [], run)
-    support = [sum(leaf.mass for leaf in family) for family in known.families.values()]
-    return after, {
-        "retention": kept,
-        "retained": sum(n * item.retained for n, item in zip(support, kept, strict=True)) / sum(support),
-        "held_reason": retention.shortfall(kept, run.settings.min_retention),
-    }
+    return after, retention.facts(known, kept, run)
 
 
 def spread(known: Knowledge, rows: Rows, run: Run) -> Knowledge:

@@ -8,8 +8,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from gmat.axes import components
 from gmat.leaves import NARROW
-from gmat.neighbours import directions
+from gmat.neighbours import COMPONENTS, directions
 from gmat.rows import positions
 from gmat.run import Run
 
@@ -36,7 +37,7 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 
 def latent(x: Tensor, family: Tensor, run: Run) -> Latent:
     wide = x.shape[1] > NARROW
-    u = directions(x, run) if wide else x - x.median(0).values
+    u = directions(components(x, COMPONENTS, run)) if wide else x - x.median(0).values
     near, gap = _neighbours(u, run)
     # In a narrow space distances are meaningful as they are, and a contraction would only blur the borders.
     z = normalize(_contracted(u, near, gap)) if wide else u

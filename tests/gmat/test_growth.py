@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits, make_blobs, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from benchmarks.synthetic import BLOBS
@@ -24,6 +24,53 @@ def test_blobs_get_their_true_count(name):
 def test_wide_blobs_too_even_in_a_line(count):
     x, y = make_blobs(600, centers=np.outer(np.arange(count), np.full(80, 2.0)), random_state=0)
     assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) == 1
+
+
+@pytest.mark.parametrize("width", [12, 64])
+def test_kinds_in_a_row_are_found_among_idle_features(width):
+    x, y = make_blobs(2400, centers=np.outer(np.arange(8), np.full(width, 8 / width**0.5)), random_state=0)
+    model = GMAT().fit(x)
+    assert len(model.prototypes) == 8
+    assert adjusted_rand_score(y, model.predict(x)) > 0.98
+    assert [cycle.count for cycle in model.report.cycles if cycle.stage == "merge"] == [8]
+
+
+def test_a_rare_kind_in_a_minor_direction_is_found():
+    y = np.repeat([0, 1, 2], [2500, 1000, 40])
+    noise = np.random.default_rng(0).normal(size=(len(y), 48)) * np.where(np.arange(48) < 8, 3, 0.5)
+    x = noise + 6 * np.eye(48)[[0, 9, 10]][y]
+    assert normalized_mutual_info_score(y, GMAT().fit(x).predict(x)) > 0.99
+
+
+@pytest.mark.parametrize("drivers", [1, 3])
+def test_sensors_that_follow_a_few_drivers_show_only_their_modes(drivers):
+    random = np.random.default_rng(0)
+    y, load = random.choice(3, 2000, p=[0.6, 0.3, 0.1]), random.uniform(-1, 1, (2000, drivers))
+    response = np.einsum("nk,nkd->nd", load, random.normal(size=(3, drivers, 60))[y])
+    x = 3 * random.normal(size=(3, 60))[y] + response + 0.2 * random.normal(size=(2000, 60))
+    assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) == 1
+
+
+def test_clumps_that_only_the_encoding_makes_are_not_kinds():
+    model = GMAT().fit(np.random.default_rng(0).lognormal(size=(3000, 16)))
+    assert len(model.prototypes) == 1
+    assert any("before the encoding" in c.reason for cycle in model.report.cycles for c in cycle.candidates)
+
+
+def test_rings_stay_whole():
+    x, y = make_circles(3000, noise=0.05, factor=0.5, random_state=0)
+    assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) > 0.99
+
+
+def test_dense_blobs_that_touch_stay_apart():
+    centres = 4.5 * np.array(list(np.ndindex(3, 3)))
+    assert len(GMAT().fit(make_blobs(5000, centers=centres, random_state=0)[0]).prototypes) == 9
+
+
+def test_an_embeddings_dead_element_does_not_make_noise_novel():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1200, 64)) * np.where(np.arange(64), 1, 1e-8)
+    assert GMAT().fit(x[:600]).assign(x[600:] + 1e-3 * random.normal(size=(600, 64))).is_novel.mean() < 0.05
 
 
 def test_rounded_numbers_are_not_kinds():
