@@ -148,6 +148,12 @@ class Attention:
         return Placement(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
+def stretch(before: Attention, after: Attention, x: Tensor) -> float:
+    """How many times further these rows lie from the nearest leaf of `after` than of `before`."""
+    was, now = (attention.squared_mahalanobis(x).amin(1).sqrt().sum() for attention in (before, after))
+    return float(now / was.clamp_min(1e-9))
+
+
 @dataclass(frozen=True)
 class Placement:
     prototype: Tensor

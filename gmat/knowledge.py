@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gmat.attention import Attention, Noise, noise_of
-from gmat.leaves import NARROW, Leaf, tally
+from gmat.leaves import NARROW, Leaf, label_shares, tally
 from gmat.novelty import Calibration
 from gmat.spaces import Space
 from gmat.tree import Tree
@@ -58,15 +58,7 @@ class Knowledge:
 
     @cached_property
     def label_shares(self) -> dict[int, dict[str, float]]:
-        """Each prototype's mix of labels, commonest first. Empty if it has none."""
-        counts = {owner: tally([leaf.labels for leaf in family]) for owner, family in self.families.items()}
-        return {
-            owner: {
-                label: n / sum(count.values())
-                for label, n in sorted(count.items(), key=lambda kv: (-kv[1], kv[0]))
-            }
-            for owner, count in counts.items()
-        }
+        return {owner: label_shares(family) for owner, family in self.families.items()}
 
     @cached_property
     def classes(self) -> list[str]:

@@ -90,6 +90,15 @@ def tally(counts: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {label: count for label, count in total.items() if count > 0}
 
 
+def label_shares(leaves: Sequence[Leaf]) -> dict[str, float]:
+    """The leaves' mix of labels, commonest first. Empty if they have none."""
+    counts = tally([leaf.labels for leaf in leaves])
+    total = sum(counts.values())
+    return {
+        label: counts[label] / total for label in sorted(counts, key=lambda label: (-counts[label], label))
+    }
+
+
 def moments(leaves: Sequence[Leaf]) -> tuple[Tensor, Tensor]:
     """The mean and the variance per feature of the leaves' mixture."""
     means = torch.stack([leaf.mean for leaf in leaves])

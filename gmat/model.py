@@ -21,7 +21,7 @@ from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
 from gmat.inputs import InputSpec, Samples, as_samples, conform
 from gmat.knowledge import Knowledge
 from gmat.layout import Layout
-from gmat.leaves import moments, replay, tally
+from gmat.leaves import Leaf, label_shares, moments, replay
 from gmat.records import (
     Array,
     Assignments,
@@ -276,14 +276,13 @@ class GMAT:
     def _node(self, node: int) -> Prototype:
         current = self._known.tree.current(node)
         leaves = [leaf for prototype in current for leaf in self._known.families.get(prototype, ())]
-        counts = sorted(tally([leaf.labels for leaf in leaves]).items(), key=lambda item: (-item[1], item[0]))
-        total = sum(count for _, count in counts)
+        shares = label_shares(leaves)
         return Prototype(
             id=node,
             parent=self._known.tree.parents[node],
             support=round(sum(leaf.mass for leaf in leaves)),
-            label=counts[0][0] if counts else None,
-            labels={label: count / total for label, count in counts},
+            label=next(iter(shares), None),
+            labels=shares,
             leaves=len(leaves),
             replaced_by=[] if current == [node] else current,
         )
@@ -314,7 +313,7 @@ class GMAT:
         pixels = (self.space.decode(mean[None].numpy())[0] - spec.offset) / (spec.scale - spec.offset)
         return (255 * pixels).round().astype(np.uint8).reshape(spec.shape)
 
-    def _family(self, prototype: int) -> list[Any]:
+    def _family(self, prototype: int) -> list[Leaf]:
         if prototype not in self._known.families:
             tree = self._known.tree
             hint = (

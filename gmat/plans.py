@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gmat import growth
-from gmat.attention import Attention
+from gmat.attention import Attention, stretch
 from gmat.axes import components
 from gmat.knowledge import Knowledge
 from gmat.leaves import NARROW, Leaf, rank_for, replay, tally
@@ -211,9 +211,7 @@ def _carried_over(before: Knowledge, after: Knowledge, run: Run) -> Calibration:
             was, is_now = (
                 Attention.over(family, k.attention.noise[:1].expand(len(family), -1)) for k in (before, after)
             )
-            distance[mine] *= (
-                is_now.place(x).distance.sum() / was.place(x).distance.sum().clamp_min(1e-9)
-            ).item()
+            distance[mine] *= stretch(was, is_now, x)
         # What was measured on a prototype's early leaves says less once it has learned much more.
         weight[mine] *= mass / now if now > 2 * mass else 1
     return Calibration(distance, weight, old.owner)

@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from torch import Tensor
 
 from gmat import growth
+from gmat.attention import stretch
 from gmat.axes import components
 from gmat.discovery import MOST_ROWS, SMALLEST, discover
 from gmat.knowledge import Knowledge
@@ -134,17 +135,10 @@ def _replaced(known: Knowledge, prototype: int, ids: list[int], split: Split, ru
         shares.cumsum().searchsorted(np.linspace(0, shares.sum() * 0.999, mine.sum()))
     ]
     if after.noise_rule == "shared":
-        distance *= _rescaling(known, after, others or children, run)
+        distance *= stretch(known.attention, after.attention, replay(others or children, 500, run)[0])
     words = {**known.words, **dict.fromkeys(ids, known.words.get(prototype, {}))} if known.words else {}
     words.pop(prototype, None)
     return replace(after, calibration=replace(old, owner=owner, distance=distance), words=words)
-
-
-def _rescaling(before: Knowledge, after: Knowledge, leaves: Sequence[Leaf], run: Run) -> float:
-    x = replay(leaves, 500, run)[0]
-    return float(
-        after.attention.place(x).distance.sum() / before.attention.place(x).distance.sum().clamp_min(1e-9)
-    )
 
 
 def merge(known: Knowledge, prototypes: Sequence[int]) -> Knowledge:

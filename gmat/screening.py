@@ -13,7 +13,11 @@ from gmat.records import Array
 
 LEVELS = 127
 # Without these instructions, torch multiplies bytes far more slowly than BLAS does floats.
-AVAILABLE = torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()
+AVAILABLE = (
+    torch.backends.mkldnn.is_available()
+    and torch.cpu.get_capabilities().get("avx512_vnni", False)
+    and hasattr(torch, "_int_mm")  # which has no public name
+)
 
 
 class Screen:
