@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from app.cli.output import Format, counted, in_words, remark, say, show
+from app.cli.output import Format, counted, remark, say, show
+from app.cli.profiles import contrast, typical
 from gmat.errors import GmatError
 
 if TYPE_CHECKING:
     from gmat.client import Client
-    from gmat.client.replies import Job, Prototype
+    from gmat.client.replies import Job
     from gmat.records import Report
 
-_FIELDS_SHOWN = 4
 _WEAKEST_SHOWN = 3
 _NO_VERSION = {
     "train": "It found no stored samples",
@@ -32,12 +32,13 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
             f"The job goes on. Follow it with `gmat wait {job.id}`, or stop it with `gmat cancel {job.id}`."
         )
         raise
-    if (report := job.report) is None:
+    if job.version is None or (report := job.report) is None:
         cause = _NO_VERSION.get(job.kind, f"The {job.kind} job succeeded")
         say(" ".join([f"{cause}, and changed nothing.", *(job.result or {}).get("warnings", [])]))
         return
     say(f"Version {job.version} of {job.model} is {'active' if job.activated else 'held'}.")
     print_report(report)
+    print_additions(client, job.model, job.version, report)
     if not job.activated:
         reason = client.version(job.model, job.version).held_reason or ""
         raise GmatError(
@@ -69,21 +70,30 @@ def print_report(report: "Report") -> None:
         say(f"Warning: {warning}")
 
 
+def print_additions(client: "Client", model: str, version: int, report: "Report") -> None:
+    """What an update's new prototypes hold, so that a new kind can be told from a corrupt batch."""
+    if report.kind != "update" or not report.added or not _has_profiles(client, model):
+        return
+    prototypes = client.prototypes(model, version=version, profiles=True)
+    old = [prototype for prototype in prototypes if prototype.id not in report.added]
+    for new in prototypes:
+        if new.id in report.added and (words := contrast(new, old)):
+            say(f"New prototype {new.id}, of {counted(new.support, 'sample')}: {words}")
+
+
 def print_prototypes(client: "Client", model: str, version: int | None, form: Format | None) -> None:
-    described = (client.model(model).input or {}).get("kind") in ("text", "table")
+    described = _has_profiles(client, model)
     prototypes = client.prototypes(model, version=version, profiles=described)
     columns = ["id", "name", "support", "label", "parent", "created_in", *["typical"] * described]
-    rows = [prototype.model_dump() | {"typical": _typical(prototype)} for prototype in prototypes]
+    rows = [
+        prototype.model_dump() | {"typical": words}
+        for prototype, words in zip(prototypes, typical(prototypes), strict=True)
+    ]
     show(rows, columns, form)
 
 
-def _typical(prototype: "Prototype") -> str | None:
-    if prototype.words:
-        return _listed(prototype.words)
-    if not isinstance(prototype.mean, dict):
-        return None
-    fields = [f"{name} {in_words(value)}" for name, value in prototype.mean.items()]
-    return _listed(fields[:_FIELDS_SHOWN] + ["..."] * (len(fields) > _FIELDS_SHOWN))
+def _has_profiles(client: "Client", model: str) -> bool:
+    return (client.model(model).input or {}).get("kind") in ("text", "table")
 
 
 def _listed(items: Iterable[Any]) -> str:

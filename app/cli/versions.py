@@ -7,7 +7,7 @@ import typer
 
 from app.cli.options import FormatOption, ModelName, VersionOption, remote
 from app.cli.output import say, show
-from app.cli.reports import print_report
+from app.cli.reports import print_additions, print_report
 
 if TYPE_CHECKING:
     from gmat.client import Client
@@ -36,6 +36,8 @@ def report(client: "Client", model: ModelName, number: OptionalNumber = None) ->
         say(f"Batches: {', '.join(version.batches)}.")
     if version.report:
         print_report(version.report)
+        if version.status != "pruned":
+            print_additions(client, model, version.number, version.report)
     if version.held_reason:
         say(f"Held because: {version.held_reason}")
 

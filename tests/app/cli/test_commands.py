@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -83,6 +84,26 @@ def test_a_held_version_is_an_error_until_it_is_activated_and_rollback_undoes_th
     gmat("exclude", name, batch)
     assert "changed nothing" in gmat("update", name).out
     assert "No version before 1" in gmat("rollback", name, status=1).err
+
+
+def test_prototypes_are_told_apart_by_their_fields_and_a_report_names_a_corrupt_one(gmat, name):
+    rng = np.random.default_rng(0)
+
+    def readings(file, speeds, unit=1):
+        rows = rng.normal(5, 0.1, (len(speeds), 7))
+        rows[:, 0] = 2.1
+        rows[:, 5] *= unit
+        rows[:, 6] += speeds
+        np.savetxt(file, rows, "%g", ",", header="firmware,a,b,c,d,pressure,speed", comments="")
+        return file
+
+    gmat("learn", name, readings("good.csv", np.repeat([0, 10], 200)))
+    assert {row["typical"].split()[0] for row in gmat("prototypes", name).rows} == {"speed"}
+
+    learned = gmat("learn", name, readings("psi.csv", np.zeros(100), unit=14.5))
+    gmat("rollback", name)
+    for printed in (learned, gmat("report", name, 2)):
+        assert re.search(r"of 100 samples: like \d, but pressure 72\S* \(not [\d.]+\)\n", printed.out)
 
 
 def test_a_column_can_be_left_out_of_every_file(gmat, name):
