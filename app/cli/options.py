@@ -45,7 +45,9 @@ _FILE = {
             "one, a zip or a folder.",
         ),
     ],
-    "label_column": Annotated[str | None, typer.Option(help="The column that holds labels.")],
+    "label_column": Annotated[
+        str | None, typer.Option(help="The column that holds labels. For images: folder or none.")
+    ],
     "id_column": Annotated[str | None, typer.Option(help="The column that holds sample ids.")],
     "text_column": Annotated[
         str | None, typer.Option(help="Take this column as text, and leave the others.")

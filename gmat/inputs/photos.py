@@ -181,19 +181,22 @@ def read_named(names: Sequence[str], files: Iterable[bytes], options: ReadOption
     options.check_rows(len(names))
     if (
         options.text_column
-        or options.label_column not in (None, "folder")
+        or options.label_column not in (None, "folder", "none")
         or options.id_column not in (None, "filename")
     ):
-        raise InputError("Images have no columns but these: label_column=folder and id_column=filename.")
+        raise InputError(
+            "Images have no columns but these: label_column=folder (or none) and id_column=filename."
+        )
     parents = [_path(name).parent for name in names]
     folders = set(parents)
     labels, notes = None, []
-    if options.label_column or len(folders) > 1:
+    if options.label_column == "folder" or (options.label_column is None and len(folders) > 1):
         # A folder that holds the others is a wrapper, and its own files have no label.
         wrappers = {above for folder in folders for above in folder.parents}
         labels = to_labels([None if parent in wrappers else parent.name for parent in parents], len(names))
-        notes.append("The folders' names were taken for labels.")
-    elif parents[0].name:
+        if options.label_column is None:
+            notes.append("The folders' names were taken for labels. If they aren't, give label_column=none.")
+    elif options.label_column is None and parents[0].name:
         notes.append(f"To make the one folder, {show(parents[0].name)}, the label, give label_column=folder.")
     ids = to_ids(names, len(names)) if options.id_column else None
     chunk: list[bytes] = []

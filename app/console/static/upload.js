@@ -7,7 +7,6 @@ import { learn } from "./learning.js";
 import { gallery } from "./samples.js";
 import {
   button,
-  checkbox,
   failure,
   field,
   figures,
@@ -26,6 +25,11 @@ const TYPES = [
   ["category", "Category"],
   ["boolean", "Yes or no"],
   ["ignore", "Leave out"],
+];
+const FOLDERS = [
+  ["", "Labels, if there are several"],
+  ["folder", "Labels"],
+  ["none", "Not labels"],
 ];
 const HAS_COLUMNS = /\.(csv|tsv|tab|xls[xm]|parquet|jsonl?|ndjson)$/i;
 const LABEL_NAMES = /^(label|class|target|category|intent)$/i;
@@ -137,8 +141,8 @@ async function firstLine(file) {
 
 function optionFields(fileName, options, kind) {
   if (/\.zip$/i.test(fileName)) {
-    const onchange = ({ target }) => (options.label_column.value = target.checked ? "folder" : "");
-    return checkbox("Each image's folder is its label", { onchange });
+    const onchange = ({ target }) => (options.label_column.value = target.value);
+    return h(".inputs.broad", field("Folders' names", select(FOLDERS, { onchange })));
   }
   if (!HAS_COLUMNS.test(fileName)) return null;
   const rarer = [

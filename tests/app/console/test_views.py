@@ -1,6 +1,7 @@
 """What each view lets a person do."""
 
 import io
+import zipfile
 from importlib.util import find_spec
 
 import numpy as np
@@ -37,6 +38,23 @@ def test_images_are_decoded_drawn_and_explained(console):
     console.button("Clear").click()
     pad.drag_to(pad, source_position={"x": 10, "y": 10}, target_position={"x": 210, "y": 210})
     console.shows("Novel.")
+
+
+def test_the_folders_of_a_zip_are_labels_unless_declined(console):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for day in ("monday", "tuesday"):
+            with archive.open(f"{day}/1.png", "w") as image:
+                Image.new("L", (8, 8), 100).save(image, "PNG")
+    console.api.create("console-zip")
+    console.sign_in()
+    console.open("console-zip/data")
+    console.choose_file("days.zip", file.getvalue())
+    console.shows("First labels", "tuesday")
+    console.page.get_by_label("Folders' names").select_option("Not labels")
+    expect(console.main).not_to_contain_text("tuesday")
+    console.button("Store only").click()
+    expect(console.main.get_by_role("cell", name="0", exact=True)).to_be_visible()  # labelled
 
 
 def test_text_is_described_by_its_words(console):

@@ -120,6 +120,13 @@ def test_a_single_folder_is_a_label_only_on_request():
     assert next(read(body, None, ReadOptions(label_column="folder"))).labels == ["cat"]
 
 
+def test_folders_need_not_be_labels():
+    body = archive({"monday/1.png": encode(GREY[0]), "tuesday/1.png": encode(GREY[1])})
+    assert "label_column=none" in next(read(body, None)).notes[0]
+    samples = next(read(body, None, ReadOptions(label_column="none")))
+    assert (samples.labels, samples.notes) == (None, ())
+
+
 def test_uploads():
     files = [("file", (f"{row}.png", encode(image))) for row, image in enumerate(GREY)]
     request = httpx.Request("POST", "/", files=files, data={"labels": ["a", "b", "a"]})
