@@ -104,6 +104,8 @@ def merge(
     wait: Wait = True,
 ) -> None:
     """Join prototypes into one."""
+    if len(set(prototypes)) < 2:
+        raise typer.BadParameter("name two or more prototypes.", param_hint="ID")
     finish(client, client.merge(model, prototypes, wait=False), wait)
 
 

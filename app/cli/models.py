@@ -78,8 +78,10 @@ def rename(
     name: Annotated[str, typer.Argument(metavar="NAME", help='Its name, or "" for none.')],
 ) -> None:
     """Name a prototype."""
-    client.rename(model, prototype, name or None)
+    renamed = client.rename(model, prototype, name or None)
     say(f"Prototype {prototype} is now {name or 'unnamed'}.")
+    if heirs := renamed.replaced_by:
+        remark(f"It is retired, so answers won't show this. It was replaced by {', '.join(map(str, heirs))}.")
 
 
 @commands.command()

@@ -43,7 +43,8 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
         reason = client.version(job.model, job.version).held_reason or ""
         raise GmatError(
             f"Version {job.version} is held: {reason.rstrip('.')}. "
-            f"To serve it anyway: gmat activate {job.model} {job.version}"
+            f"`gmat activate {job.model} {job.version}` serves it anyway, "
+            f"and `gmat prune {job.model} {job.version}` turns it down."
         )
     say()
     print_prototypes(client, job.model, None, "table")

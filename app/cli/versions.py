@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import FormatOption, ModelName, VersionOption, remote
+from app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, remote
 from app.cli.output import say, show
 from app.cli.reports import print_additions, print_report
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+Number = Annotated[int, typer.Argument(metavar="VERSION", min=1, help="A version's number.")]
 OptionalNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1, help="A version's number.")]
 
 
@@ -44,11 +45,7 @@ def report(client: "Client", model: ModelName, number: OptionalNumber = None) ->
 
 @commands.command()
 @remote
-def activate(
-    client: "Client",
-    model: ModelName,
-    number: Annotated[int, typer.Argument(metavar="VERSION", min=1, help="A version's number.")],
-) -> None:
+def activate(client: "Client", model: ModelName, number: Number) -> None:
     """Serve a version, even a held one."""
     _announce(client.activate(model, number))
 
@@ -60,10 +57,27 @@ def rollback(client: "Client", model: ModelName, number: OptionalNumber = None) 
     _announce(client.rollback(model) if number is None else client.activate(model, number))
 
 
+@commands.command()
+@remote
+def prune(client: "Client", model: ModelName, number: Number, yes: Yes = False) -> None:
+    """Erase an old version, or turn a held one down."""
+    version = client.version(model, number)
+    confirm(f"Erase version {number} of {model}, which is {version.status}, for good?", yes)
+    client.prune(model, number)
+    say(f"Version {number} of {model} is pruned.")
+    for batch in client.batches(model):
+        if batch.status == "pending" and batch.id in version.batches:
+            _offer_to_exclude(model, batch.id)
+
+
+def _offer_to_exclude(model: str, batch: str) -> None:
+    say(f"Batch {batch} is pending. To keep the next update from it: gmat exclude {model} {batch}")
+
+
 def _announce(model: "Activated") -> None:
     say(f"Version {model.active_version} of {model.name} is active.")
     for batch in model.pending_batches:
-        say(f"Batch {batch} is pending. To keep the next update from it: gmat exclude {model.name} {batch}")
+        _offer_to_exclude(model.name, batch)
     for batch in model.erased_batches:
         say(f"Batch {batch} is erased, and this version never learned it.")
 

@@ -43,7 +43,7 @@ def heirs(
 
 def require_current(version: VersionRow, ids: Iterable[int]) -> None:
     for missing in sorted(set(ids).difference(current_ids(version))):
-        replaced_by = heirs(tree(version), missing)
+        replaced_by = ", ".join(map(str, heirs(tree(version), missing)))
         advice = f"It was replaced by {replaced_by}." if replaced_by else "List its prototypes for the ids."
         raise UnknownPrototypeError(f"Version {version.number} has no current prototype {missing}. {advice}")
 

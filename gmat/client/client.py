@@ -293,9 +293,10 @@ class Client:
         path = f"{_model(name)}/prototypes/{prototype}"
         return replies.Prototype(**self._api.json("GET", path, params={"version": version}))
 
-    def rename(self, name: str, prototype: int, new_name: str | None) -> None:
+    def rename(self, name: str, prototype: int, new_name: str | None) -> replies.Prototype:
         """Name a prototype, in every version. None takes its name away."""
-        self._api.send("PATCH", f"{_model(name)}/prototypes/{prototype}", Body.json({"name": new_name}))
+        path = f"{_model(name)}/prototypes/{prototype}"
+        return replies.Prototype(**self._api.send("PATCH", path, Body.json({"name": new_name})).json())
 
     # Versions
 
@@ -320,6 +321,10 @@ class Client:
             if number in usable:
                 return self.activate(name, number)
         raise InputError(f"No version before {active} is left to roll back to.", code="no_version")
+
+    def prune(self, name: str, number: int) -> None:
+        """Erase a version's weights and keep its record. This also turns a held version down."""
+        self._api.send("DELETE", f"{_admin(name)}/versions/{number}")
 
     def export_version(self, name: str, path: str | os.PathLike[str], *, version: int | None = None) -> None:
         """Save a version as one file, which `import_version` and `GMAT.load` open."""

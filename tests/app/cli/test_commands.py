@@ -86,6 +86,25 @@ def test_a_held_version_is_an_error_until_it_is_activated_and_rollback_undoes_th
     assert "No version before 1" in gmat("rollback", name, status=1).err
 
 
+def test_a_held_version_can_be_turned_down_so_that_later_files_are_learned(gmat, name):
+    gmat("learn", name, table("good.csv", *blobs(0, 1)), "--label-column", "kind")
+    swapped = table("swapped.csv", blobs(0, 1, rows=200, seed=1)[0], ["kind1"] * 200 + ["kind0"] * 200)
+    assert f"gmat prune {name} 2" in gmat("learn", name, swapped, "--label-column", "kind", status=1).err
+    gmat("prune", name, 1, "--yes", status=1)
+    gmat(*gmat("prune", name, 2, typed="y\n").out.partition(": gmat ")[2].split())
+    assert "is pruned" in gmat("report", name, 2).out
+    gmat("learn", name, table("next.csv", *blobs(2)), "--label-column", "kind")
+    assert [row["status"] for row in gmat("versions", name).rows] == ["inactive", "pruned", "active"]
+
+
+def test_a_retired_id_says_what_replaced_it(gmat, name):
+    gmat("learn", name, table("good.csv", *blobs(0, 1)), "--label-column", "kind")
+    gmat("merge", name, 0, 1)
+    (merged,) = gmat("prototypes", name).rows
+    assert f"replaced by {merged['id']}." in gmat("rename", name, 0, "old").err
+    assert f"replaced by {merged['id']}." in gmat("grow", name, "--prototype", 0, status=1).err
+
+
 def test_prototypes_are_told_apart_by_their_fields_and_a_report_names_a_corrupt_one(gmat, name):
     rng = np.random.default_rng(0)
 
@@ -153,6 +172,7 @@ def test_labelling_stores_each_answer_and_resumes_where_it_stopped(gmat, name, s
         ("learn refused good.csv --set granularity", 2, "NAME=VALUE"),
         ("learn refused good.csv --input {", 2, "JSON"),
         ("assign refused good.csv --output good.csv", 2, "file being scored"),
+        ("merge refused 3 3", 2, "two or more"),
         ("import refused good.csv", 1, "model file"),
         ("models --key wrong", 1, "key"),
         ("models --url localhost", 1, "http://"),

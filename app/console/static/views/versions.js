@@ -64,7 +64,7 @@ export async function version(context) {
     may("admin") && button("Export", () => download(context, number)),
     may("admin") &&
       status !== "active" &&
-      button(status === "held" ? "Turn down" : "Prune", () => prune(context, number)),
+      button(status === "held" ? "Turn down" : "Prune", () => prune(context, found)),
     activateButton(context, found, "primary"),
   ];
   return [
@@ -111,10 +111,11 @@ export function activateButton({ adminPath, model, refresh }, { number, status, 
   return button(look === "quiet" ? verb : name, confirm, look, { "aria-label": name });
 }
 
-function prune({ adminPath, refresh }, number) {
+function prune({ adminPath, refresh }, { number, status }) {
+  const next = " The next update learns its batches again, unless you exclude them under Data.";
   ask({
     name: `Erase the weights of version ${number}?`,
-    text: "Its record stays, but it can never be activated again.",
+    text: `Its record stays, but it can never be activated again.${status === "held" ? next : ""}`,
     verb: "Erase",
     look: "danger",
     submit: () => remove(`${adminPath}/versions/${number}`).then(refresh),
