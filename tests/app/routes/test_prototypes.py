@@ -61,7 +61,7 @@ def test_merge_and_grow_retire_only_the_ids_that_they_replace(each_api):
     assert [item["id"] for item in api.items(f"{M}/prototypes")] == [other, merged]
     retired = api.get(f"{M}/prototypes/{a}")
     assert (retired["retired"], retired["replaced_by"]) == (True, [merged])
-    assert str([merged]) in problem(api.http.post(f"{A}/grow", json={"prototype": a}), 404)
+    assert f"replaced by {merged}." in problem(api.http.post(f"{A}/grow", json={"prototype": a}), 404)
 
     children = api.run("grow", {"prototype": merged, "max_splits": 1})["result"]["added"]
     tree = {node["id"]: node for node in api.items(f"{M}/tree")}
