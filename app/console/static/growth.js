@@ -6,7 +6,7 @@ import { badge, longTable } from "./widgets.js";
 
 const HEIGHT = 240;
 const MARGIN = { left: 48, right: 40, top: 12, bottom: 40 };
-const STAGES = { grow: "Splitting", merge: "Joining", new_kinds: "New kinds", prototypes: "Prototypes" };
+const STAGES = { grow: "Splitting", merge: "Joining" };
 
 // A merge's strength is in other units, so it stays off the chart.
 const splitsOf = (cycle) => cycle.candidates.filter((candidate) => candidate.action !== "merge");
@@ -71,7 +71,7 @@ export function cycleTable(cycles) {
     [...cycles.entries()],
     ([index, cycle]) => [
       index + 1,
-      STAGES[cycle.stage],
+      STAGES[cycle.stage] ?? sentence(cycle.stage),
       whole(cycle.count),
       number(cycle.loss),
       decisions(cycle.candidates),

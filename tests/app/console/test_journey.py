@@ -43,6 +43,7 @@ def test_from_an_empty_service_to_a_rollback(console):
     console.button("Store and learn").click()
     console.shows("Version 1 is active")
     expect(page.get_by_role("img", name="Split strength per cycle")).to_be_visible()
+    expect(page.locator("td:nth-child(2):empty")).to_have_count(0)  # every stage has a name
     page.get_by_text("1 of 1 candidate accepted").first.click()
     console.shows("Split 0, strength")
     assert api.get("/v1/models/pump")["input"]["columns"][3]["type"] == "ignore"
