@@ -44,6 +44,11 @@ def save(readings: list[Reading], path: Path) -> Path:
     return path
 
 
+def in_words(reading: Reading) -> str:
+    fields = ("mode", "pressure", "temperature", "speed")
+    return "{}, {:.1f} bar, {:.0f} C, {:.0f} rpm".format(*(reading[name] for name in fields))
+
+
 def roll_back_under_traffic(client: Client, model: str, reading: Reading, good: int) -> list[int]:
     """Returns the version behind each reply, up to the first from the good one. A failed request raises."""
     flowing = Event()
@@ -70,7 +75,7 @@ def run(client: Client, model: str, count: int) -> dict[str, float]:
         good = client.learn(model, save(measure(count, rng), Path(folder, "readings.csv"))).version
     assert good is not None
     for prototype in client.prototypes(model, profiles=True):
-        print(f"Prototype {prototype.id}: {prototype.support} readings like {prototype.mean}")
+        print(f"Prototype {prototype.id}: {prototype.support} readings like {in_words(prototype.mean)}")
 
     false_alarms = sum(result.is_novel for result in client.assign(model, measure(3000, rng)).results) / 3000
     print(f"Asked for 1% false alarms, and got {false_alarms:.2%} on 3,000 fresh readings.")
@@ -89,9 +94,8 @@ def run(client: Client, model: str, count: int) -> dict[str, float]:
     job = client.learn(model, corrupt)
     assert job.report is not None and job.activated
     for added in job.report.added:
-        print(
-            f"Version {job.version} reports a new prototype, {added}: {client.prototype(model, added).mean}"
-        )
+        mean = client.prototype(model, added).mean
+        print(f"Version {job.version} reports a new prototype, {added}: {in_words(mean)}")
 
     versions = roll_back_under_traffic(client, model, corrupt[0], good)
     print(f"Rolled back to version {versions[-1]} while {len(versions)} requests were answered.")

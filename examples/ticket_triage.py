@@ -48,7 +48,9 @@ def run(client: Client, model: str, count: int) -> dict[str, float]:
     # A person would read each prototype's words and choose a name. Here the first two words are the name.
     for prototype in client.prototypes(model, profiles=True):
         client.rename(model, prototype.id, " ".join((prototype.words or ["unnamed"])[:2]))
-        print(f"Prototype {prototype.id}: {prototype.support} tickets about {prototype.words}")
+        print(
+            f"Prototype {prototype.id}: {prototype.support} tickets about {', '.join(prototype.words or [])}"
+        )
     names = {prototype.id: prototype.name for prototype in client.prototypes(model)}
     old_tickets, _ = write_tickets(FAMILIAR, 100, rng)
     before = client.assign(model, old_tickets).results
@@ -68,7 +70,7 @@ def run(client: Client, model: str, count: int) -> dict[str, float]:
     now = {prototype.id: prototype for prototype in client.prototypes(model, profiles=True)}
     homes = Counter(result.prototype for result in client.assign(model, unseen).results)
     for added in now.keys() - names.keys():
-        print(f"New prototype {added} holds {homes[added]} of them: {now[added].words}")
+        print(f"New prototype {added} holds {homes[added]} of them: {', '.join(now[added].words or [])}")
 
     after = client.assign(model, old_tickets).results
     same = sum((a.prototype, a.name) == (b.prototype, b.name) for a, b in zip(before, after, strict=True))
