@@ -15,6 +15,7 @@ WINDOWS = (4, 6, 9, 13)
 REFUSALS = 3  # a group parted from this many larger neighbours is parted from all
 CONTACT = 3  # how many times a small group's size, of a large one, counts as touching it
 CONTACT_ROWS = 60
+EVEN = 15  # nats that an even spread pays for its sharp edges, which flatter it on few rows
 PLAIN = 4.5  # standard errors. Rows picked for lying close show weaker valleys by chance
 
 
@@ -81,6 +82,7 @@ def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
 
 
 def _two_mode_gain(a: Array, b: Array) -> float:
+    """Nats that two Gaussians gain over one, or over an even spread, in which chance leaves deep gaps."""
     both = np.concatenate([a, b])
     total = both.var()
     pooled = (len(a) * a.var() + len(b) * b.var()) / len(both) + 1e-9 * total
@@ -92,7 +94,8 @@ def _two_mode_gain(a: Array, b: Array) -> float:
             - (np.log(variance / total) + (both - side.mean()) ** 2 / variance) / 2
         )
 
-    return float(np.logaddexp(log_density(a), log_density(b)).sum() + len(both) / 2)
+    even = np.log(np.sqrt(2 * np.pi * total) / np.ptp(both)) - EVEN / len(both)
+    return float(np.logaddexp(log_density(a), log_density(b)).sum() - len(both) * max(-1 / 2, even))
 
 
 def _nearest(rows: Array, point: Array, count: int) -> Array:

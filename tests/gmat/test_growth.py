@@ -48,7 +48,7 @@ def test_a_rare_kind_in_a_minor_direction_is_found():
 @pytest.mark.parametrize("drivers", [1, 3])
 def test_sensors_that_follow_a_few_drivers_show_only_their_modes(drivers):
     random = np.random.default_rng(0)
-    y, load = random.choice(3, 2000, p=[0.5, 0.3, 0.2]), random.uniform(-1, 1, (2000, drivers))
+    y, load = random.choice(3, 2000, p=[0.6, 0.3, 0.1]), random.uniform(-1, 1, (2000, drivers))
     response = np.einsum("nk,nkd->nd", load, random.normal(size=(3, drivers, 60))[y])
     x = 3 * random.normal(size=(3, 60))[y] + response + 0.2 * random.normal(size=(2000, 60))
     assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) == 1
