@@ -32,7 +32,9 @@ class ReadQuery(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    label_column: str | None = Field(None, description="The column of labels. For a zip of images: `folder`.")
+    label_column: str | None = Field(
+        None, description="The column of labels. For a zip of images: `folder` or `none`."
+    )
     id_column: str | None = Field(None, description="The column of sample ids.")
     text_column: str | None = Field(None, description="The column of texts, which makes this a text model.")
     decimal: Literal[".", ","] | None = Field(None, description="Settles numbers such as 1,234.")

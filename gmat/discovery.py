@@ -26,9 +26,9 @@ SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 
 def nmi(rows: Rows, groups: Tensor) -> float | None:
-    """Normalised mutual information with the labels, over the rows that have one, if they are enough."""
+    """Normalised mutual information with the labels that the rows have, if they are enough and differ."""
     known = rows.label >= 0
-    if known.sum() < SMALLEST:
+    if known.sum() < SMALLEST or len(rows.label[known].unique()) < 2:
         return None
     return float(normalized_mutual_info_score(rows.label[known].cpu().numpy(), groups[known].cpu().numpy()))
 

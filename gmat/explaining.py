@@ -7,6 +7,9 @@ from gmat.scoring import Scorer, Scores
 from gmat.spaces import Comparison
 
 REACH = 3  # a reconstruction stays within this many standard deviations of a leaf's mean, along each axis
+FAULTY = 4  # standard deviations off
+MOST_FAULTS = 8
+MOST_LEAVES = 64  # a faulty row is tried against its own leaves and this many of the largest
 
 
 def _coordinates(scorer: Scorer, leaf: int, x: Array) -> Array:
@@ -45,28 +48,49 @@ def reconstruct(scorer: Scorer, x: Array) -> Array:
     return rebuilt
 
 
-def _against(scorer: Scorer, leaf: int, x: Array) -> tuple[Array, Array, Array]:
-    """Per feature: its mean and variance given all the others, and its part of the squared distance."""
-    seen, noise = ~np.isnan(x), scorer.noise[leaf].astype(np.float64)
-    factors = scorer.factors[leaf].astype(np.float64)
-    spread = np.linalg.solve((factors * seen / noise) @ factors.T + np.eye(len(factors)), factors)
-    gap = np.where(seen, x - scorer.mean[leaf], 0)
-    fitted, unsure = (spread @ (gap / noise)) @ factors, (spread * factors).sum(0)
+def _against(scorer: Scorer, leaves: Array, x: Array) -> tuple[Array, Array, Array]:
+    """Leaves x features: the mean and variance given all the others, and the part of the squared distance."""
+    seen, mean, noise = ~np.isnan(x), scorer.mean[leaves], scorer.noise[leaves].astype(np.float64)
+    factors = scorer.factors[leaves].astype(np.float64)
+    inner = (factors * (seen / noise)[:, None]) @ factors.mT + np.eye(factors.shape[1])
+    spread, gap = np.linalg.solve(inner, factors), np.where(seen, x - mean, 0)
+    fitted, unsure = (factors.mT @ (spread @ (gap / noise)[:, :, None]))[:, :, 0], (spread * factors).sum(1)
     pull, precision = (gap - fitted) / noise, np.maximum(1 - unsure / noise, 1e-12) / noise
-    expected = np.where(seen, x - pull / precision, scorer.mean[leaf] + fitted)
+    expected = np.where(seen, x - pull / precision, mean + fitted)
     return expected, np.where(seen, 1 / precision, noise + unsure), gap * pull
+
+
+def _given_the_sound(scorer: Scorer, x: Array, own: Array) -> tuple[Array, Array]:
+    """Each feature's mean and variance given only the features that aren't at fault.
+
+    One faulty field would otherwise choose the leaf, and make every field that it correlates with look wrong.
+    So the feature whose absence best explains the row, under any leaf, is set aside until the rest agree.
+    """
+    x, leaves = x.copy(), np.union1d(own, np.argsort(-scorer.log_support - scorer.log_share)[:MOST_LEAVES])
+    for _ in range(MOST_FAULTS + 1):
+        expected, variance, part = _against(scorer, leaves, x)
+        off = np.nan_to_num(np.square(x - expected) / variance)
+        cost = part.sum(1) - 2 * scorer.bias[leaves]
+        best = cost.argmin()
+        if off[best].max() < FAULTY**2:
+            break
+        x[off[(cost - off.max(1)).argmin()].argmax()] = np.nan
+    return expected[best], variance[best]
 
 
 def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool) -> Comparison:
     """One row beside the heaviest leaf of its prototype, and that of the runner-up."""
     order = scorer.ids[np.argsort(-scorer.per_prototype(weights[None])[0], kind="stable")]
-    winner, *others = (int(np.where(scorer.owner == p, weights, -1).argmax()) for p in order[:2])
-    expected, variance, part = _against(scorer, winner, x)
-    evidence = (_against(scorer, others[0], x)[2] - part) / 2 if others else np.zeros_like(part)
+    leaves = np.array([np.where(scorer.owner == p, weights, -1).argmax() for p in order[:2]])
+    (expected, *_), (variance, *_), parts = _against(scorer, leaves, x)
     if shared_noise:
         # The shared level is inflated on purpose, and would excuse every feature.
-        variance = scorer.rest[winner] + 0.002 * variance
-    return Comparison(value=x, expected=expected, spread=np.sqrt(variance), evidence=evidence)
+        variance = scorer.rest[leaves[0]] + 0.002 * variance
+    elif (np.square(x - expected) > FAULTY**2 * variance).any():
+        expected, variance = _given_the_sound(scorer, x, leaves)
+    return Comparison(
+        value=x, expected=expected, spread=np.sqrt(variance), evidence=(parts[-1] - parts[0]) / 2
+    )
 
 
 def ranked_weights(scorer: Scorer, scores: Scores, top: int | None) -> list[list[Weight]]:

@@ -26,6 +26,7 @@ from gmat.run import Run
 GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
 HELD_OUT = 4000
 FOLDS = 10
+WHOLE = 300  # held-out rows without gaps, for novelty to be calibrated on those alone
 FEWEST = 5  # rows in a leaf, for one of them to be held out
 ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
 HOTTEST = 150
@@ -152,8 +153,11 @@ def carry_out(before: Knowledge, plans: Sequence[Plan], rows: Rows, run: Run) ->
     with run.part(0.4, 1, "calibrating"):
         chosen, planned, squared, learned = _hold_out(after, plans, rows, run)
         stands_for = learned / max(len(planned), 1)
-        distance = squared.amin(1).sqrt().double().cpu().numpy()
-        fresh = Calibration(distance, np.full(len(distance), stands_for), planned.cpu().numpy())
+        # A value that was filled in fits worse than the true one would, and would raise the threshold.
+        sound = rows.whole[chosen] | (rows.whole[chosen].sum() < WHOLE)
+        distance = squared[sound].amin(1).sqrt().double().cpu().numpy()
+        weight = np.full(len(distance), learned / max(len(distance), 1))
+        fresh = Calibration(distance, weight, planned[sound].cpu().numpy())
         calibration = Calibration.join([_carried_over(before, after, run), fresh])
         if not len(calibration.distance):
             # Too few rows to hold any out. Their own distances, doubled, are the best guess there is.

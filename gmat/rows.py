@@ -23,6 +23,7 @@ class Rows:
     x: Tensor  # no NaN. float64 if narrow, where leaves can be far tighter than the gaps between them
     label: Tensor  # an index into `names`, or -1
     fair: Tensor  # False where a row was picked for being strange
+    whole: Tensor  # False where gaps were filled in
     names: tuple[str, ...]
     dither: Tensor  # the space's
     hidden: bool = False  # the labels only score the report, and aren't learned
@@ -31,12 +32,14 @@ class Rows:
         return len(self.x)
 
     def __getitem__(self, index: Tensor) -> Self:
-        return replace(self, x=self.x[index], label=self.label[index], fair=self.fair[index])
+        return replace(
+            self, x=self.x[index], label=self.label[index], fair=self.fair[index], whole=self.whole[index]
+        )
 
     def unlabelled(self, x: Tensor) -> Self:
         """Other features in the same space."""
         label = torch.full((len(x),), -1, device=x.device)
-        return replace(self, x=x, label=label, fair=label < 0)
+        return replace(self, x=x, label=label, fair=label < 0, whole=label < 0)
 
     def counts(self, index: Tensor) -> Counter[str]:
         """The labels to learn from these rows."""
@@ -67,11 +70,11 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
     x = torch.empty(count, space.width, dtype=torch.float64 if space.width <= NARROW else torch.float32)
     label, fair = torch.full((count,), -1), torch.ones(count, dtype=torch.bool)
     names: dict[str, int] = {}
-    start, gaps = 0, False
+    start, whole = 0, torch.ones(count, dtype=torch.bool)
     for chunk in chunks:
         span = slice(start, start + len(chunk))
         features = features_of(space, chunk)
-        gaps = gaps or bool(np.isnan(features).any())
+        whole[span] = torch.from_numpy(~np.isnan(features).any(1))
         x[span], fair[span] = torch.from_numpy(features), chunk.fair
         if chunk.labels is not None:
             label[span] = torch.tensor(
@@ -80,11 +83,11 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
         start = span.stop
         run.warnings += [note for note in chunk.notes if note not in run.warnings]
         run.tick(start / count)
-    x = x.to(run.device)
-    if gaps:
+    x, label, fair, whole = (t.to(run.device) for t in (x, label, fair, whole))
+    if not whole.all():
         _fill_gaps(x, run)
     dither = torch.tensor(space.dither).to(x)
-    return Rows(x=x, label=label.to(run.device), fair=fair.to(run.device), names=tuple(names), dither=dither)
+    return Rows(x=x, label=label, fair=fair, whole=whole, names=tuple(names), dither=dither)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:

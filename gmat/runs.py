@@ -97,7 +97,7 @@ def grow(
 ) -> tuple[Knowledge, Facts]:
     known = known.moved(run.device)
     rows = read(batch, known.space, run)
-    with run.part(0.5 if batch.spec.backbone else 0.1, 1):
+    with run.part(0.5 if batch.spec.backbone else 0.1, 1, "splitting prototypes"):
         after = regrouping.grow(known, rows, only, max_splits, run)
     facts = {"nmi": nmi(rows, after.attention.place(rows.x).prototype)} if rows.names else {}
     return with_words(after, batch, rows, after.families.keys() - known.families.keys()), facts

@@ -180,6 +180,7 @@ def _decode(column: _Field, features: Array) -> list[Any]:
             return [None] * len(features)
         return [words[place] for place in features[:, column.features[1:]].argmax(axis=1).tolist()]
     values = features[:, column.feature].astype(np.float64) * column.scale + column.centre
+    values[np.abs(values) < 1e-9 * column.scale] = 0  # what rounding leaves of a 0
     return (values > 0.5 if column.type == "boolean" else values).tolist()
 
 

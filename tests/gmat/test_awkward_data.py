@@ -212,3 +212,27 @@ def test_a_moved_field_ranks_first_and_a_broken_correlation_is_flagged():
         **{"mean perimeter": train["mean perimeter"].quantile(0.8)}
     )
     assert model.assign(small).is_novel.all()
+
+
+def linked(n, seed, blank=0.0):
+    """Eight gauges that follow two loads, in two states. One of the gauges is off in the first state."""
+    random = np.random.default_rng(seed)
+    busy = random.random((n, 1)) < 0.5
+    x = random.normal(size=(n, 2)) @ np.random.default_rng(0).normal(size=(2, 8)) + 15 * busy
+    x = (x + 0.05 * random.normal(size=x.shape)) * (busy | (np.arange(8) < 7))
+    return pd.DataFrame(np.where(random.random(x.shape) < blank, np.nan, x), columns=list("abcdefgh"))
+
+
+def test_gaps_in_the_training_rows_leave_the_false_alarm_rate():
+    model = GMAT().fit(linked(3000, 1, blank=0.12))
+    assert 0.005 < model.assign(linked(4000, 2)).is_novel.mean() < 0.02
+
+
+@pytest.mark.parametrize("fault", [2, 15, 500])
+def test_a_faulty_field_is_blamed_alone_and_expected_where_it_should_be(fault):
+    model, rows = GMAT().fit(linked(1000, 1)), linked(20, 2)
+    for true, explanation in zip(rows["c"], model.explain(rows.assign(c=rows["c"] + fault)), strict=True):
+        first, *others = explanation.features.deviating
+        assert first.name == "c"
+        assert first.expected == pytest.approx(true, abs=0.5)
+        assert all(finding.score < 4 for finding in others)
