@@ -16,6 +16,7 @@ from gmat.leaves import Leaf
 Noise = Literal["shared", "own", "trained"]
 
 SHARED_NOISE = 2.5  # times the mean variance within a leaf. Well above the true residual classifies best
+SHARED_VOLUME = 0.25  # of the log-determinant counts under that noise, since it shrinks the distances alone
 BORROWED_ROWS = 2.0
 
 
@@ -53,19 +54,17 @@ class Attention:
     owner: Tensor  # leaves: prototype ids
     temperature: float = 1.0
     typical: float = torch.inf  # the squared distance beyond which weights soften
+    volume: float = 1.0  # how much the log-determinant counts
 
     @classmethod
-    def over(
-        cls, leaves: Sequence[Leaf], noise: Tensor, temperature: float = 1.0, typical: float = torch.inf
-    ) -> Self:
+    def over(cls, leaves: Sequence[Leaf], noise: Tensor, **tuning: float) -> Self:
         return cls(
             mean=torch.stack([leaf.mean for leaf in leaves]),
             factors=pad_sequence([leaf.factors for leaf in leaves], batch_first=True),
             noise=noise,
             mass=noise.new_tensor([leaf.mass for leaf in leaves]),
             owner=torch.tensor([leaf.owner for leaf in leaves], device=noise.device),
-            temperature=temperature,
-            typical=typical,
+            **tuning,
         )
 
     @cached_property
@@ -90,7 +89,7 @@ class Attention:
     def bias(self) -> Tensor:
         """The part of a leaf's logit that doesn't depend on the sample, before the temperature."""
         log_det = self.woodbury[1]
-        return self.priors[0] - (log_det - log_det.min()).to(self.mean) / 2
+        return self.priors[0] - self.volume * (log_det - log_det.min()).to(self.mean) / 2
 
     @cached_property
     def _expanded(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:

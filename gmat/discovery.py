@@ -18,7 +18,7 @@ LEAVES = 200
 DIRECT = 8  # up to this many features are never encoded
 ENCODED_ROWS = 500  # with fewer, Gaussians do better on narrow rows than their neighbours do
 DEEP = valleys.Bar(depth=0.2, significance=3.5, surplus=0)
-THIN = 3.5  # dimensions
+THIN = 3  # axes
 FEW = 25  # rows per dimension, below which the leaves share a covariance
 SMALLEST = 10  # rows in a leaf
 BLUR = 0.23  # of the neighbour encoding, which clumps at every scale: smaller clumps than this aren't kinds
@@ -74,7 +74,7 @@ def _better_of_both(rows: Rows, run: Run, most: int) -> Tensor:
     """
     with run.part(0, 0.15), run.unreported():
         direct = _discover(rows, run, most, plain=True, bar=DEEP, budget=LEAVES // 4)
-    thin = direct.any() and all(_dimensions(rows.x[at], run) < THIN for at in positions(direct).values())
+    thin = direct.any() and all(_thin(rows.x[at], run) for at in positions(direct).values())
     start = len(run.cycles)
     with run.part(0.15, 0.95):
         found = _discover(rows, run, most, plain=bool(thin))
@@ -85,10 +85,11 @@ def _better_of_both(rows: Rows, run: Run, most: int) -> Tensor:
         return _discover(rows, run, most, plain=True)
 
 
-def _dimensions(x: Tensor, run: Run) -> float:
-    """How many principal axes share the variance (the participation ratio)."""
-    variances = components(x, NARROW, run).square().mean(0)
-    return float(variances.sum().square() / variances.square().sum().clamp_min(1e-12))
+def _thin(x: Tensor, run: Run) -> bool:
+    """Whether the rows spread along a few axes, with only even noise beyond those."""
+    variances = components(x, NARROW // 2, run).square().mean(0)
+    axes, rest = variances.sum().square() / variances.square().sum().clamp_min(1e-12), variances[THIN:]
+    return bool(axes < THIN + 0.5 and (rest <= 3 * rest.median()).all())
 
 
 def _discover(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmat.attention import Attention, Noise, noise_of
+from gmat.attention import SHARED_VOLUME, Attention, Noise, noise_of
 from gmat.leaves import NARROW, Leaf, label_shares, tally
 from gmat.novelty import Calibration
 from gmat.spaces import Space
@@ -39,7 +39,13 @@ class Knowledge:
         return noise_of(leaves, self.noise_rule, torch.tensor(self.space.floor).to(leaves[0].mean))
 
     def attention_over(self, leaves: Sequence[Leaf]) -> Attention:
-        return Attention.over(leaves, self.noise(leaves), self.temperature, self.calibration.typical**2)
+        return Attention.over(
+            leaves,
+            self.noise(leaves),
+            temperature=self.temperature,
+            typical=self.calibration.typical**2,
+            volume=SHARED_VOLUME if self.noise_rule == "shared" else 1,
+        )
 
     @cached_property
     def attention(self) -> Attention:

@@ -48,7 +48,7 @@ class Scorer:
         self.ids, self.starts = np.unique(self.owner, return_index=True)
         self.log_support, self.log_share = (array(prior) for prior in attention.priors)
         self.bias, self.temperature = array(attention.bias), known.temperature
-        self.typical = attention.typical
+        self.typical, self.volume = attention.typical, attention.volume
         self.calibration = known.calibration
         self.classes = np.array([*known.classes, None], dtype=object)
         self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
@@ -138,7 +138,7 @@ class Scorer:
             inner = white @ white.mT + np.eye(white.shape[1])
             log_det = np.log(noise).sum(1) + np.linalg.slogdet(inner)[1]
             mine = rows[which == k]
-            bias[mine] = self.log_support - (log_det - log_det.min()) / 2
+            bias[mine] = self.log_support - self.volume * (log_det - log_det.min()) / 2
             for block in np.array_split(mine, -(-len(mine) * noise.size // 2**22) or 1):
                 residual = (x[block][:, ~gaps].T - self.mean[:, ~gaps, None]) / np.sqrt(noise)[:, :, None]
                 along = white @ residual

@@ -16,6 +16,7 @@ REFUSALS = 3  # a group parted from this many larger neighbours is parted from a
 CONTACT = 3  # how many times a small group's size, of a large one, counts as touching it
 CONTACT_ROWS = 60
 EVEN = 15  # nats that an even spread pays for its sharp edges, which flatter it on few rows
+BY_CHANCE = 5.5  # standard errors: the clearest gaps that an even spread shows
 PLAIN = 4.5  # standard errors. Rows picked for lying close show weaker valleys by chance
 
 
@@ -77,12 +78,17 @@ def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
         best = scores.argmax()
         if scores[best] > significance:
             ratio, significance = float(counts[between][best] / peak[best]), float(scores[best])
-    gain = max(_two_mode_gain(position[: len(a)], position[len(a) :]), significance**2 / 2 - 3)
-    return Valley(ratio, significance, gain - 5 - freedom)
+    gain = _two_mode_gain(position[: len(a)], position[len(a) :])
+    if significance < BY_CHANCE:  # two modes always fit an even spread better than one
+        gain -= max(_even_gain(position), 0)
+    return Valley(ratio, significance, max(gain, significance**2 / 2 - 3) - 5 - freedom)
+
+
+def _even_gain(x: Array) -> float:
+    return float(len(x) * np.log(np.sqrt(2 * np.pi * np.e * x.var()) / np.ptp(x)) - EVEN)
 
 
 def _two_mode_gain(a: Array, b: Array) -> float:
-    """Nats that two Gaussians gain over one, or over an even spread, in which chance leaves deep gaps."""
     both = np.concatenate([a, b])
     total = both.var()
     pooled = (len(a) * a.var() + len(b) * b.var()) / len(both) + 1e-9 * total
@@ -94,8 +100,7 @@ def _two_mode_gain(a: Array, b: Array) -> float:
             - (np.log(variance / total) + (both - side.mean()) ** 2 / variance) / 2
         )
 
-    even = np.log(np.sqrt(2 * np.pi * total) / np.ptp(both)) - EVEN / len(both)
-    return float(np.logaddexp(log_density(a), log_density(b)).sum() - len(both) * max(-1 / 2, even))
+    return float(np.logaddexp(log_density(a), log_density(b)).sum() + len(both) / 2)
 
 
 def _nearest(rows: Array, point: Array, count: int) -> Array:

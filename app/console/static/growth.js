@@ -8,8 +8,8 @@ const HEIGHT = 240;
 const MARGIN = { left: 48, right: 40, top: 12, bottom: 40 };
 const STAGES = { grow: "Splitting", merge: "Joining" };
 
-// A merge's strength is in other units, so it stays off the chart.
-const splitsOf = (cycle) => cycle.candidates.filter((candidate) => candidate.action !== "merge");
+// The strength of a merge or a new kind is in other units, so it stays off the chart.
+const splitsOf = (cycle) => cycle.candidates.filter((candidate) => candidate.action === "split");
 
 export const hasSplits = (cycles) => cycles.some((cycle) => splitsOf(cycle).length);
 
