@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.sparse.csgraph import connected_components
-from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 from gmat import valleys
@@ -94,10 +93,12 @@ def _no_valley_unencoded(numbers: Tensor, grouping: Grouping, run: Run) -> Tenso
 def _unbroken(numbers: Tensor, grouping: Grouping, run: Run) -> Tensor:
     """Groups whose rows run into each other. Seen along a line, two arcs of a ring seem to have a gap."""
     sample = run.subset(len(grouping.x), MOST_ROWS)
-    x, group = grouping.x[sample].cpu().numpy(), numbers[grouping.weights[sample].argmax(1)].cpu().numpy()
-    if len(x) <= 2 * NEIGHBOURS:
+    if len(sample) <= 2 * NEIGHBOURS:
         return numbers
-    distance, near = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(x).kneighbors()
+    z = grouping.x[sample]
+    found = [torch.cdist(block, z).topk(NEIGHBOURS + 1, largest=False) for block in z.split(256)]
+    distance, near = (torch.cat(part)[:, 1:].cpu().numpy() for part in zip(*found, strict=True))
+    x, group = z.cpu().numpy(), numbers[grouping.weights[sample].argmax(1)].cpu().numpy()
     reach, half = distance[:, -1] + 1e-9, distance[:, NEIGHBOURS // 2 - 1] + 1e-9
     # Per group: the reach where it is dense, the dimension that its rows fill, and its radius.
     peak, dimension, radius = np.zeros((3, int(numbers.max()) + 1))
