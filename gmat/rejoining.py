@@ -13,7 +13,7 @@ from torch import Tensor
 from gmat import valleys
 from gmat.axes import components
 from gmat.mixture import Mixture, monomials
-from gmat.records import Candidate
+from gmat.records import Array, Candidate
 from gmat.rows import positions
 from gmat.run import Run
 
@@ -90,15 +90,24 @@ def _no_valley_unencoded(numbers: Tensor, grouping: Grouping, run: Run) -> Tenso
     return groups[numbers]
 
 
+def _neighbours(x: Tensor) -> tuple[Array, Array]:
+    """Each row's distances to its nearest others, and their numbers."""
+    # Filled in place: small results left between the large blocks would keep the heap from reusing them.
+    distance, near = np.empty((len(x), NEIGHBOURS)), np.empty((len(x), NEIGHBOURS), int)
+    for start in range(0, len(x), 256):
+        rows = slice(start, start + 256)
+        found = torch.cdist(x[rows], x).topk(NEIGHBOURS + 1, largest=False)
+        distance[rows], near[rows] = (part[:, 1:].cpu().numpy() for part in found)
+    return distance, near
+
+
 def _unbroken(numbers: Tensor, grouping: Grouping, run: Run) -> Tensor:
     """Groups whose rows run into each other. Seen along a line, two arcs of a ring seem to have a gap."""
     sample = run.subset(len(grouping.x), MOST_ROWS)
     if len(sample) <= 2 * NEIGHBOURS:
         return numbers
-    z = grouping.x[sample]
-    found = [torch.cdist(block, z).topk(NEIGHBOURS + 1, largest=False) for block in z.split(256)]
-    distance, near = (torch.cat(part)[:, 1:].cpu().numpy() for part in zip(*found, strict=True))
-    x, group = z.cpu().numpy(), numbers[grouping.weights[sample].argmax(1)].cpu().numpy()
+    distance, near = _neighbours(grouping.x[sample])
+    x, group = (t.cpu().numpy() for t in (grouping.x[sample], numbers[grouping.weights[sample].argmax(1)]))
     reach, half = distance[:, -1] + 1e-9, distance[:, NEIGHBOURS // 2 - 1] + 1e-9
     # Per group: the reach where it is dense, the dimension that its rows fill, and its radius.
     peak, dimension, radius = np.zeros((3, int(numbers.max()) + 1))
