@@ -36,7 +36,8 @@ CLEAR = Bar(depth=0.5, significance=2.8, surplus=0)
 class Valley:
     ratio: float  # its density over that of the lower peak
     significance: float  # in standard errors
-    surplus: float  # nats that two modes gain over one, less what choosing the line gains by chance
+    gain: float  # nats that two modes gain over one, less what choosing the line gains by chance
+    surplus: float  # the same, over an even spread if that fits better than one mode
 
     def parts(self, granularity: float = 1, bar: Bar = CLEAR) -> bool:
         return (
@@ -63,7 +64,7 @@ def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
     """The same for rows already on a line, with `a` on the lower side, chosen among `freedom` dimensions."""
     low, high = np.median(a), np.median(b)
     if high <= low:
-        return Valley(1, 0, 0)
+        return Valley(1, 0, 0, 0)
     margin = BINS // 2
     position = (np.concatenate([a, b]) - low) / (high - low) * BINS + margin
     inside = position[(position >= 0) & (position < BINS + 2 * margin)]
@@ -79,9 +80,9 @@ def valley_on_line(a: Array, b: Array, freedom: int = 0) -> Valley:
         if scores[best] > significance:
             ratio, significance = float(counts[between][best] / peak[best]), float(scores[best])
     gain = _two_mode_gain(position[: len(a)], position[len(a) :])
-    if significance < BY_CHANCE:  # two modes always fit an even spread better than one
-        gain -= max(_even_gain(position), 0)
-    return Valley(ratio, significance, max(gain, significance**2 / 2 - 3) - 5 - freedom)
+    even = max(_even_gain(position), 0) if significance < BY_CHANCE else 0
+    gain, surplus = (max(nats, significance**2 / 2 - 3) - 5 - freedom for nats in (gain, gain - even))
+    return Valley(ratio, significance, gain, surplus)
 
 
 def _even_gain(x: Array) -> float:

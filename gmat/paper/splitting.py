@@ -76,10 +76,8 @@ def evidence(rows: Lesson, side: Tensor, run: Run) -> Evidence:
         return Evidence(True, str(found))
     # A ring or a grid of kinds shows no valley until it is cut twice, but it is flatter than a Gaussian.
     between = _between(z, side)
-    flat = found.surplus > 0 and between > HALVED + FLATTER / run.settings.granularity
-    reason = (
-        f"two modes gain {found.surplus:.0f} nats and explain {between:.0%} of the variance on their line"
-    )
+    flat = found.gain > 0 and between > HALVED + FLATTER / run.settings.granularity
+    reason = f"two modes gain {found.gain:.0f} nats and explain {between:.0%} of the variance on their line"
     return Evidence(flat, f"no valley; {reason}")
 
 
