@@ -15,10 +15,13 @@ run: install
 test: lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
+# mypy follows no import hooks, so it finds the renamed packages through links.
 lint: install
+	mkdir -p $(VENV)/links
+	for name in app worker migrations; do ln -sfn "$(CURDIR)/$$name" $(VENV)/links/gmat_$$name; done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	MYPYPATH=$(VENV)/links $(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
 # Resolves pyproject.toml afresh, keeping torch's pin. Each build of torch pins its own GPU libraries.

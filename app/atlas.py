@@ -9,11 +9,11 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from app.store import batches, samples
-from app.store.database import Database
-from app.store.samples import Place
-from app.store.tables import BatchRow, ModelRow
 from gmat.inputs import Samples
+from gmat_app.store import batches, samples
+from gmat_app.store.database import Database
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, ModelRow
 
 if TYPE_CHECKING:
     from gmat import GMAT

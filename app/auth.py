@@ -12,9 +12,9 @@ from fastapi.security.base import SecurityBase
 from sqlalchemy import select
 from starlette.types import Scope as Connection
 
-from app.refusals import ForbiddenError, UnauthorizedError, UnavailableError
-from app.store.database import Database
-from app.store.tables import KeyRow
+from gmat_app.refusals import ForbiddenError, UnauthorizedError, UnavailableError
+from gmat_app.store.database import Database
+from gmat_app.store.tables import KeyRow
 
 Scope = Literal["read", "write", "admin"]
 RANK = {"read": 0, "write": 1, "admin": 2}

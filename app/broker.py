@@ -8,9 +8,9 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from sqlalchemy import update
 
-from app.store import jobs
-from app.store.database import Database
-from app.store.tables import JobRow, now
+from gmat_app.store import jobs
+from gmat_app.store.database import Database
+from gmat_app.store.tables import JobRow, now
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app import refusals
-from app.store.database import storage_error
 from gmat import errors
 from gmat.errors import GmatError
+from gmat_app import refusals
+from gmat_app.store.database import storage_error
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import anyio
 from sqlalchemy import select
 
-from app.settings import ServiceSettings
-from app.store import history, jobs, models, upkeep
-from app.store.database import Database, storage_error
-from app.store.tables import ModelRow
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import history, jobs, models, upkeep
+from gmat_app.store.database import Database, storage_error
+from gmat_app.store.tables import ModelRow
 
 if TYPE_CHECKING:
-    from app.broker import Broker
+    from gmat_app.broker import Broker
 
 log = logging.getLogger(__name__)
 

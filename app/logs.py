@@ -15,7 +15,7 @@ from typing import Any
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.errors import error_response
+from gmat_app.errors import error_response
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -46,7 +46,7 @@ def configure(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for name in ("app", "worker", "gmat"):
+    for name in ("gmat_app", "gmat_worker", "gmat"):
         logging.getLogger(name).setLevel(level.upper())
 
 

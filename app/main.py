@@ -1,4 +1,4 @@
-"""Puts the API together. The database must be migrated first, as `app.server` does."""
+"""Puts the API together. The database must be migrated first, as `gmat_app.server` does."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,15 +9,15 @@ from typing import Any
 import anyio
 from fastapi import FastAPI
 
-from app import console, errors, housekeeping, metrics, serving
-from app.atlas import Atlas
-from app.auth import REFRESH_SECONDS, Keyring
-from app.broker import Broker
-from app.logs import RequestLog
-from app.routes import batches, captures, health, jobs, keys, labels, models, prototypes, versions
-from app.settings import ServiceSettings
-from app.store.database import Database
-from app.uploads import Uploads
+from gmat_app import console, errors, housekeeping, metrics, serving
+from gmat_app.atlas import Atlas
+from gmat_app.auth import REFRESH_SECONDS, Keyring
+from gmat_app.broker import Broker
+from gmat_app.logs import RequestLog
+from gmat_app.routes import batches, captures, health, jobs, keys, labels, models, prototypes, versions
+from gmat_app.settings import ServiceSettings
+from gmat_app.store.database import Database
+from gmat_app.uploads import Uploads
 
 
 class Service(FastAPI):

@@ -1,4 +1,4 @@
-"""The service's own errors. `app.errors` turns them, and the library's, into replies."""
+"""The service's own errors. `gmat_app.errors` turns them, and the library's, into replies."""
 
 from gmat.errors import GmatError
 

@@ -20,11 +20,11 @@ import httpx
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from app import logs
-from app.settings import ServiceSettings
-from app.store.schema import migrate
-from app.supervisor import Supervisor
 from gmat.errors import GmatError
+from gmat_app import logs
+from gmat_app.settings import ServiceSettings
+from gmat_app.store.schema import migrate
+from gmat_app.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -63,7 +63,7 @@ def serve(
         threading.Thread(target=_announce, args=(_address(listener), settings, on_ready), daemon=True).start()
 
         config = uvicorn.Config(
-            "app.server:build",
+            "gmat_app.server:build",
             factory=True,
             workers=workers,
             lifespan="on",
@@ -77,7 +77,7 @@ def serve(
             timeout_worker_healthcheck=60,
         )
         if workers > 1:
-            from app import metrics
+            from gmat_app import metrics
 
             metrics.prepare(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gmat-metrics-"))))
             Multiprocess(config, sockets=[listener]).run()
@@ -90,7 +90,7 @@ def serve(
 
 def build() -> "FastAPI":
     """The app of one API process."""
-    from app.main import create_app
+    from gmat_app.main import create_app
 
     settings = ServiceSettings()
     logs.configure(settings.log_level)

@@ -7,10 +7,10 @@ import sys
 import threading
 from typing import Self
 
-from app.housekeeping import carrying_on
-from app.settings import ServiceSettings
-from app.store import jobs, workers
-from app.store.database import Database
+from gmat_app.housekeeping import carrying_on
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import jobs, workers
+from gmat_app.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Supervisor:
         # It stops when its standard input closes, which happens even if this process is killed.
         # In a group of its own, it doesn't see the Ctrl-C that is meant for the server.
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "worker", "--embedded"],
+            [sys.executable, "-P", "-m", "gmat_worker", "--embedded"],
             stdin=subprocess.PIPE,
             env=os.environ | self._settings.environment(),
             process_group=0,

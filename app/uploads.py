@@ -12,12 +12,12 @@ import orjson
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.bodies import PIECE_BYTES, stream_body
-from app.refusals import BusyError, StalledError
-from app.settings import ServiceSettings
-from app.store import batches, models
-from app.store.tables import ModelRow
 from gmat.inputs import InputSpec, ReadOptions, Samples, conform, infer_spec, read
+from gmat_app.bodies import PIECE_BYTES, stream_body
+from gmat_app.refusals import BusyError, StalledError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import batches, models
+from gmat_app.store.tables import ModelRow
 
 T = TypeVar("T")
 

@@ -33,7 +33,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from benchmarks import datasets
 
-GMAT = [sys.executable, "-m", "app.cli"]
+GMAT = [sys.executable, "-m", "gmat_app.cli"]
 PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "rocket", "hubble_deep_field")
 SEEDS = range(5)
 

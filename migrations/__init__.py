@@ -1,1 +1,1 @@
-"""Alembic migrations. `app.store.schema.migrate` runs them."""
+"""Alembic migrations. `gmat_app.store.schema.migrate` runs them."""

@@ -1,8 +1,8 @@
-"""Runs on the connection that `app.store.schema` has opened and locked."""
+"""Runs on the connection that `gmat_app.store.schema` has opened and locked."""
 
 from alembic import context
 
-from app.store.tables import Base
+from gmat_app.store.tables import Base
 
 context.configure(
     connection=context.config.attributes["connection"], target_metadata=Base.metadata, render_as_batch=True

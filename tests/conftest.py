@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from app.settings import ServiceSettings
+from gmat_app.settings import ServiceSettings
 from tests.harness.api import LocalApi
 from tests.harness.processes import ADMIN_KEY, Postgres, Redis, Service
 
@@ -27,8 +27,8 @@ def make_api(tmp_path: Path) -> Iterator[Callable[..., LocalApi]]:
     """Starts the app in this process, with the given settings. Two calls make two replicas."""
     from fastapi.testclient import TestClient
 
-    from app.main import create_app
-    from app.store.schema import migrate
+    from gmat_app.main import create_app
+    from gmat_app.store.schema import migrate
 
     with ExitStack() as stack:
 

@@ -1,4 +1,4 @@
-"""`python -m worker`, which `gmat worker` and `gmat serve` start."""
+"""`python -m gmat_worker`, which `gmat worker` and `gmat serve` start."""
 
 import argparse
 import os
@@ -8,13 +8,13 @@ import threading
 from contextlib import closing
 from typing import get_args
 
-from app import logs
-from app.settings import ServiceSettings
-from app.store import workers
-from app.store.database import Database, storage_error
-from app.store.policy import Queue
-from app.store.schema import migrate
 from gmat.errors import GmatError
+from gmat_app import logs
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import workers
+from gmat_app.store.database import Database, storage_error
+from gmat_app.store.policy import Queue
+from gmat_app.store.schema import migrate
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
     else:
         migrate(settings)
 
-    from worker import devices  # brings in torch
+    from gmat_worker import devices  # brings in torch
 
     device = devices.resolve(settings.device)
     threads = devices.default_threads(processes=options.concurrency, beside_api=options.embedded)
@@ -63,11 +63,11 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
         ["default"] if device == "cpu" and not options.embedded else list(get_args(Queue))
     )
     if settings.broker_url:
-        from worker import celery_app
+        from gmat_worker import celery_app
 
         celery_app.work(settings, queues, device, options.concurrency)
     else:
-        from worker import polling
+        from gmat_worker import polling
 
         polling.work(settings, queues, device)
 

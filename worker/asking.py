@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from sqlalchemy.orm import Session
 
-from app.store import jobs, picks
-from app.store.samples import Place
-from app.store.tables import JobRow, JobStatus, ModelRow, now
 from gmat.records import Doubt, Query
-from worker.lease import Lease
-from worker.snapshot import Snapshot, Stored, as_ids, require_usable
+from gmat_app.store import jobs, picks
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import JobRow, JobStatus, ModelRow, now
+from gmat_worker.lease import Lease
+from gmat_worker.snapshot import Snapshot, Stored, as_ids, require_usable
 
 MAX_DOUBTS = 1000
 

@@ -8,14 +8,14 @@ from contextlib import closing, suppress
 
 from celery import signals
 
-from app import logs
-from app.broker import TASK, TIMEOUTS, Broker, make_celery, queue_name
-from app.housekeeping import carrying_on
-from app.settings import ServiceSettings
-from app.store import workers
-from app.store.database import Database
-from worker.presence import Presence, sign_off
-from worker.runner import run_job
+from gmat_app import logs
+from gmat_app.broker import TASK, TIMEOUTS, Broker, make_celery, queue_name
+from gmat_app.housekeeping import carrying_on
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import workers
+from gmat_app.store.database import Database
+from gmat_worker.presence import Presence, sign_off
+from gmat_worker.runner import run_job
 
 OVERTIME_SECONDS = 60  # past a job's own deadline, after which its process is killed
 

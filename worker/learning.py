@@ -7,14 +7,14 @@ from typing import Literal
 
 from sqlalchemy.orm import Session
 
-from app.store import batches, captures, jobs, labels, prototypes, samples, versions
-from app.store.samples import Place
-from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow
 from gmat import GMAT, GmatError
 from gmat.inputs import Samples
 from gmat.records import Report
-from worker.lease import Lease
-from worker.snapshot import Snapshot, Stored, as_ids, require_usable
+from gmat_app.store import batches, captures, jobs, labels, prototypes, samples, versions
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, JobRow, JobStatus, ModelRow
+from gmat_worker.lease import Lease
+from gmat_worker.snapshot import Snapshot, Stored, as_ids, require_usable
 
 TRACED_ROWS = 2000  # to find where an old prototype's samples went
 SUCCESSOR_SHARE = 0.2

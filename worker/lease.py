@@ -7,14 +7,14 @@ from typing import Any, Self, TypeVar
 
 from sqlalchemy.orm import Session
 
-from app.housekeeping import carrying_on
-from app.refusals import UnavailableError
-from app.settings import ServiceSettings
-from app.store import jobs, models
-from app.store.database import Database, storage_error
-from app.store.tables import JobRow, ModelRow
 from gmat.errors import GmatError
 from gmat.records import Cycle, Progress, Step
+from gmat_app.housekeeping import carrying_on
+from gmat_app.refusals import UnavailableError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import jobs, models
+from gmat_app.store.database import Database, storage_error
+from gmat_app.store.tables import JobRow, ModelRow
 
 T = TypeVar("T")
 

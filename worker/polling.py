@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from app.housekeeping import carrying_on
-from app.settings import ServiceSettings
-from app.store import jobs, workers
-from app.store.database import Database
-from app.store.tables import JobRow
-from worker.presence import Presence
-from worker.runner import run_job
+from gmat_app.housekeeping import carrying_on
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import jobs, workers
+from gmat_app.store.database import Database
+from gmat_app.store.tables import JobRow
+from gmat_worker.presence import Presence
+from gmat_worker.runner import run_job
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 2

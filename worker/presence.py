@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Sequence
 
-from app.housekeeping import carrying_on
-from app.store import workers
-from app.store.database import Database
+from gmat_app.housekeeping import carrying_on
+from gmat_app.store import workers
+from gmat_app.store.database import Database
 
 
 class Presence(threading.Thread):

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import torch
 
-from app.settings import ServiceSettings
-from app.store import jobs, workers
-from app.store.database import Database, storage_error
-from app.store.tables import JobRow
 from gmat.errors import GmatError
-from worker import asking, learning
-from worker.lease import Lease, LeaseLostError
-from worker.snapshot import StaleError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import jobs, workers
+from gmat_app.store.database import Database, storage_error
+from gmat_app.store.tables import JobRow
+from gmat_worker import asking, learning
+from gmat_worker.lease import Lease, LeaseLostError
+from gmat_worker.snapshot import StaleError
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
-from app.store import batches, captures, labels, models, samples, versions
-from app.store.samples import Place
-from app.store.tables import BatchRow, ModelRow, VersionRow
 from gmat import GMAT
 from gmat.inputs import Samples
-from worker.lease import Lease, LeaseLostError
+from gmat_app.store import batches, captures, labels, models, samples, versions
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, ModelRow, VersionRow
+from gmat_worker.lease import Lease, LeaseLostError
 
 
 class StaleError(Exception):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import typer
 
-from app.cli import keys, labelling, learning, models, processes, scoring, versions
-from app.cli.output import remark
 from gmat.errors import GmatError
+from gmat_app.cli import keys, labelling, learning, models, processes, scoring, versions
+from gmat_app.cli.output import remark
 
 cli = typer.Typer(
     help="Learn what kinds of data a stream holds, and say when a sample is new.",

@@ -1,6 +1,6 @@
 import sys
 
-from app.cli import main
+from gmat_app.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from app.cli.output import counted, remark, say
 from gmat.errors import GmatError
+from gmat_app.cli.output import counted, remark, say
 
 if TYPE_CHECKING:
-    from app.settings import ServiceSettings
     from gmat.client import Client
+    from gmat_app.settings import ServiceSettings
 
 MODEL = "digits-demo"
 

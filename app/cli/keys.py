@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from app.cli.options import FormatOption, remote
-from app.cli.output import remark, say, show
+from gmat_app.cli.options import FormatOption, remote
+from gmat_app.cli.output import remark, say, show
 
 if TYPE_CHECKING:
     from gmat.client import Client

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import FormatOption, ModelName, remote
-from app.cli.output import counted, in_words, say, show
-from app.cli.reports import finish
 from gmat.errors import GmatError
+from gmat_app.cli.options import FormatOption, ModelName, remote
+from gmat_app.cli.output import counted, in_words, say, show
+from gmat_app.cli.reports import finish
 
 if TYPE_CHECKING:
     from gmat.client import Client

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import DataFile, FormatOption, ModelName, Wait, changes_model, reads_file, remote
-from app.cli.output import counted, remark, say, show
-from app.cli.reports import finish
 from gmat.errors import GmatError
+from gmat_app.cli.options import DataFile, FormatOption, ModelName, Wait, changes_model, reads_file, remote
+from gmat_app.cli.output import counted, remark, say, show
+from gmat_app.cli.reports import finish
 
 if TYPE_CHECKING:
     from gmat.client import Client

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, parse_settings, remote
-from app.cli.output import counted, remark, say, show
-from app.cli.reports import print_prototypes
+from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, parse_settings, remote
+from gmat_app.cli.output import counted, remark, say, show
+from gmat_app.cli.reports import print_prototypes
 
 if TYPE_CHECKING:
     from gmat.client import Client

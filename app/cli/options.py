@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from app.cli.output import Format
+from gmat_app.cli.output import Format
 
 if TYPE_CHECKING:
     from gmat.client.parts import FileOptions

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DataDir
-from app.cli.output import say
+from gmat_app.cli.options import DataDir
+from gmat_app.cli.output import say
 
 commands = typer.Typer()
 
@@ -26,9 +26,9 @@ def serve(
         os.environ.setdefault("GMAT_ACCESS_LOG", "false")
         os.environ.setdefault("GMAT_LOG_LEVEL", "warning")
 
-    from app import server
-    from app.cli.demo import run_demo
-    from app.settings import ServiceSettings
+    from gmat_app import server
+    from gmat_app.cli.demo import run_demo
+    from gmat_app.settings import ServiceSettings
 
     settings = ServiceSettings.load(data_dir=data_dir)
     server.serve(
@@ -51,10 +51,10 @@ def worker(
     ] = False,
 ) -> None:
     """Run jobs: with Celery if GMAT_BROKER_URL is set."""
-    from app.settings import ServiceSettings
+    from gmat_app.settings import ServiceSettings
 
     settings = ServiceSettings.load(data_dir=data_dir, device=device)
-    arguments = [sys.executable, "-P", "-m", "worker", *(f"--queue={name}" for name in queue or ())]
+    arguments = [sys.executable, "-P", "-m", "gmat_worker", *(f"--queue={name}" for name in queue or ())]
     arguments += [f"--concurrency={concurrency}"] * bool(concurrency) + ["--check"] * check
     os.execve(sys.executable, arguments, os.environ | settings.environment())
 
@@ -62,8 +62,8 @@ def worker(
 @commands.command()
 def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this release."""
-    from app.settings import ServiceSettings
-    from app.store import schema
+    from gmat_app.settings import ServiceSettings
+    from gmat_app.store import schema
 
     schema.migrate(ServiceSettings.load(data_dir=data_dir))
     say("The database is up to date.")

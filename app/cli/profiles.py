@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from app.cli.output import in_words
+from gmat_app.cli.output import in_words
 
 if TYPE_CHECKING:
     from gmat.client.replies import Prototype

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from app.cli.output import Format, counted, remark, say, show
-from app.cli.profiles import contrast, typical
 from gmat.errors import GmatError
+from gmat_app.cli.output import Format, counted, remark, say, show
+from gmat_app.cli.profiles import contrast, typical
 
 if TYPE_CHECKING:
     from gmat.client import Client

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.options import DataFile, FormatOption, ModelName, VersionOption, reads_file, remote
-from app.cli.output import counted, remark, show
+from gmat_app.cli.options import DataFile, FormatOption, ModelName, VersionOption, reads_file, remote
+from gmat_app.cli.output import counted, remark, show
 
 if TYPE_CHECKING:
     from gmat.client import Client

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, remote
-from app.cli.output import say, show
-from app.cli.reports import print_additions, print_report
+from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, remote
+from gmat_app.cli.output import say, show
+from gmat_app.cli.reports import print_additions, print_report
 
 if TYPE_CHECKING:
     from gmat.client import Client

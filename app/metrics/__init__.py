@@ -12,9 +12,9 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.samples import Sample
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.metrics import stored
-from app.metrics.instruments import Instruments
-from app.store.database import Database
+from gmat_app.metrics import stored
+from gmat_app.metrics.instruments import Instruments
+from gmat_app.store.database import Database
 
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 DATABASE_SECONDS = 4  # a scrape that times out loses every figure, so it gives up on the database sooner
@@ -26,7 +26,7 @@ def prepare(directory: Path) -> None:
 
 
 def install(app: FastAPI) -> None:
-    """Call after `app.serving.install`, whose instruments this exposes."""
+    """Call after `gmat_app.serving.install`, whose instruments this exposes."""
     instruments: Instruments = app.state.instruments
     readers = anyio.CapacityLimiter(2)
 

@@ -7,9 +7,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from sqlalchemy import and_, func, select
 from sqlalchemy.orm import Session
 
-from app.store import batches, history, workers
-from app.store.policy import Queue
-from app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, now
+from gmat_app.store import batches, history, workers
+from gmat_app.store.policy import Queue
+from gmat_app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, now
 
 OUTCOMES = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
 

@@ -9,8 +9,9 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.refusals import GoneError
-from app.routes.common import (
+from gmat.inputs import CONTENT_TYPES, InputSpec
+from gmat_app.refusals import GoneError
+from gmat_app.routes.common import (
     ADMIN,
     MODEL,
     READ,
@@ -25,11 +26,10 @@ from app.routes.common import (
     cursor_number,
     new_router,
 )
-from app.store import batches, labels, models, samples
-from app.store.samples import Place
-from app.store.tables import BatchRow, LabelChangeRow, ModelRow
-from app.uploads import ReadQuery, Spool, Upload
-from gmat.inputs import CONTENT_TYPES, InputSpec
+from gmat_app.store import batches, labels, models, samples
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow
+from gmat_app.uploads import ReadQuery, Spool, Upload
 
 router = new_router("Batches")
 

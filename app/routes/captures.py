@@ -8,8 +8,9 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.refusals import NotFoundError
-from app.routes.common import (
+from gmat.inputs import Samples, to_label
+from gmat_app.refusals import NotFoundError
+from gmat_app.routes.common import (
     ADMIN,
     MODEL,
     WRITE,
@@ -22,9 +23,8 @@ from app.routes.common import (
     Reply,
     new_router,
 )
-from app.store import captures
-from app.store.tables import CaptureRow, ModelRow
-from gmat.inputs import Samples, to_label
+from gmat_app.store import captures
+from gmat_app.store.tables import CaptureRow, ModelRow
 
 router = new_router("Captures")
 

@@ -10,17 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 from sqlalchemy import BigInteger, Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from app.auth import Caller, KeyCheck, authorize, require
-from app.bodies import parse_json, read_body
-from app.errors import PROBLEMS
-from app.logs import request_id
-from app.refusals import UnavailableError
-from app.settings import ServiceSettings
-from app.store import models
-from app.store.database import Database
-from app.store.tables import AuditRow, ModelRow
-from app.store.versions import MAX_NUMBER
 from gmat.errors import InputError, UnknownFormatError
+from gmat_app.auth import Caller, KeyCheck, authorize, require
+from gmat_app.bodies import parse_json, read_body
+from gmat_app.errors import PROBLEMS
+from gmat_app.logs import request_id
+from gmat_app.refusals import UnavailableError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import models
+from gmat_app.store.database import Database
+from gmat_app.store.tables import AuditRow, ModelRow
+from gmat_app.store.versions import MAX_NUMBER
 
 T = TypeVar("T")
 

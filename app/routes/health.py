@@ -6,10 +6,10 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from sqlalchemy import select
 
-from app.errors import PROBLEMS
-from app.routes.common import ADMIN, Context, Page, Reply, new_router
-from app.store import workers
-from app.store.tables import ModelRow
+from gmat_app.errors import PROBLEMS
+from gmat_app.routes.common import ADMIN, Context, Page, Reply, new_router
+from gmat_app.store import workers
+from gmat_app.store.tables import ModelRow
 
 probes = APIRouter(tags=["Health"], responses={"5XX": PROBLEMS["5XX"]})
 router = new_router("Health")

@@ -9,9 +9,11 @@ from pydantic import ConfigDict, Field, field_validator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.housekeeping import carrying_on
-from app.refusals import ConflictError
-from app.routes.common import (
+from gmat.records import Cycle
+from gmat.settings import MAX_PROTOTYPES
+from gmat_app.housekeeping import carrying_on
+from gmat_app.refusals import ConflictError
+from gmat_app.routes.common import (
     ADMIN,
     ADMIN_MODEL,
     READ,
@@ -25,10 +27,8 @@ from app.routes.common import (
     Reply,
     new_router,
 )
-from app.store import batches, jobs, models, picks, prototypes, versions
-from app.store.tables import JobRow, JobStatus, ModelRow
-from gmat.records import Cycle
-from gmat.settings import MAX_PROTOTYPES
+from gmat_app.store import batches, jobs, models, picks, prototypes, versions
+from gmat_app.store.tables import JobRow, JobStatus, ModelRow
 
 router = new_router("Jobs")
 

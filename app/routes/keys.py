@@ -7,11 +7,11 @@ from anyio import from_thread
 from pydantic import Field
 from sqlalchemy import select
 
-from app.auth import Scope, digest
-from app.refusals import NotFoundError
-from app.routes.common import ADMIN, READ, Body, Context, Page, Paged, Reply, new_router
-from app.settings import new_key
-from app.store.tables import AuditRow, KeyRow
+from gmat_app.auth import Scope, digest
+from gmat_app.refusals import NotFoundError
+from gmat_app.routes.common import ADMIN, READ, Body, Context, Page, Paged, Reply, new_router
+from gmat_app.settings import new_key
+from gmat_app.store.tables import AuditRow, KeyRow
 
 router = new_router("Keys")
 

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictInt, StrictStr, model_validator
 
-from app.routes.common import (
+from gmat.acquisition.names import Strategy
+from gmat.inputs import to_label
+from gmat_app.routes.common import (
     MODEL,
     WRITE,
     Body,
@@ -17,11 +19,9 @@ from app.routes.common import (
     Reply,
     new_router,
 )
-from app.routes.jobs import JobInFull, Submit
-from app.store import labels, picks, prototypes, samples, versions
-from app.store.tables import LabelChangeRow, PickRow
-from gmat.acquisition.names import Strategy
-from gmat.inputs import to_label
+from gmat_app.routes.jobs import JobInFull, Submit
+from gmat_app.store import labels, picks, prototypes, samples, versions
+from gmat_app.store.tables import LabelChangeRow, PickRow
 
 router = new_router("Labels")
 

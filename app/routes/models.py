@@ -8,11 +8,11 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.routes.common import ADMIN, MODEL, READ, Body, Context, Name, Page, Paged, Reply, new_router
-from app.store import batches, captures, labels, models, versions
-from app.store.policy import ModelSettings
-from app.store.tables import BatchRow, ModelRow, VersionRow, VersionStatus
 from gmat.inputs import InputSpec
+from gmat_app.routes.common import ADMIN, MODEL, READ, Body, Context, Name, Page, Paged, Reply, new_router
+from gmat_app.store import batches, captures, labels, models, versions
+from gmat_app.store.policy import ModelSettings
+from gmat_app.store.tables import BatchRow, ModelRow, VersionRow, VersionStatus
 
 router = new_router("Models")
 

@@ -8,8 +8,10 @@ import orjson
 from fastapi import Query, Response
 from pydantic import Field, field_validator
 
-from app.refusals import ConflictError
-from app.routes.common import (
+from gmat.errors import LimitError, UnknownPrototypeError
+from gmat.records import Prototype as Node
+from gmat_app.refusals import ConflictError
+from gmat_app.routes.common import (
     MAX_PAGE,
     MODEL,
     READ,
@@ -24,11 +26,9 @@ from app.routes.common import (
     cursor_number,
     new_router,
 )
-from app.store import labels, prototypes, samples, versions
-from app.store.samples import Place
-from app.store.tables import ModelRow
-from gmat.errors import LimitError, UnknownPrototypeError
-from gmat.records import Prototype as Node
+from gmat_app.store import labels, prototypes, samples, versions
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import ModelRow
 
 router = new_router("Prototypes")
 

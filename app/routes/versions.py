@@ -8,8 +8,10 @@ from fastapi import Request, Response
 from pydantic import Field
 from sqlalchemy import select
 
-from app.routes import models as model_routes
-from app.routes.common import (
+from gmat.errors import InputError
+from gmat.inputs import Samples
+from gmat_app.routes import models as model_routes
+from gmat_app.routes.common import (
     ADMIN,
     ADMIN_MODEL,
     MODEL,
@@ -23,10 +25,8 @@ from app.routes.common import (
     Reply,
     new_router,
 )
-from app.store import batches, models, transfer, versions
-from app.store.tables import ActivationRow, BatchRow, ModelRow, VersionRow, VersionStatus
-from gmat.errors import InputError
-from gmat.inputs import Samples
+from gmat_app.store import batches, models, transfer, versions
+from gmat_app.store.tables import ActivationRow, BatchRow, ModelRow, VersionRow, VersionStatus
 
 router = new_router("Versions")
 

@@ -10,13 +10,13 @@ import anyio
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
-from app.metrics.instruments import Instruments
-from app.serving import inference, routes
-from app.serving.capture import CaptureBuffer
-from app.serving.direct import add_shortcut
-from app.serving.engine import Engine
-from app.serving.registry import Registry
-from app.store.database import storage_error
+from gmat_app.metrics.instruments import Instruments
+from gmat_app.serving import inference, routes
+from gmat_app.serving.capture import CaptureBuffer
+from gmat_app.serving.direct import add_shortcut
+from gmat_app.serving.engine import Engine
+from gmat_app.serving.registry import Registry
+from gmat_app.store.database import storage_error
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from fastapi import Response
 
-from app.serving.registry import Loaded
 from gmat.inputs import Samples
 from gmat.records import Assignments
+from gmat_app.serving.registry import Loaded
 
 
 class Terms(NamedTuple):

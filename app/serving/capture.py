@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from app.metrics.instruments import Instruments
-from app.serving.registry import Loaded
-from app.store import captures
-from app.store.database import Database, storage_error
 from gmat.inputs import Samples, Table
 from gmat.records import Array, Assignments
+from gmat_app.metrics.instruments import Instruments
+from gmat_app.serving.registry import Loaded
+from gmat_app.store import captures
+from gmat_app.store.database import Database, storage_error
 
 log = logging.getLogger(__name__)
 

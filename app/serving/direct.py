@@ -7,8 +7,8 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.auth import authorize, require
-from app.errors import error_response
+from gmat_app.auth import authorize, require
+from gmat_app.errors import error_response
 
 
 class DirectRoute(APIRoute):

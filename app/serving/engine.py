@@ -10,16 +10,16 @@ import anyio
 import numpy as np
 from fastapi import Request, Response
 
-from app.bodies import stream_body
-from app.metrics.instruments import Instruments
-from app.refusals import BusyError
-from app.serving.batching import Batcher, Question
-from app.serving.capture import CaptureBuffer
-from app.serving.registry import Loaded, Registry
-from app.settings import ServiceSettings
 from gmat.errors import InputError, LimitError
 from gmat.inputs import Samples, conform
 from gmat.records import Assignments
+from gmat_app.bodies import stream_body
+from gmat_app.metrics.instruments import Instruments
+from gmat_app.refusals import BusyError
+from gmat_app.serving.batching import Batcher, Question
+from gmat_app.serving.capture import CaptureBuffer
+from gmat_app.serving.registry import Loaded, Registry
+from gmat_app.settings import ServiceSettings
 
 # Work within these limits takes less time on the event loop than a trip to a thread would.
 LIGHT_BODY_BYTES, LIGHT_TEXT_BYTES = 2**20, 2**17  # to parse

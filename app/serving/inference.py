@@ -7,19 +7,19 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Body, FastAPI, Header, Request, Response
 
-from app.auth import require
-from app.refusals import NotFoundError, UnavailableError
-from app.serving import replies, schemas, tensors
-from app.serving.batching import Question, Terms
-from app.serving.direct import add_direct_route
-from app.serving.engine import Work
-from app.serving.registry import Loaded
-from app.serving.schemas import TensorMetadata
-from app.serving.tensors import InferRequest
 from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples, as_samples
 from gmat.inputs.values import parse_json
 from gmat.records import Array, Assignments
+from gmat_app.auth import require
+from gmat_app.refusals import NotFoundError, UnavailableError
+from gmat_app.serving import replies, schemas, tensors
+from gmat_app.serving.batching import Question, Terms
+from gmat_app.serving.direct import add_direct_route
+from gmat_app.serving.engine import Work
+from gmat_app.serving.registry import Loaded
+from gmat_app.serving.schemas import TensorMetadata
+from gmat_app.serving.tensors import InferRequest
 
 MODEL = "/v2/models/{name}"
 VERSION = "/v2/models/{name}/versions/{version}"

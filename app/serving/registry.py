@@ -15,15 +15,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 from sqlalchemy import select
 
-from app.metrics.instruments import Instruments, Tally
-from app.refusals import CorruptVersionError, NotFoundError
-from app.store import models, versions
-from app.store.database import Database, storage_error
-from app.store.policy import ModelSettings
-from app.store.tables import ModelRow, PrototypeRow, VersionRow, VersionStatus
 from gmat import GMAT
 from gmat.errors import BackboneError, GmatError, ModelFileError
 from gmat.inputs import InputSpec
+from gmat_app.metrics.instruments import Instruments, Tally
+from gmat_app.refusals import CorruptVersionError, NotFoundError
+from gmat_app.store import models, versions
+from gmat_app.store.database import Database, storage_error
+from gmat_app.store.policy import ModelSettings
+from gmat_app.store.tables import ModelRow, PrototypeRow, VersionRow, VersionStatus
 
 log = logging.getLogger(__name__)
 

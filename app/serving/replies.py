@@ -9,9 +9,9 @@ import orjson
 from fastapi import Response
 from numpy.typing import NDArray
 
-from app.serving.registry import Loaded
 from gmat.inputs import Samples
 from gmat.records import Array, Assignments
+from gmat_app.serving.registry import Loaded
 
 NPZ = "application/x-npz"
 

@@ -10,19 +10,19 @@ from fastapi import FastAPI, Query, Request, Response
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
-from app.errors import PROBLEMS, describe_faults
-from app.routes.batches import SAMPLES_BODY
-from app.serving import replies, schemas
-from app.serving.batching import Question, Terms
-from app.serving.direct import add_direct_route
-from app.serving.engine import Work
-from app.serving.registry import Loaded
-from app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
-from app.uploads import ReadQuery
 from gmat.errors import InputError
 from gmat.inputs import ReadOptions, Samples, read
 from gmat.records import Assignments
 from gmat.spaces.base import FINDINGS
+from gmat_app.errors import PROBLEMS, describe_faults
+from gmat_app.routes.batches import SAMPLES_BODY
+from gmat_app.serving import replies, schemas
+from gmat_app.serving.batching import Question, Terms
+from gmat_app.serving.direct import add_direct_route
+from gmat_app.serving.engine import Work
+from gmat_app.serving.registry import Loaded
+from gmat_app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
+from gmat_app.uploads import ReadQuery
 
 Q = TypeVar("Q", bound=ScoreQuery)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.store.versions import MAX_NUMBER
-from app.uploads import ReadQuery
 from gmat.records import Features, Weight
+from gmat_app.store.versions import MAX_NUMBER
+from gmat_app.uploads import ReadQuery
 
 
 def _example(value: dict[str, Any]) -> ConfigDict:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, and_, delete, insert, select
 from sqlalchemy.orm import Session
 
-from app.refusals import ConflictError, GoneError, NotFoundError
-from app.store import models, samples
-from app.store.database import mark_erasure
-from app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, SampleIdRow, now
 from gmat.inputs import Samples
+from gmat_app.refusals import ConflictError, GoneError, NotFoundError
+from gmat_app.store import models, samples
+from gmat_app.store.database import mark_erasure
+from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, SampleIdRow, now
 
 CHUNK_BYTES = 4 * 1024 * 1024
 IDS_PER_QUERY = 5000

@@ -7,11 +7,11 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, delete, func, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.store import batches, models
-from app.store.database import Database, mark_erasure
-from app.store.tables import BatchRow, CaptureRow, ModelRow
 from gmat.inputs import Samples
 from gmat.records import Array
+from gmat_app.store import batches, models
+from gmat_app.store.database import Database, mark_erasure
+from gmat_app.store.tables import BatchRow, CaptureRow, ModelRow
 
 MAX_SAMPLE_BYTES = 1024 * 1024
 ROWS_PER_CHUNK = 250

@@ -11,9 +11,9 @@ import orjson
 from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
 from sqlalchemy.orm import Session
 
-from app.refusals import StorageFullError, UnavailableError
-from app.settings import ServiceSettings
 from gmat.errors import GmatError
+from gmat_app.refusals import StorageFullError, UnavailableError
+from gmat_app.settings import ServiceSettings
 
 BUSY_SECONDS = 60  # how long a SQLite writer waits for another, which may be storing a large batch
 SCRUB_WAIT_SECONDS = 2

@@ -6,9 +6,9 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, delete, extract, func, select
 from sqlalchemy.orm import Session
 
-from app.settings import ServiceSettings
-from app.store import models
-from app.store.tables import AuditRow, JobRow, JobTotalRow, PickRow, now
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import models
+from gmat_app.store.tables import AuditRow, JobRow, JobTotalRow, PickRow, now
 
 DURATION_EDGES = (1, 5, 15, 60, 300, 900, 3600)  # seconds; stored totals follow them, so they can't change
 ROWS_AT_ONCE = 1000  # keeps the transaction short; the next sweep takes more

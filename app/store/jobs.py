@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import Select, and_, func, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
-from app.refusals import BusyError, ConflictError, NotFoundError
-from app.settings import ServiceSettings
-from app.store import models
-from app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
+from gmat_app.refusals import BusyError, ConflictError, NotFoundError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import models
+from gmat_app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
 
 
 def get(session: Session, job_id: str, *, lock: bool = False) -> tuple[JobRow, ModelRow]:

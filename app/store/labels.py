@@ -7,9 +7,9 @@ from typing import Literal
 from sqlalchemy import ColumnElement, Select, func, or_, select
 from sqlalchemy.orm import Session
 
-from app.store import versions
-from app.store.samples import Place
-from app.store.tables import BatchRow, LabelChangeRow, ModelRow
+from gmat_app.store import versions
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow
 
 Action = Literal["label", "withdraw", "skip", "irrelevant"]
 

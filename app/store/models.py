@@ -6,10 +6,10 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from app.refusals import ConflictError, NotFoundError
-from app.store.database import mark_erasure
-from app.store.tables import BatchRow, ModelRow
 from gmat.inputs import InputSpec
+from gmat_app.refusals import ConflictError, NotFoundError
+from gmat_app.store.database import mark_erasure
+from gmat_app.store.tables import BatchRow, ModelRow
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 

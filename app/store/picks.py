@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from app.store import samples
-from app.store.samples import Place
-from app.store.tables import BatchRow, JobRow, ModelRow, PickRow, now
 from gmat.records import Doubt, Query
+from gmat_app.store import samples
+from gmat_app.store.samples import Place
+from gmat_app.store.tables import BatchRow, JobRow, ModelRow, PickRow, now
 
 
 def add(

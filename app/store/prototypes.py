@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.store import batches, versions
-from app.store.tables import BatchRow, LabelChangeRow, ModelRow, PrototypeRow, VersionRow
 from gmat.errors import UnknownPrototypeError
 from gmat.records import Prototype
+from gmat_app.store import batches, versions
+from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow, PrototypeRow, VersionRow
 
 
 def rows(session: Session, model: ModelRow) -> dict[int, PrototypeRow]:

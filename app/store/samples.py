@@ -11,9 +11,9 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.refusals import GoneError, NotFoundError
-from app.store.tables import BatchRow, ChunkRow, ModelRow, SampleIdRow
 from gmat.inputs import Samples
+from gmat_app.refusals import GoneError, NotFoundError
+from gmat_app.store.tables import BatchRow, ChunkRow, ModelRow, SampleIdRow
 
 _DEFAULT_ID = re.compile(r"([0-9a-f]{20}):(0|[1-9][0-9]{0,11})")
 

@@ -8,9 +8,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, exc, text
 
-from app.settings import ServiceSettings
-from app.store.database import Database
 from gmat.errors import GmatError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store.database import Database
 
 MIGRATION_LOCK = 0x676D6174  # "gmat"
 
@@ -38,7 +38,7 @@ def migrate(settings: ServiceSettings) -> None:
 
 def alembic_config(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(files("gmat_migrations")).replace("%", "%%"))
     return config
 
 

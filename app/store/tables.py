@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from app.store.policy import ModelSettings
+from gmat_app.store.policy import ModelSettings
 
 
 def now() -> datetime:

@@ -6,10 +6,10 @@ import orjson
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy.orm import Session
 
-from app.refusals import ConflictError
-from app.store import jobs, models, prototypes, versions
-from app.store.tables import ModelRow, VersionRow, new_id
 from gmat.errors import ModelFileError
+from gmat_app.refusals import ConflictError
+from gmat_app.store import jobs, models, prototypes, versions
+from gmat_app.store.tables import ModelRow, VersionRow, new_id
 
 if TYPE_CHECKING:
     from gmat import GMAT

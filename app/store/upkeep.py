@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.settings import ServiceSettings
-from app.store import batches, captures, jobs, labels, picks, versions
-from app.store.tables import (
+from gmat_app.settings import ServiceSettings
+from gmat_app.store import batches, captures, jobs, labels, picks, versions
+from gmat_app.store.tables import (
     AuditRow,
     BatchRow,
     CaptureRow,

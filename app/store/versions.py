@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
-from app.store.database import mark_erasure
-from app.store.tables import (
+from gmat.errors import LimitError, NotTrainedError
+from gmat_app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
+from gmat_app.store.database import mark_erasure
+from gmat_app.store.tables import (
     ActivationRow,
     BatchRow,
     ModelRow,
@@ -18,7 +19,6 @@ from app.store.tables import (
     WeightsRow,
     now,
 )
-from gmat.errors import LimitError, NotTrainedError
 
 if TYPE_CHECKING:
     from gmat import GMAT

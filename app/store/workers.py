@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.store.tables import WorkerRow, now
+from gmat_app.store.tables import WorkerRow, now
 
 BEAT_SECONDS = 5
 ALIVE = timedelta(seconds=6 * BEAT_SECONDS)

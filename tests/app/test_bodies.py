@@ -6,8 +6,8 @@ from fastapi import Request
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.bodies import read_body
 from gmat.errors import LimitError
+from gmat_app.bodies import read_body
 
 
 def read(wire, piece_size, limit):

@@ -4,7 +4,7 @@ import anyio
 import httpx
 import pytest
 
-from app import uploads
+from gmat_app import uploads
 from tests.harness.api import problem
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from app.settings import ServiceSettings
-from app.store.policy import ModelSettings
 from gmat import GmatError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store.policy import ModelSettings
 
 API_PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 

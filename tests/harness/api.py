@@ -103,7 +103,7 @@ class LocalApi(Api):
         self.db, self.settings = self.app.state.db, self.app.state.settings
 
     def work(self) -> None:
-        from worker.polling import run_next
+        from gmat_worker.polling import run_next
 
         while run_next(self.db, self.settings, ["default", "gpu"], "cpu"):
             pass
@@ -113,6 +113,6 @@ class LocalApi(Api):
         return super().wait(job_id)
 
     def sweep(self) -> None:
-        from app.housekeeping import sweep
+        from gmat_app.housekeeping import sweep
 
         sweep(self.db, None, self.settings)

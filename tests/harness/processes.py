@@ -20,7 +20,7 @@ import redis
 from tests.harness.api import PATIENCE_SECONDS, Api, eventually
 
 ADMIN_KEY = "admin-key-of-the-tests"
-GMAT = [sys.executable, "-m", "app.cli"]
+GMAT = [sys.executable, "-m", "gmat_app.cli"]
 
 
 def missing(what: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""`python -m worker`, but with faults on demand. Files in the folder `$RIG` say what befalls a job.
+"""`python -m gmat_worker`, but with faults on demand. Files in the folder `$RIG` say what befalls a job.
 
 hold: it waits, reporting progress, and writes its process id to `held`. die: its process is killed.
 exhaust: it asks torch for more memory than any machine has.
@@ -13,7 +13,7 @@ import torch
 
 from gmat import GMAT
 from gmat.records import Step
-from worker.__main__ import main
+from gmat_worker.__main__ import main
 
 RIG = Path(os.environ["RIG"])
 

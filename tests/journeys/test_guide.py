@@ -6,8 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from app.cli import main
 from gmat.client import Client
+from gmat_app.cli import main
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text()
 

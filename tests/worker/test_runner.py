@@ -7,14 +7,14 @@ import pytest
 import torch
 from sqlalchemy import event, update
 
-from app.store import jobs
-from app.store.tables import JobRow, now
 from gmat import GMAT, GmatError
 from gmat.records import Cycle, Step
+from gmat_app.store import jobs
+from gmat_app.store.tables import JobRow, now
+from gmat_worker import devices
+from gmat_worker.runner import run_job
 from tests.harness.api import blobs, eventually
 from tests.harness.processes import Rig
-from worker import devices
-from worker.runner import run_job
 
 M = "/v1/models/m"
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from app.cli import main
+from gmat_app.cli import main
 from tests.harness.api import blobs
 
 
@@ -47,7 +47,7 @@ def table(file, samples, labels):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys; from app.cli import main; main(['--help']); print(*sys.modules, file=sys.stderr)"
+    code = "import sys; from gmat_app.cli import main; main(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "learn" in done.stdout
     assert not {"torch", "numpy", "pydantic", "httpx", "fastapi", "sqlalchemy", "rich"} & set(

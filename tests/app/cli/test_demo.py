@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from app.cli.demo import MODEL, run_demo
-from app.settings import ServiceSettings
+from gmat_app.cli.demo import MODEL, run_demo
+from gmat_app.settings import ServiceSettings
 
 
 def test_the_demo_tells_its_story_keeps_its_key_out_of_logs_and_can_run_again(serve, capsys, monkeypatch):

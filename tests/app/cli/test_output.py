@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.cli.output import printable, show
+from gmat_app.cli.output import printable, show
 
 
 @given(st.text())

@@ -5,8 +5,8 @@ from shutil import which
 
 import pytest
 
-from app.metrics import instruments
-from app.store import workers
+from gmat_app.metrics import instruments
+from gmat_app.store import workers
 from tests.harness.api import blobs
 from tests.harness.processes import missing
 from tests.harness.scoring import fitted, metric, publish

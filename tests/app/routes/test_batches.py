@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from app.store import batches
+from gmat_app.store import batches
 from tests.harness.api import blobs, problem
 
 M = "/v1/models/m"

@@ -2,7 +2,7 @@ import re
 
 from sqlalchemy import event
 
-from app.auth import RANK
+from gmat_app.auth import RANK
 from tests.harness.api import eventually, problem
 
 OPEN = {"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"}

@@ -1,7 +1,7 @@
 from sqlalchemy import update
 
-from app.store.tables import WeightsRow
 from gmat import GMAT
+from gmat_app.store.tables import WeightsRow
 from tests.harness.api import blobs, problem
 
 M, A = "/v1/models/m", "/v1/admin/models/m"

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.serving import capture
-from app.serving.capture import choose
+from gmat_app.serving import capture
+from gmat_app.serving.capture import choose
 from tests.harness.api import blobs, eventually
 from tests.harness.scoring import fitted, metric, publish
 

@@ -9,8 +9,8 @@ import httpx
 import numpy as np
 import pytest
 
-from app.serving import engine
 from gmat import GMAT
+from gmat_app.serving import engine
 from tests.harness.api import blobs, eventually, problem
 from tests.harness.scoring import fitted, metric, publish
 

@@ -8,9 +8,9 @@ import pytest
 from sqlalchemy import event, update
 from sqlalchemy.exc import OperationalError
 
-from app.serving import registry
-from app.store.tables import WeightsRow
 from gmat import GMAT
+from gmat_app.serving import registry
+from gmat_app.store.tables import WeightsRow
 from tests.harness.api import blobs, eventually, problem
 from tests.harness.scoring import fitted, metric, publish
 

@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 import pytest
 
-from app.serving import engine, schemas
 from gmat import GMAT
+from gmat_app.serving import engine, schemas
 from tests.harness.api import blobs, problem
 from tests.harness.scoring import fitted, publish
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from app.serving import tensors
 from gmat.errors import InputError, LimitError
+from gmat_app.serving import tensors
 
 NUMERIC = [name for name in tensors.DTYPES if name != "BYTES"]
 quick = settings(max_examples=60, deadline=None, derandomize=True)

@@ -5,11 +5,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from app.settings import ServiceSettings
-from app.store.database import Database
-from app.store.schema import migrate
-from app.store.tables import Base
 from gmat import GmatError
+from gmat_app.settings import ServiceSettings
+from gmat_app.store.database import Database
+from gmat_app.store.schema import migrate
+from gmat_app.store.tables import Base
 from tests.harness.processes import GMAT, environment
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from sqlalchemy import select, update
 
-from app.store import captures, database, history, models
-from app.store.tables import AuditRow, BatchRow, CaptureRow, JobRow, now
 from gmat.inputs import as_samples
+from gmat_app.store import captures, database, history, models
+from gmat_app.store.tables import AuditRow, BatchRow, CaptureRow, JobRow, now
 from tests.harness.api import blobs, eventually, problem
 
 M = "/v1/models/m"
