@@ -1,18 +1,22 @@
 """What each release stored, in its folder here, opens whole in this code. `record.py` makes the folders."""
 
+import gzip
 import json
 import shutil
 from importlib.metadata import version
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from gmat import GMAT
+from tests.releases.answers import read
 
 HERE = Path(__file__).parent
 RECORDED = {file.parent.name: json.loads(file.read_bytes()) for file in sorted(HERE.glob("*/recorded.json"))}
 MODELS = [(release, name) for release, recorded in RECORDED.items() for name in recorded["models"]]
 FAMILIAR = slice(4)  # of the probes; the others are of the kind in the next batch
+NO_EXPIRY = {"job_history_days": 36_500, "audit_history_days": 36_500}
 
 
 def assert_holds(now, then, where):
@@ -33,29 +37,16 @@ def identities(results):
     return [(result["prototype"], result["name"], result["label"]) for result in results]
 
 
-@pytest.fixture
-def upgraded(release, make_api, tmp_path):
-    """Today's service on a copy of the release's database, with nothing old enough to expire."""
-    shutil.copyfile(HERE / release / "gmat.db", tmp_path / "gmat.db")
-    return make_api(data_dir=tmp_path, job_history_days=36_500, audit_history_days=36_500)
-
-
-def test_this_release_is_recorded():
-    assert version("gmat-service") in RECORDED
-
-
-@pytest.mark.parametrize("release", RECORDED)
-def test_its_database_lists_what_it_did(release, upgraded):
+def assert_lists_what_it_did(upgraded, recorded):
     upgraded.sweep()
-    for path, reply in RECORDED[release]["replies"].items():
+    for path, reply in recorded["replies"].items():
         assert_holds(upgraded.call("GET", path), reply, path)
-    key = {"Authorization": f"Bearer {RECORDED[release]['key']}"}
+    key = {"Authorization": f"Bearer {recorded['key']}"}
     assert upgraded.call("GET", "/v1/me", headers=key)["scope"] == "write"
 
 
-@pytest.mark.parametrize(("release", "name"), MODELS)
-def test_a_stored_model_answers_as_it_did_and_learns_on(release, name, upgraded):
-    model, path = RECORDED[release]["models"][name], f"/v1/models/{name}"
+def assert_answers_and_learns_on(upgraded, recorded, name):
+    model, path = recorded["models"][name], f"/v1/models/{name}"
     for route, reply in model["answers"].items():
         assert_holds(upgraded.call("POST", f"{path}/{route}", {"samples": model["probes"]}), reply, route)
 
@@ -67,6 +58,38 @@ def test_a_stored_model_answers_as_it_did_and_learns_on(release, name, upgraded)
     assert results[-1]["prototype"] in job["result"]["added"]
     left = upgraded.get(path)
     assert (left["pending_rows"], left["pending_labels"], left["captured_rows"]) == (0, 0, 0)
+
+
+@pytest.fixture
+def upgraded(release, make_api, tmp_path):
+    """Today's service on a copy of the release's database, with nothing old enough to expire."""
+    shutil.copyfile(HERE / release / "gmat.db", tmp_path / "gmat.db")
+    return make_api(data_dir=tmp_path, **NO_EXPIRY)
+
+
+def test_this_release_is_recorded():
+    assert version("gmat-service") in RECORDED
+
+
+@pytest.mark.parametrize("release", RECORDED)
+def test_its_database_lists_what_it_did(release, upgraded):
+    assert_lists_what_it_did(upgraded, RECORDED[release])
+
+
+@pytest.mark.parametrize(("release", "name"), MODELS)
+def test_a_stored_model_answers_as_it_did_and_learns_on(release, name, upgraded):
+    assert_answers_and_learns_on(upgraded, RECORDED[release], name)
+
+
+@pytest.mark.parametrize("release", RECORDED)
+def test_its_postgresql_dump_lists_and_answers_as_it_did_and_learns_on(release, postgres_url, make_api):
+    with psycopg.connect(postgres_url) as database:
+        database.execute(gzip.decompress((HERE / release / "postgresql.sql.gz").read_bytes()))
+    upgraded = make_api(database_url=postgres_url, **NO_EXPIRY)
+    recorded = read(HERE / release / "postgresql.json.gz")
+    assert_lists_what_it_did(upgraded, recorded)
+    for name in recorded["models"]:
+        assert_answers_and_learns_on(upgraded, recorded, name)
 
 
 @pytest.mark.parametrize(("release", "name"), MODELS)
