@@ -5,9 +5,11 @@ Only places and figures are remembered, never samples, so an erasure leaves noth
 
 import random
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
+from itertools import chain
 from typing import TYPE_CHECKING, Any
+
+from cachetools import LRUCache, cached
 
 from gmat.inputs import Samples
 from gmat_app.store import batches, samples
@@ -27,7 +29,8 @@ REMEMBERED = 32
 class Atlas:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: OrderedDict[tuple[Any, ...], dict[Place, Any]] = OrderedDict()
+        remember = cached(LRUCache(REMEMBERED), key=lambda key, _: key, condition=threading.Condition())
+        self._once = remember(lambda _, survey: survey())  # callers with one key share one survey
         self._working = threading.Lock()  # one survey at a time leaves the other cores to scoring
 
     def assignments(
@@ -51,23 +54,17 @@ class Atlas:
     ) -> dict[Place, Any]:
         with self._db.read() as session:
             stored = batches.find(session, model, batches.USABLE)[-NEWEST_BATCHES:]
-        key = (model.id, topic, *(batch.id for batch in stored))
-        if (known := self._known.get(key)) is not None:
-            return known
         spec = model.input or {}
         rows = PHOTO_ROWS if spec.get("kind") == "image" and spec.get("backbone") else ROWS
-        with self._working:
-            if key not in self._known:
+
+        def survey() -> dict[Place, Any]:
+            with self._working:
                 with self._db.read() as session:
                     found = list(samples.fetch(session, _draw(stored, rows)))
-                self._known[key] = {
-                    place: value
-                    for places, part in found
-                    for place, value in zip(places, measure(part), strict=True)
-                }
-                if len(self._known) > REMEMBERED:
-                    self._known.popitem(last=False)
-            return self._known[key]
+                pairs = (zip(places, measure(part), strict=True) for places, part in found)
+                return dict(chain.from_iterable(pairs))
+
+        return self._once((model.id, topic, *(batch.id for batch in stored)), survey)
 
 
 def _draw(stored: list[BatchRow], rows: int) -> list[Place]:

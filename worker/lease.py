@@ -3,9 +3,10 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from sqlalchemy.orm import Session
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from gmat.errors import GmatError
 from gmat.records import Cycle, Progress, Step
@@ -17,10 +18,18 @@ from gmat_app.store.database import Database, storage_error
 from gmat_app.store.tables import JobRow, ModelRow
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 BEAT_SECONDS = 0.5
 RETRY_SECONDS = 0.5
 PATIENCE_SECONDS = 300  # with a database that doesn't answer
+
+
+def _patiently(method: F) -> F:
+    """Outlast a restart of the database rather than throw the work away."""
+    is_down = retry_if_exception(lambda error: isinstance(storage_error(error), UnavailableError))
+    wait, stop = wait_fixed(RETRY_SECONDS), stop_after_delay(PATIENCE_SECONDS)
+    return cast(F, retry(retry=is_down, wait=wait, stop=stop, reraise=True)(method))  # keeps its generics
 
 
 class LeaseLostError(Exception):
@@ -69,26 +78,21 @@ class Lease:
 
         return report
 
+    @_patiently
     def read(self, look: Callable[[Session], T]) -> T:
-        def attempt() -> T:
-            self.check()
-            with self.db.read() as session:
-                return look(session)
+        self.check()
+        with self.db.read() as session:
+            return look(session)
 
-        return _patiently(attempt)
-
+    @_patiently
     def write(self, change: Callable[[Session, ModelRow, JobRow], T]) -> T:
         """One transaction with the model and the job locked, which only the lease's holder gets."""
-
-        def attempt() -> T:
-            with self.db.write() as session:
-                model = models.lock(session, self.job.model_id)
-                job = jobs.hold(session, self.job)
-                if model is None or job is None:
-                    raise LeaseLostError
-                return change(session, model, job)
-
-        return _patiently(attempt)
+        with self.db.write() as session:
+            model = models.lock(session, self.job.model_id)
+            job = jobs.hold(session, self.job)
+            if model is None or job is None:
+                raise LeaseLostError
+            return change(session, model, job)
 
     def _beat(self) -> None:
         written = 0
@@ -103,15 +107,3 @@ class Lease:
                 with self.db.write() as session:
                     self._lost = not jobs.renew(session, self.job, self.settings.lease_seconds, news)
                 written = len(cycles)
-
-
-def _patiently(attempt: Callable[[], T]) -> T:
-    """Outlast a restart of the database rather than throw the work away."""
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            return attempt()
-        except Exception as error:
-            if not isinstance(storage_error(error), UnavailableError) or time.monotonic() > give_up:
-                raise
-        time.sleep(RETRY_SECONDS)

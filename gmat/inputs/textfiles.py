@@ -122,7 +122,7 @@ def _groups(lines: Iterator[str]) -> Iterator[list[tuple[int, str]]]:
 def _lines(file: IO[bytes], options: ReadOptions) -> Iterator[str]:
     encoding = options.encoding or _encoding(file)
     try:
-        text = io.TextIOWrapper(_Borrowed(file), encoding=encoding, newline=None)
+        text = io.TextIOWrapper(file, encoding=encoding, newline=None)
     except (LookupError, ValueError):
         raise InputError(f"There is no encoding named {show(encoding)}. Try utf-8 or cp1252.") from None
     try:
@@ -137,25 +137,13 @@ def _lines(file: IO[bytes], options: ReadOptions) -> Iterator[str]:
                 yield line
     except UnicodeError:
         raise _unknown_encoding() from None
-
-
-class _Borrowed(io.BufferedIOBase):
-    """A file that stays open when its wrapper goes."""
-
-    name = ""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def read1(self, size: int = -1) -> bytes:
-        return self._file.read(size)
+    finally:
+        if not file.closed:
+            text.detach()  # or the wrapper would close the caller's file
 
 
 def _encoding(file: IO[bytes]) -> str:
-    """Unicode, or else Windows-1252. A statistical guess among code pages misreads short files silently."""
+    """Unicode, or else Windows-1252. Detectors won't do: they misread tables with few accents silently."""
     head = file.read(4)
     file.seek(0)
     if marked := next((name for mark, name in _MARKS.items() if head.startswith(mark)), None):
