@@ -106,10 +106,3 @@ def redis_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Redis]:
     server = Redis(tmp_path_factory.mktemp("redis"))
     yield server
     server.stop()
-
-
-@pytest.fixture
-def redis_url(redis_server: Redis) -> str:
-    """Of an empty Redis."""
-    redis_server.execute("FLUSHALL")
-    return redis_server.url

@@ -21,7 +21,7 @@ OPEN_VIEWS = (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # as the service is, which keeps this model
 def model(service):
     """With two versions and a pending batch, so that every control has a reason to show."""
     name = "console-access"

@@ -14,6 +14,7 @@ import httpx
 import psycopg
 import pytest
 
+from gmat_app.store.workers import name_of
 from tests.harness.api import blobs, eventually, problem
 from tests.harness.processes import Rig, Service
 
@@ -165,13 +166,14 @@ def test_cpu_workers_leave_the_gpu_queue_alone(cluster, redis_server):
 def test_a_job_submitted_without_redis_runs_once_it_is_back(cluster, redis_server, outage):
     api, name = cluster.api, f"redis-{outage}"
     untrained(api, name)
+    earlier = len(cluster.replicas[0].output())
     redis_server.kill() if outage == "down" else redis_server.send(signal.SIGSTOP)
     try:
         started = time.monotonic()
         job = api.submit("train", name=name)
         assert api.get(f"/v1/jobs/{job}")["status"] == "queued"
         assert time.monotonic() - started < 3
-        eventually(lambda: "Redis is not answering" in cluster.replicas[0].output(), "the warning")
+        eventually(lambda: "Redis is not answering" in cluster.replicas[0].output()[earlier:], "the warning")
     finally:
         redis_server.start() if outage == "down" else redis_server.send(signal.SIGCONT)
     assert_one_version(api, job)
@@ -234,6 +236,8 @@ def test_a_job_outlives_a_worker_that_is_killed(cluster):
         victim.kill()
     victim.start()
     assert_one_version(cluster.api, job, attempts=2)
+    name = name_of(victim.popen.pid)
+    eventually(lambda: name in str(cluster.api.items("/v1/admin/workers")), "the next test's second worker")
 
 
 def test_an_api_killed_while_it_stores_an_upload_leaves_nothing(cluster):

@@ -26,6 +26,7 @@ MB = 1024 * 1024
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
+    """Shared, so each test leaves it running, and the model "m" as it was."""
     service = Service(tmp_path_factory.mktemp("single"), admin_key=None, worker_niceness=1)
     try:
         service.ready().api.trained()
@@ -158,10 +159,11 @@ def test_a_kill_mid_upload_loses_nothing_and_leaves_no_worker(server):
             b"[1, 2, 3, 4]\n" * MB
         )  # more than the sockets buffer, so the server has read some
         server.kill()
-    eventually(lambda: has_ended(worker), "the orphaned worker to stop")
-
-    server.start()
-    server.ready()
+    try:
+        eventually(lambda: has_ended(worker), "the orphaned worker to stop")
+    finally:
+        server.start()
+        server.ready()
     assert api.items("/v1/models/m/batches") == stored
     assert api.assign(blobs(0, 1, 2)[0]) == answers
     assert {file.name.partition("-")[0] for file in server.data_dir.iterdir()} == {"admin.key", "gmat.db"}
@@ -175,7 +177,8 @@ def test_a_backup_taken_while_serving_restores_everything(server, make_api, tmp_
     assert restored.items("/v1/models") == server.api.items("/v1/models")
 
 
-def test_stopping_the_server_stops_its_worker(server):
+def test_stopping_the_server_stops_its_worker(serve):
+    server = serve()
     worker = worker_of(server)
     assert server.stop() == 0
     assert has_ended(worker)

@@ -21,7 +21,7 @@ from tests.harness.scoring import fitted, publish
 ROWS = np.array(blobs(0, 1, 2, rows=10, seed=1)[0], np.float32)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # as the service is, which keeps these versions
 def key(service):
     publish(service.api, fitted(0, 1), "oip")
     publish(service.api, fitted(0, 1, 2), "oip")
