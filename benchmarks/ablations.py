@@ -15,8 +15,10 @@ import torch
 
 from benchmarks import datasets, peers
 from benchmarks.table import Figures, clustering, load, options, show
-from gmat import GMAT, attention, growth, plans, valleys
-from gmat.spaces import fit_space
+from gmat import GMAT
+from gmat.features import fit_space
+from gmat.learn import growth, plans, separation
+from gmat.mixture import attention
 
 ROWS = 6000
 UNSEEN = ["texture", "segment"]  # keep these out of any tuning
@@ -30,20 +32,20 @@ def _no_trials(*arguments: Any, grow: Callable[..., Any] = growth.grow, **named:
     return grow(*arguments, **named | {"trials": 0})
 
 
-def _own_noise(leaves: Any, rule: Any, floor: torch.Tensor) -> torch.Tensor:
+def _own_noise(leaves: Any, rule: Any, floor: torch.Tensor, constants: Any) -> torch.Tensor:
     rest = torch.stack([leaf.rest for leaf in leaves])
     return rest.mean(1, keepdim=True).expand_as(rest) + floor.square()
 
 
 SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "nothing": nullcontext,
-    "fixed-filters": lambda: patch("gmat.runs.fit_space", partial(fit_space, filters=False)),
+    "fixed-filters": lambda: patch("gmat.learn.pipeline.fit_space", partial(fit_space, filters=False)),
     "neighbour-encoding": nullcontext,  # a setting
-    "merging": lambda: patch.object(valleys.Valley, "parts", return_value=True),
+    "merging": lambda: patch.object(separation.Valley, "parts", return_value=True),
     "trial-splits": lambda: patch.object(growth, "grow", _no_trials),
     "several-leaves": lambda: patch.object(plans, "partition", _one_leaf),
-    "low-rank": lambda: patch("gmat.leaves.rank_for", return_value=0),
-    "shared-noise": lambda: patch("gmat.knowledge.noise_of", _own_noise),
+    "low-rank": lambda: patch("gmat.mixture.leaves.rank_for", return_value=0),
+    "shared-noise": lambda: patch("gmat.mixture.state.noise_of", _own_noise),
     "log-determinant-and-prior": lambda: patch.object(
         attention.Attention, "bias", property(lambda self: torch.zeros_like(self.mass))
     ),

@@ -18,8 +18,7 @@ from benchmarks import datasets
 from benchmarks.datasets import Split
 from benchmarks.table import Figures, load, show
 from gmat import GMAT
-from gmat.acquisition.names import Strategy
-from gmat.records import Array
+from gmat.records import Array, Strategy
 
 # A generated sample has no label in a data set, so `synthesis` has no curve.
 OURS = [name for name in get_args(Strategy) if name != "synthesis"]

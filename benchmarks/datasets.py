@@ -86,14 +86,15 @@ def banking(folder: Path) -> Split:
 
 
 def _embed_banking(folder: Path, path: Path) -> None:
+    from gmat.constants import DEFAULTS
+    from gmat.features import fit_space
     from gmat.inputs import ReadOptions, Samples, infer_spec, read_path
-    from gmat.spaces import fit_space
 
     arrays: dict[str, Any] = {}
     for part in ("train", "test"):
         options = ReadOptions(text_column="text", label_column="category")
         samples = Samples.concat(list(read_path(fetch(folder, f"banking77/{part}.csv"), options, None)))
-        vectors = fit_space(infer_spec(samples), samples.take([0])).features(samples)
+        vectors = fit_space(infer_spec(samples), DEFAULTS, samples.take([0])).features(samples)
         arrays[f"x_{part}"] = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
         arrays[f"y_{part}"] = np.unique(np.array(samples.labels), return_inverse=True)[1]
     np.savez(path, **arrays)

@@ -14,14 +14,15 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks import datasets
 from benchmarks.paper_budget import ROWS, paper_model
 from gmat import GMAT
-from gmat.paper.cycle import Growth
-from gmat.paper.lessons import Lesson
-from gmat.paper.networks import Network
-from gmat.paper.training import Trainer
+from gmat.encoders.networks import Network
+from gmat.learn.paper.cycle import Growth
+from gmat.learn.paper.lessons import Lesson
+from gmat.learn.paper.training import Trainer
+from gmat.mixture.attention import Attention
+from gmat.mixture.tree import Tree
 from gmat.records import Array
 from gmat.run import Run
 from gmat.settings import Settings
-from gmat.tree import Tree
 
 SPLITS = 30
 SPLIT_ROWS = 2000
@@ -118,7 +119,7 @@ def splitting(folder: Path) -> Figure:
         number, split = growth.score()[0]
         growth.split(number, split)
         growth.train()
-        found = growth.prototypes.attention.place(network.encode_all(test)).prototype
+        found = Attention.plain(growth.prototypes).place(network.encode_all(test)).prototype
         splits.append(split)
         agreement.append(normalized_mutual_info_score(data.y_test[:TEST_ROWS], found))
 

@@ -4,24 +4,26 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from gmat import explaining, model_file, regrouping, runs, teaching
-from gmat.acquisition import asking
-from gmat.acquisition.names import Strategy
-from gmat.batch import Batch
+from gmat.active import asking
 from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
+from gmat.features import Space, features_of
+from gmat.inference import explaining
+from gmat.inference.keywords import distinctive
+from gmat.inference.layout import Layout
+from gmat.inference.scoring import Scorer
 from gmat.inputs import InputSpec, Samples, as_samples, conform
-from gmat.knowledge import Knowledge
-from gmat.layout import Layout
-from gmat.leaves import Leaf, label_shares, moments, replay
+from gmat.inputs.batch import Batch
+from gmat.learn import editing, pipeline, spreading
+from gmat.mixture import file
+from gmat.mixture.leaves import Leaf, label_shares, moments, replay
+from gmat.mixture.state import State
 from gmat.records import (
     Array,
     Assignments,
@@ -33,12 +35,12 @@ from gmat.records import (
     Query,
     Reconstructions,
     Report,
+    Strategy,
 )
 from gmat.run import Run
-from gmat.scoring import Scorer
 from gmat.settings import Settings
-from gmat.spaces import Space, features_of
-from gmat.words import distinctive
+
+SUCCESSOR_SHARE = 0.2
 
 
 class GMAT:
@@ -62,7 +64,7 @@ class GMAT:
         self.report: Report | None = None  # of the last run of learning
         self.next_id = 0  # no prototype is given a smaller id
         self._given_input = input
-        self._state: tuple[Knowledge, Scorer] | None = None
+        self._state: tuple[State, Scorer] | None = None
 
     # Learning
 
@@ -70,7 +72,10 @@ class GMAT:
         """Learn from nothing. `labels` may be missing, or None for some samples."""
         batch = Batch(data, labels, self._given_input, complete=False)
         return self._run(
-            "train", batch.count, progress, lambda run: self._recipe.train(batch, self.next_id, run)
+            "train",
+            batch.count,
+            progress,
+            lambda run: pipeline.learn(pipeline.blank(batch, self.next_id, run), batch, run),
         )
 
     def partial_fit(self, data: Any, labels: Any = None, *, progress: Progress | None = None) -> Self:
@@ -81,7 +86,7 @@ class GMAT:
         if not batch.count:
             raise InputError("There are no samples to learn from.", code="empty")
         return self._run(
-            "update", batch.count, progress, lambda run: self._recipe.update(self._growing(), batch, run)
+            "update", batch.count, progress, lambda run: pipeline.learn(self._growing(), batch, run)
         )
 
     def grow(
@@ -100,7 +105,7 @@ class GMAT:
             "grow",
             batch.count,
             progress,
-            lambda run: self._recipe.grow(self._growing(), batch, prototype, max_splits, run),
+            lambda run: pipeline.grow(self._growing(), batch, prototype, max_splits, run),
         )
 
     def merge(self, prototypes: Sequence[int]) -> Self:
@@ -110,16 +115,12 @@ class GMAT:
             self._family(prototype)
         if len(distinct) < 2:
             raise InputError("Name at least two different prototypes to merge.")
-        return self._run("merge", 0, None, lambda _: (regrouping.merge(self._growing(), distinct), {}))
-
-    @property
-    def _recipe(self) -> ModuleType:
-        return import_module("gmat.paper") if self.settings.recipe == "paper" else runs
+        return self._run("merge", 0, None, lambda _: (editing.merge(self._growing(), distinct), {}))
 
     def _batch(self, data: Any, labels: Any = None) -> Batch:
         return Batch(data, labels, self.space.spec, complete=True)
 
-    def _growing(self) -> Knowledge:
+    def _growing(self) -> State:
         known = self._known
         if known.trained_noise != (self.settings.recipe == "paper"):
             raise InputError("The model was trained with another recipe. Set that one, or train it anew.")
@@ -130,7 +131,7 @@ class GMAT:
         kind: Any,
         rows: int,
         progress: Progress | None,
-        work: Callable[[Run], tuple[Knowledge, runs.Facts]],
+        work: Callable[[Run], tuple[State, pipeline.Facts]],
     ) -> Self:
         started, run = time.monotonic(), Run(self.settings, self.device, progress)
         before = set(self._known.families) if self._state and kind != "train" else set()
@@ -151,7 +152,7 @@ class GMAT:
         )
         return self
 
-    def _adopt(self, known: Knowledge) -> None:
+    def _adopt(self, known: State) -> None:
         self._state, self.next_id = (known, Scorer(known)), known.tree.next_id
         self.__dict__.pop("_layout", None)
 
@@ -192,19 +193,35 @@ class GMAT:
             "teach",
             batch.count,
             progress,
-            lambda run: teaching.teach(self._growing(), batch, previous, irrelevant, run),
+            lambda run: spreading.teach(self._growing(), batch, previous, irrelevant, run),
         )
 
     def label_prototype(self, prototype: int, label: str | None) -> Self:
         """Label all of a prototype's samples, in place of any labels they had. None withdraws them all."""
         self._family(prototype)
         return self._run(
-            "teach", 0, None, lambda _: (teaching.label_prototype(self._growing(), prototype, label), {})
+            "teach", 0, None, lambda _: (spreading.label_prototype(self._growing(), prototype, label), {})
         )
+
+    def label_prototypes(self, labels: Mapping[int, str | None]) -> Self:
+        """`label_prototype` for each in turn. A retired id stands for its heirs; an unknown one warns."""
+
+        def work(run: Run) -> tuple[State, pipeline.Facts]:
+            known = self._growing()
+            for prototype, label in labels.items():
+                if prototype not in known.tree.parents:
+                    run.warnings.append(
+                        f"Prototype {prototype} is not in this version, so its label was passed over."
+                    )
+                for heir in known.tree.current(prototype):
+                    known = spreading.label_prototype(known, heir, label)
+            return known, {}
+
+        return self._run("teach", 0, None, work)
 
     def doubts(self, pool: Any, labels: Any = None) -> list[Doubt]:
         """The labels that the other samples contradict, the most doubtful first."""
-        return teaching.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"))
+        return spreading.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"))
 
     # Scoring
 
@@ -287,6 +304,19 @@ class GMAT:
             replaced_by=[] if current == [node] else current,
         )
 
+    def successors_in(self, other: "GMAT", data: Any) -> dict[int, list[int]]:
+        """For each node of the tree, what stands for it once `other`, trained anew, replaces this model.
+
+        For a current prototype that is each of `other`'s that takes a good share of its samples in `data`.
+        """
+        before, after = self.assign(data).prototype, other.assign(data).prototype
+
+        def takers(prototype: int) -> list[int]:
+            ids, counts = np.unique(after[before == prototype], return_counts=True)
+            return ids[counts >= min(SUCCESSOR_SHARE * counts.sum(), counts.max(initial=0))].tolist()
+
+        return {node.id: node.replaced_by or takers(node.id) for node in self.tree}
+
     def profile(self, prototype: int) -> Profile:
         mean, variance = (moment.numpy() for moment in moments(self._family(prototype)))
         decoded = (
@@ -325,7 +355,7 @@ class GMAT:
         return self._known.families[prototype]
 
     @property
-    def _known(self) -> Knowledge:
+    def _known(self) -> State:
         return self._trained[0]
 
     @property
@@ -333,7 +363,7 @@ class GMAT:
         return self._trained[1]
 
     @property
-    def _trained(self) -> tuple[Knowledge, Scorer]:
+    def _trained(self) -> tuple[State, Scorer]:
         if self._state is None:
             raise NotTrainedError("The model has learned nothing yet. Train it first.")
         return self._state
@@ -341,6 +371,11 @@ class GMAT:
     @property
     def space(self) -> Space:
         return self._known.space
+
+    @property
+    def width(self) -> int:
+        """The features that `embed` gives a sample."""
+        return self.space.width
 
     @property
     def input(self) -> InputSpec | None:
@@ -354,14 +389,29 @@ class GMAT:
     # Files
 
     def to_bytes(self) -> bytes:
-        return model_file.dump(self._known, self.settings)
+        return file.dump(self._known, self.settings)
 
     @classmethod
     def from_bytes(cls, data: bytes, *, device: str | torch.device = "cpu") -> Self:
-        known, settings = model_file.load(bytes(data))
+        known, settings = file.load(bytes(data))
         model = cls(settings, input=known.space.spec, device=device)
         model._adopt(known)
         return model
+
+    @staticmethod
+    def annotate(data: bytes, notes: Mapping[str, str]) -> bytes:
+        """A model file with notes of your own in it. Its checksum and loading both ignore them."""
+        return file.annotate(data, notes)
+
+    @staticmethod
+    def annotations(data: bytes) -> dict[str, str]:
+        """The notes that `annotate` has put in a model file."""
+        return file.annotations(data)
+
+    def check_backbone(self) -> None:
+        """Load the pretrained model, if there is one. Any but the one learned with is an error."""
+        if self.space.spec.backbone:
+            self.space.fixed.features(Samples(kind="text", data=[]))
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_bytes(self.to_bytes())

@@ -9,6 +9,28 @@ from pydantic import BaseModel, ConfigDict
 
 Array = NDArray[Any]
 
+Strategy = Literal[
+    "auto",
+    "random",
+    "least_confidence",
+    "entropy",
+    "margin",
+    "information_density",
+    "committee",
+    "bald",
+    "svm_margin",
+    "expected_error",
+    "badge",
+    "core_set",
+    "typical",
+    "discriminator",
+    "novelty",
+    "synthesis",
+]
+
+MAX_BUDGET = 1000  # samples in one query
+FINDINGS = 10  # the most that an explanation lists, of each sort
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -73,6 +95,11 @@ class Prototype(Record):
     leaves: int
     replaced_by: list[int]
 
+    @property
+    def current(self) -> list[int]:
+        """The prototypes that stand for it today: itself, unless it has been replaced."""
+        return self.replaced_by or [self.id]
+
 
 class Profile(Record):
     """A prototype in the user's own form and units."""
@@ -126,6 +153,16 @@ class Report(Record):
     nmi: float | None = None
     cycles: list[Cycle] = []
     warnings: list[str] = []
+
+    def followed_by(self, later: "Report") -> "Report":
+        """This run and a later one, reported as one."""
+        lists = {name: getattr(self, name) + getattr(later, name) for name in ("added", "cycles", "warnings")}
+        totals = {
+            "seconds": self.seconds + later.seconds,
+            "prototypes": later.prototypes,
+            "held_reason": self.held_reason or later.held_reason,
+        }
+        return self.model_copy(update=lists | totals)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -1,8 +1,8 @@
 """The jobs that write a version: train, update, grow and merge."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Literal
 
 from sqlalchemy.orm import Session
@@ -17,7 +17,6 @@ from gmat_worker.lease import Lease
 from gmat_worker.snapshot import Snapshot, Stored, as_ids, require_usable
 
 TRACED_ROWS = 2000  # to find where an old prototype's samples went
-SUCCESSOR_SHARE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +77,10 @@ def update(lease: Lease, device: str) -> None:
             progress=lease.progress(middle, 1),
         )
         reports.append(_report(learner))
-    reports.append(_label_prototypes(learner, lesson.whole))
+    if lesson.whole:
+        reports.append(_report(learner.label_prototypes(lesson.whole)))
     outcome = Outcome(
-        report=_combine(reports),
+        report=reduce(Report.followed_by, reports).model_copy(update={"kind": "update"}),
         learner=learner,
         learned=lesson.new,
         last_label=lesson.last_label,
@@ -137,17 +137,7 @@ def _trace(
         return {}
     step = max(1, rows // TRACED_ROWS)
     probe = Samples.concat([chunk.take(slice(None, None, step)) for chunk in data])
-    went: dict[int, Counter[int]] = defaultdict(Counter)
-    for before, after in zip(
-        old.assign(probe).prototype.tolist(), new.assign(probe).prototype.tolist(), strict=True
-    ):
-        went[before][after] += 1
-
-    def main(counts: Counter[int]) -> list[int]:
-        least = min(SUCCESSOR_SHARE * counts.total(), max(counts.values(), default=0))
-        return sorted(prototype for prototype, count in counts.items() if count >= least)
-
-    return {node.id: node.replaced_by or main(went[node.id]) for node in old.tree}
+    return old.successors_in(new, probe)
 
 
 def _as_learned(session: Session, job: JobRow) -> tuple[Snapshot, labels.Answers, int]:
@@ -186,38 +176,9 @@ def _lesson(session: Session, job: JobRow) -> Lesson:
     )
 
 
-def _label_prototypes(learner: GMAT, whole: dict[int, str | None]) -> Report:
-    nodes = {node.id: node for node in learner.tree}
-    warnings = []
-    for prototype, label in whole.items():
-        heirs = prototypes.heirs(nodes, prototype)
-        for heir in heirs:
-            learner.label_prototype(heir, label)
-        if not heirs:
-            warnings.append(f"Prototype {prototype} is not in this version, so its label was passed over.")
-    return Report(kind="teach", prototypes=len(learner.prototypes), warnings=warnings)
-
-
 def _report(learner: GMAT) -> Report:
     assert learner.report is not None
     return learner.report
-
-
-def _combine(reports: list[Report]) -> Report:
-    """The first run's report, with what the later ones added."""
-    joined = {
-        name: [x for report in reports for x in getattr(report, name)]
-        for name in ("added", "cycles", "warnings")
-    }
-    return reports[0].model_copy(
-        update={
-            **joined,
-            "kind": "update",
-            "seconds": sum(report.seconds for report in reports),
-            "prototypes": reports[-1].prototypes,
-            "held_reason": next((report.held_reason for report in reports if report.held_reason), None),
-        }
-    )
 
 
 def _nothing(kind: Literal["train", "update"], why: str) -> Outcome:

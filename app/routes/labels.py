@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictInt, StrictStr, model_validator
 
-from gmat.acquisition.names import Strategy
 from gmat.inputs import to_label
+from gmat.records import Strategy
 from gmat_app.routes.common import (
     MODEL,
     WRITE,

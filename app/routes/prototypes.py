@@ -229,7 +229,7 @@ def generate_samples(
     catalogue = Catalogue(context, name, version)
     prototypes.require_current(catalogue.version, [id])
     learner = catalogue.learner()
-    numbers = max(learner.space.width, math.prod(learner.input.shape or ()))
+    numbers = max(learner.width, math.prod(learner.input.shape or ()))
     if n * numbers > MAX_GENERATED_NUMBERS:
         raise LimitError(f"Ask for at most {MAX_GENERATED_NUMBERS // numbers} samples of this size at once.")
     return Generated(version=catalogue.version.number, samples=_plain(learner.generate(id, n, seed=seed)))

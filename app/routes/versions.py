@@ -9,7 +9,6 @@ from pydantic import Field
 from sqlalchemy import select
 
 from gmat.errors import InputError
-from gmat.inputs import Samples
 from gmat_app.routes import models as model_routes
 from gmat_app.routes.common import (
     ADMIN,
@@ -160,8 +159,7 @@ async def import_version(name: Name, request: Request, context: Context, activat
 
         file = body.read()
         learner = GMAT.from_bytes(file)
-        if learner.space.spec.backbone:  # refuses another pretrained model before the version can be active
-            learner.space.features(Samples(kind="text", data=[]))
+        learner.check_backbone()  # refuses another pretrained model before the version can be active
         provenance = transfer.provenance_of(file)
         with context.write() as session:
             model = session.scalar(select(ModelRow).filter_by(name=name).with_for_update())

@@ -8,8 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Body, FastAPI, Header, Request, Response
 
 from gmat.errors import InputError
-from gmat.inputs import InputSpec, Samples, as_samples
-from gmat.inputs.values import parse_json
+from gmat.inputs import InputSpec, Samples, as_samples, parse_json
 from gmat.records import Array, Assignments
 from gmat_app.auth import require
 from gmat_app.refusals import NotFoundError, UnavailableError

@@ -51,7 +51,7 @@ class Loaded:
     @property
     def sample_numbers(self) -> int:
         """In one reconstruction."""
-        return math.prod(self.input.shape) if self.input.shape else self.model.space.width
+        return math.prod(self.input.shape) if self.input.shape else self.model.width
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -12,8 +12,7 @@ from starlette.datastructures import QueryParams
 
 from gmat.errors import InputError
 from gmat.inputs import ReadOptions, Samples, read
-from gmat.records import Assignments
-from gmat.spaces.base import FINDINGS
+from gmat.records import FINDINGS, Assignments
 from gmat_app.errors import PROBLEMS, describe_faults
 from gmat_app.routes.batches import SAMPLES_BODY
 from gmat_app.serving import replies, schemas
@@ -68,9 +67,7 @@ async def explain(request: Request) -> Response:
 async def embed(request: Request) -> Response:
     """Each sample's latent vector."""
     answer = partial(_embedded, npz=_wants_npz(request))
-    return await _in_thread(
-        request, _query(ScoreQuery, request), answer, lambda loaded: loaded.model.space.width
-    )
+    return await _in_thread(request, _query(ScoreQuery, request), answer, lambda loaded: loaded.model.width)
 
 
 async def _in_thread(

@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs.arrays import stack
+from gmat.inputs import stack
 from gmat.records import Array
 
 HEADER_LENGTH = "inference-header-content-length"

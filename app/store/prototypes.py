@@ -27,18 +27,10 @@ def heirs(
     nodes: Mapping[int, Prototype], prototype: int, known: Mapping[int, PrototypeRow] = {}
 ) -> list[int]:
     """The current prototypes that an id has become (itself, if current). `known` reaches past a `train`."""
-    found, seen, waiting = [], set(), [prototype]
-    while waiting:
-        if (step := waiting.pop()) in seen:
-            continue
-        seen.add(step)
-        if step in nodes:
-            waiting += nodes[step].replaced_by
-            if not nodes[step].replaced_by:
-                found.append(step)
-        elif step in known:
-            waiting += known[step].successors or []
-    return sorted(found)
+    ids = {prototype}
+    while earlier := ids - nodes.keys():
+        ids = (ids - earlier).union(*(known[old].successors or () for old in earlier & known.keys()))
+    return sorted({heir for node in ids for heir in nodes[node].current})
 
 
 def require_current(version: VersionRow, ids: Iterable[int]) -> None:

@@ -1,21 +1,17 @@
-"""A version as one file: the library's model file, with the service's own facts added to its header."""
+"""A version as one file: the library's model file, with the service's own facts as a note in it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import orjson
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy.orm import Session
 
+import gmat
 from gmat.errors import ModelFileError
 from gmat_app.refusals import ConflictError
 from gmat_app.store import jobs, models, prototypes, versions
 from gmat_app.store.tables import ModelRow, VersionRow, new_id
 
-if TYPE_CHECKING:
-    from gmat import GMAT
-
-HEADER_KEY = "service"
-LENGTH_BYTES = 8  # a safetensors file starts with the length of its JSON header
+NOTE = "service"
 
 _Text = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
 
@@ -37,25 +33,25 @@ def export(session: Session, model: ModelRow, version: VersionRow) -> bytes:
         names={row.id: row.name for row in rows if row.name},
         origins={row.id: row.origin or model.id for row in rows},
     )
-    end = _header_end(data)
-    header = orjson.loads(data[LENGTH_BYTES:end])
-    header["__metadata__"][HEADER_KEY] = provenance.model_dump_json()
-    text = orjson.dumps(header)
-    text += b" " * (-len(text) % 8)  # keeps the tensors aligned
-    return len(text).to_bytes(LENGTH_BYTES, "little") + text + data[end:]
+    return gmat.GMAT.annotate(data, {NOTE: provenance.model_dump_json()})
 
 
 def provenance_of(file: bytes) -> Provenance:
     """Of a file that the library has opened. Empty if the library also wrote it."""
-    metadata = orjson.loads(file[LENGTH_BYTES : _header_end(file)])["__metadata__"]
     try:
-        return Provenance.model_validate_json(metadata.get(HEADER_KEY, "{}"))
+        return Provenance.model_validate_json(gmat.GMAT.annotations(file).get(NOTE, "{}"))
     except ValidationError:
         raise ModelFileError("The file's prototype names are damaged. Export it again.") from None
 
 
 def add(
-    session: Session, model: ModelRow, learner: "GMAT", provenance: Provenance, *, activate: bool, actor: str
+    session: Session,
+    model: ModelRow,
+    learner: "gmat.GMAT",
+    provenance: Provenance,
+    *,
+    activate: bool,
+    actor: str,
 ) -> VersionRow:
     version, data = versions.draft(learner, "import")
     if jobs.unfinished(session, model):
@@ -88,7 +84,3 @@ def add(
             row.origin = None if origins[prototype] == model.id else origins[prototype]
             row.name = row.name or provenance.names.get(prototype)
     return version
-
-
-def _header_end(file: bytes) -> int:
-    return LENGTH_BYTES + int.from_bytes(file[:LENGTH_BYTES], "little")

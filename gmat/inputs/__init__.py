@@ -6,6 +6,7 @@ every later sample to it. Nothing here imports torch; PyArrow, openpyxl and Pill
 Only `__all__` is public. The names imported `as` themselves are for the rest of gmat and the service.
 """
 
+from gmat.inputs.arrays import stack as stack
 from gmat.inputs.conforming import conform as conform
 from gmat.inputs.conforming import infer_spec as infer_spec
 from gmat.inputs.formats import CONTENT_TYPES as CONTENT_TYPES
@@ -17,5 +18,6 @@ from gmat.inputs.readers import read as read
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
 from gmat.inputs.spec import Column, InputSpec
+from gmat.inputs.values import parse_json as parse_json
 
 __all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "as_samples", "read_path"]

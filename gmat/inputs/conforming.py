@@ -57,8 +57,11 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
         black, white = samples.levels or (
             (0, 255) if _are_files(samples) else images.infer_levels(samples.data)
         )
-    backbone = None if shape else backbone_name(kind)
-    return InputSpec(kind=kind, shape=shape, scale=white, offset=black, backbone=backbone)
+    if shape:
+        return InputSpec(kind=kind, shape=shape, scale=white, offset=black)
+    settled = "photo_side" in given.model_fields_set or given.backbone == backbone_name(kind)
+    side = given.photo_side if settled else PHOTO_SIDE
+    return InputSpec(kind=kind, scale=white, offset=black, backbone=backbone_name(kind), photo_side=side)
 
 
 def conform(samples: Samples, spec: InputSpec) -> Samples:
@@ -118,7 +121,7 @@ def _pixel_shape(samples: Samples, given: tuple[int, ...] | None) -> tuple[int, 
 
 def _check_enlargement(samples: Samples, spec: InputSpec) -> None:
     """A small body must not become a huge one."""
-    shape = spec.shape or (PHOTO_SIDE, PHOTO_SIDE, 3)
+    shape = spec.shape or (spec.photo_side, spec.photo_side, 3)
     if _are_files(samples):
         grows = spec.shape is not None
     else:
@@ -158,7 +161,10 @@ def _conform_images(samples: Samples, spec: InputSpec) -> Samples:
         if spec.shape:
             data = photos.to_pixels(data, spec.shape, samples.start)
         elif _are_files(samples):
-            data = [photos.to_photo(photos.decode(file, row)) for row, file in enumerate(data, samples.start)]
+            data = [
+                photos.to_photo(photos.decode(file, row), spec.photo_side)
+                for row, file in enumerate(data, samples.start)
+            ]
         else:
-            data = [photos.to_photo(pixels) for pixels in data]
+            data = [photos.to_photo(pixels, spec.photo_side) for pixels in data]
     return replace(samples, data=data, levels=levels, notes=notes)

@@ -18,7 +18,7 @@ MAX_WORKBOOK_BYTES = 512 * 2**20  # once unzipped
 MAX_PARTS = 10_000  # of a multipart form
 MAX_JSON_BYTES = 128 * 2**20  # a JSON document is parsed whole; JSON Lines is streamed
 
-PHOTO_SIDE = 224  # at which photos are stored, and shown to a backbone
+PHOTO_SIDE = 224  # at which a new model's photos are stored, and shown to its backbone
 
 # A chunk ends at whichever of these comes first.
 CHUNK_ROWS = 50_000

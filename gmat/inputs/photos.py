@@ -22,6 +22,7 @@ from gmat.inputs.options import CHUNK_BYTES, CHUNK_FILES, MAX_IMAGE_BYTES, MAX_P
 from gmat.inputs.samples import Samples, unit_range
 from gmat.records import Array
 
+_DRAFT_SIDE = 448  # a large JPEG is decoded at the smallest fraction of its size that leaves this much
 _WORKING_SIDE = 1024  # larger images are shrunk to this as they are decoded
 
 
@@ -42,7 +43,7 @@ def _open(data: bytes, what: str) -> Image.Image:
 def _expanded(data: bytes, what: str) -> int:
     """The bytes that decoding takes. A large JPEG is decoded at a fraction of its size."""
     image = _open(data, what)
-    image.draft(None, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
+    image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
     return 3 * image.width * image.height
 
 
@@ -50,7 +51,7 @@ def decode(data: bytes, row: int = 0) -> Array:
     """(h, w, c) uint8, upright, with 1, 3 or 4 channels."""
     image = _open(data, f"Row {row}")
     try:
-        image.draft(None, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
+        image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -88,14 +89,12 @@ def to_pixels(files: list[bytes], shape: tuple[int, ...], start: int) -> Array:
     return np.concatenate(each if all(x.dtype == np.uint8 for x in each) else [unit_range(x) for x in each])
 
 
-def to_photo(pixels: Array) -> bytes:
+def to_photo(pixels: Array, side: int) -> bytes:
     """One image as a small JPEG, which keeps none of a camera's metadata."""
     colour = images.recolour(pixels[None], 3)[0]
     image = Image.fromarray(colour if colour.dtype == np.uint8 else (colour * 255).round().astype(np.uint8))
     file = io.BytesIO()
-    image.resize((PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC).save(
-        file, "JPEG", quality=95, subsampling=0
-    )
+    image.resize((side, side), Image.Resampling.BICUBIC).save(file, "JPEG", quality=95, subsampling=0)
     return file.getvalue()
 
 

@@ -13,6 +13,7 @@ Kind = Literal["vector", "table", "image", "text"]
 ColumnType = Literal["number", "category", "boolean", "ignore"]
 
 MAX_SIDE = 256  # of images learned as pixels
+UNSTATED_PHOTO_SIDE = 224  # what an input without `photo_side` means. It can never change
 _Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 
 
@@ -47,6 +48,13 @@ class InputSpec(BaseModel):
     text_column: _Name | None = Field(default=None, description="Text: the column that holds it in files.")
     backbone: _Name | None = Field(
         default=None, description="The pretrained model, which the operator chooses. `default` asks for it."
+    )
+    photo_side: int = Field(
+        default=UNSTATED_PHOTO_SIDE,
+        ge=16,
+        le=512,
+        description="Photos: the side, in pixels, at which they are stored and shown to the backbone.",
+        exclude_if=lambda side: side == UNSTATED_PHOTO_SIDE,  # 0.1.0's client refuses an input with more
     )
 
     @model_validator(mode="after")

@@ -9,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi, multivariate_normal
 
-from gmat import Settings, valleys
-from gmat.attention import Attention
-from gmat.axes import principal_axes
-from gmat.leaves import Leaf, moments, replay
-from gmat.mixture import Mixture, monomials
-from gmat.novelty import Calibration
+from gmat import Settings
+from gmat.encoders.principal import principal_axes
+from gmat.learn import separation
+from gmat.mixture.attention import Attention
+from gmat.mixture.calibration import Calibration
+from gmat.mixture.gaussians import Mixture, sufficient_statistics
+from gmat.mixture.leaves import Leaf, moments, replay
+from gmat.mixture.tree import Tree
 from gmat.run import Run
-from gmat.tree import Tree
 
 quick = settings(max_examples=20, deadline=None, derandomize=True)
 
@@ -66,25 +67,25 @@ def test_a_split_leaves_the_served_weights_unchanged_at_any_temperature():
 
 
 def test_a_split_leaves_the_output_unchanged_before_the_children_move():
-    lifted = monomials(correlated(0, 200, 3))
-    mixture = Mixture.matching(torch.stack([lifted[:50].sum(0), lifted[50:].sum(0)]))
+    lifted = sufficient_statistics(correlated(0, 200, 3))
+    mixture = Mixture.m_step(torch.stack([lifted[:50].sum(0), lifted[50:].sum(0)]))
     parent, other = mixture[torch.tensor([0])], mixture[torch.tensor([1])]
-    weights, likelihood = mixture.attend(lifted)
+    weights, likelihood = mixture.e_step(lifted)
 
     first, second = parent.morph(torch.zeros(1, 3).double())
-    split_weights, split_likelihood = (first + second + other).attend(lifted)
+    split_weights, split_likelihood = (first + second + other).e_step(lifted)
     torch.testing.assert_close(split_likelihood, likelihood)
     torch.testing.assert_close(split_weights[:, :2].sum(1), weights[:, 0])
 
     first, second = parent.morph(0.5 * torch.linalg.cholesky(parent.covariance)[:, :, 0])
-    assert ((first + second + other).attend(lifted)[1] - likelihood).abs().max() > 1e-3
+    assert ((first + second + other).e_step(lifted)[1] - likelihood).abs().max() > 1e-3
 
 
 def test_lifted_coefficients_give_the_log_density():
     z = correlated(1, 100, 3)
-    mixture = Mixture.matching(monomials(z).sum(0, keepdim=True))
+    mixture = Mixture.m_step(sufficient_statistics(z).sum(0, keepdim=True))
     expected = multivariate_normal(mixture.mean[0], mixture.covariance[0]).logpdf(z)
-    np.testing.assert_allclose(mixture.attend(monomials(z))[1], expected, atol=1e-8)
+    np.testing.assert_allclose(mixture.e_step(sufficient_statistics(z))[1], expected, atol=1e-8)
 
 
 @quick
@@ -137,7 +138,7 @@ def test_the_threshold_is_the_quantile_also_after_thinning():
 def test_a_valley_opens_between_gaussians_as_they_part(gap, parted):
     z = np.random.default_rng(0).normal(size=(4000, 2))
     z[:2000, 0] += gap
-    found = valleys.valley(z[z[:, 0] < gap / 2], z[z[:, 0] >= gap / 2])
+    found = separation.valley(z[z[:, 0] < gap / 2], z[z[:, 0] >= gap / 2])
     assert found.parts() == parted
 
 

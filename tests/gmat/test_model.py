@@ -6,9 +6,10 @@ import safetensors
 import torch
 from sklearn.datasets import load_digits, make_blobs
 
-from gmat import GMAT, model_file
+from gmat import GMAT
 from gmat.errors import InputError, ModelFileError, NotTrainedError
 from gmat.inputs import as_samples
+from gmat.mixture import file
 
 X, Y = make_blobs(300, 3, centers=3, random_state=0)
 DIGITS = load_digits()
@@ -89,8 +90,8 @@ def test_a_saved_model_answers_and_learns_as_before(digits, tmp_path):
         np.testing.assert_array_equal(getattr(loaded.assign(x), field), getattr(digits.assign(x), field))
     assert (loaded.tree, loaded.next_id) == (digits.tree, digits.next_id)
     assert loaded.partial_fit(x).report.added == []
-    with safetensors.safe_open(tmp_path / "model", "numpy") as file:
-        assert file.metadata()["gmat_format"] == "1"
+    with safetensors.safe_open(tmp_path / "model", "numpy") as opened:
+        assert opened.metadata()["gmat_format"] == "2"
 
 
 def test_a_damaged_or_newer_file_is_refused(monkeypatch):
@@ -106,9 +107,9 @@ def test_a_damaged_or_newer_file_is_refused(monkeypatch):
         with pytest.raises(ModelFileError, match="damaged"):
             GMAT.from_bytes(damaged)
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT", 2)
+        patch.setattr(file, "FORMAT", 3)
         newer = model.to_bytes()
-    with pytest.raises(ModelFileError, match="format 2, from a newer release"):
+    with pytest.raises(ModelFileError, match="format 3, from a newer release"):
         GMAT.from_bytes(newer)
 
 

@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from gmat import scoring, screening
+from gmat.constants import DEFAULTS
+from gmat.features import features_of
+from gmat.features.vector import VectorSpace
+from gmat.inference import scoring, screening
+from gmat.inference.scoring import Scorer
 from gmat.inputs import InputSpec, as_samples
-from gmat.knowledge import Knowledge
-from gmat.leaves import Leaf
-from gmat.novelty import Calibration
-from gmat.scoring import Scorer
-from gmat.spaces import features_of
-from gmat.spaces.vector import VectorSpace
+from gmat.mixture.calibration import Calibration
+from gmat.mixture.leaves import Leaf
+from gmat.mixture.state import State
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 seeds = st.integers(0, 2**16)
@@ -41,10 +42,10 @@ def invent(rng, width, owners, *, trained=False, offset=0.0):
         for owner in owners
     )
     space = VectorSpace(
-        InputSpec(kind="vector", shape=(width,)), np.zeros(width), np.ones(width), np.zeros(width)
+        InputSpec(kind="vector", shape=(width,)), DEFAULTS, np.zeros(width), np.ones(width), np.zeros(width)
     )
     distance = np.sqrt(rng.chisquare(width, 200))
-    known = Knowledge(
+    known = State(
         space=space,
         leaves=leaves,
         calibration=Calibration(distance, np.ones(200), np.zeros(200, int)),
@@ -145,7 +146,7 @@ def test_a_shortlisted_row_scores_the_same_alone(monkeypatch):
 @pytest.mark.parametrize(("centre", "scale"), [(0.1, 0.05), (1e6 + 0.01, 0.1), (0, 1e-60)])
 def test_single_precision_samples_lose_nothing_in_their_features(centre, scale):
     spec = InputSpec(kind="vector", shape=(40,))
-    space = VectorSpace(spec, np.full(40, centre), np.full(40, scale), np.zeros(40))
+    space = VectorSpace(spec, DEFAULTS, np.full(40, centre), np.full(40, scale), np.zeros(40))
     x = np.random.default_rng(0).normal(centre, scale, (9, 40)).astype(np.float32)
     x[0, 0] = 3e38
     single, double = (features_of(space, as_samples(rows)) for rows in (x, x.astype(np.float64)))

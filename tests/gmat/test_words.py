@@ -1,4 +1,5 @@
-from gmat.words import count_words, distinctive
+from gmat.features.words import count_words
+from gmat.inference.keywords import distinctive
 
 
 def test_a_word_counts_once_per_text_and_private_tokens_never():

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
-from gmat.leaves import Leaf
-from gmat.paper import equations
-from gmat.paper.lessons import Lesson, generative_replay
-from gmat.paper.networks import Autoencoder, Network
-from gmat.paper.prototypes import Prototypes
-from gmat.paper.splitting import splitting_indicator
-from gmat.paper.training import Trainer
+from gmat.encoders.networks import Autoencoder, Network
+from gmat.learn.paper.lessons import Lesson, generative_replay
+from gmat.learn.paper.splitting import splitting_indicator
+from gmat.learn.paper.training import Trainer
+from gmat.mixture import equations
+from gmat.mixture.gaussians import Mixture
+from gmat.mixture.leaves import Leaf
 from gmat.run import Run
 from gmat.settings import Settings
 
@@ -28,7 +28,7 @@ def normal(*shape, seed=0):
 
 def prototypes(count=4, seed=0):
     draws = normal(3, count, 3, seed=seed)
-    return Prototypes(draws[0, :, 0].exp(), draws[1], draws[2].exp())
+    return Mixture.diagonal(draws[0, :, 0].exp(), draws[1], draws[2].exp())
 
 
 def lesson(x):
@@ -41,7 +41,7 @@ def new_run():
 
 
 def output(of, z):
-    weights = equations.log_softmin_weights(of.attention, z).exp()
+    weights = equations.log_softmin_weights(of, z).exp()
     return weights, equations.reparameterised_reconstruction(weights, of.mean, of.variance, 0 * of.mean)
 
 
@@ -104,7 +104,8 @@ def test_label_matching_prefers_the_nearest_class_and_leaves_each_row_out_of_its
 @given(seed=st.integers(0, 1000), number=st.integers(0, 3))
 def test_a_split_leaves_the_output_unchanged_before_the_children_move(seed, number):
     before, z = prototypes(seed=seed), normal(30, 3, seed=seed + 1)
-    after = before.split(number, before[[number]].morph(torch.zeros(1, 3)))
+    first, second = before[[number]].morph(torch.zeros(1, 3))
+    after = before[:number] + first + before[number + 1 :] + second
     (weights, rebuilt), (new_weights, new_rebuilt) = output(before, z), output(after, z)
     assert_close(new_rebuilt, rebuilt)
     assert_close(new_weights[:, 4], weights[:, number] / 2)
@@ -113,7 +114,8 @@ def test_a_split_leaves_the_output_unchanged_before_the_children_move(seed, numb
 
 def test_displaced_children_keep_their_parents_moments():
     parent = prototypes(1)
-    children = parent.morph(0.8 * parent.variance.sqrt())
+    first, second = parent.morph(0.8 * parent.variance.sqrt())
+    children = first + second
     assert_close(children.mass.sum(), parent.mass[0])
     assert_close(children.mean.mean(0), parent.mean[0])
     assert_close(children.variance.mean(0) + children.mean.var(0, correction=0), parent.variance[0])
@@ -134,7 +136,7 @@ def test_the_strength_of_two_distant_blobs_is_what_their_two_gaussians_gain():
 def test_gradient_descent_alone_carries_a_prototype_to_its_rows(monkeypatch):
     monkeypatch.setattr(Trainer, "settle", lambda _, trained: trained)
     z, run = 0.5 * normal(1000, 3) + 1, new_run()
-    start = Prototypes(z.new_ones(1), z.new_zeros(1, 3), z.new_ones(1, 3))
+    start = Mixture.diagonal(z.new_ones(1), z.new_zeros(1, 3), z.new_ones(1, 3))
     trained, _ = Trainer(Autoencoder(), lesson(z), FLOOR, run).train(start)
     assert_close(trained.mean[0], z.mean(0), atol=0.08, rtol=0)
     assert_close(trained.variance[0].sqrt(), z.std(0), atol=0.1, rtol=0)

@@ -1,0 +1,70 @@
+"""The numbers, besides what it has learned, that a model's answers depend on.
+
+A model takes `DEFAULTS` when it is first fitted, and its file keeps them. So a default can be retuned without
+touching any stored model.
+"""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+_Positive = Annotated[float, Field(gt=0)]
+_Side = Annotated[int, Field(ge=1, le=256)]
+
+
+class Constants(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    # Attention
+    narrow: int  # up to this many features, leaves are float64 and have noise of their own
+    shared_noise: _Positive  # times the mean variance in a leaf. Well above the true residual classifies best
+    shared_volume: _Positive  # of the log-determinant counts under that noise, which shrinks distances alone
+    unvaried_noise: _Positive  # of that noise, for a feature that has never varied, so that a change shows
+    borrowed_rows: _Positive  # of the pooled variance, that a leaf with its own noise counts
+    small_leaf_noise: _Positive  # of a leaf's variance: few rows understate its smallest directions
+    label_smoothing: _Positive  # samples of its prototype's mix of labels, that a leaf counts
+    floor: _Positive  # the smallest standard deviation that a leaf may have
+    step_floor: _Positive  # the same for a table's column, in steps between its values
+
+    # Images and text
+    largest_side: _Side  # of the pixels kept; reconstructions of larger images are enlarged from it
+    filter_side: _Side  # filters see every image at this size
+    edge_variance: _Positive  # of the Gaussian that edge filters are derived from, in square pixels
+    ridge_variance: _Positive
+    pooling_grid: _Side  # the filters' responses are pooled to this many cells a side
+    pooling_width: _Positive  # the standard deviation of a cell's window, in pixels
+    pixel_weight: _Positive  # beside the filters' responses
+    colour_weight: _Positive
+    token_limit: Annotated[int, Field(ge=1, le=2048)]
+
+    # Reconstructions and explanations
+    reach: _Positive  # standard deviations from a leaf's mean, along each axis, that a reconstruction may go
+    faulty: _Positive  # standard deviations off, past which a feature is set aside to judge the others
+    explained_noise: _Positive  # of the shared noise, which is inflated and would excuse every feature
+    least_pixel_spread: _Positive  # below it, nobody would see a difference
+
+
+DEFAULTS = Constants(
+    narrow=32,
+    shared_noise=2.5,
+    shared_volume=0.25,
+    unvaried_noise=0.01,
+    borrowed_rows=2,
+    small_leaf_noise=0.03,
+    label_smoothing=1,
+    floor=1e-3,
+    step_floor=0.2,
+    largest_side=32,
+    filter_side=28,
+    edge_variance=0.5,
+    ridge_variance=1,
+    pooling_grid=7,
+    pooling_width=1.7,
+    pixel_weight=0.08,
+    colour_weight=2,
+    token_limit=512,
+    reach=3,
+    faulty=4,
+    explained_noise=0.002,
+    least_pixel_spread=0.05,
+)

@@ -1,0 +1,1 @@
+"""Latent spaces: principal axes, the neighbour encoding, and trained encoders with their decoders."""

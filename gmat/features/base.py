@@ -1,0 +1,98 @@
+"""The interface between a user's samples and the fixed feature space that prototypes live in."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor
+
+from gmat.constants import Constants
+from gmat.inputs import InputSpec, Samples
+from gmat.records import Array, Features
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """One sample beside its prototype. Each array has one entry per feature."""
+
+    value: Array  # NaN where missing
+    expected: Array  # given the sample's other features
+    spread: Array  # the standard deviation around `expected`
+    evidence: Array  # nats for the winning prototype against the runner-up; 0 where missing
+
+
+class Space(ABC):
+    """Turns samples into features and back. A feature never changes its meaning, so old leaves stay valid."""
+
+    name: ClassVar[str]  # in model files
+    spec: InputSpec
+    constants: Constants
+    width: int
+    # Whether each feature is a quantity of its own (a table's), not one of many alike (an embedding's).
+    # Leaves then learn a noise level per feature.
+    distinct_features: bool = False
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, spec: InputSpec, constants: Constants, samples: Samples) -> Self:
+        """Fix the space from a fair sample of the first data."""
+
+    @abstractmethod
+    def features(self, samples: Samples) -> Array:
+        """Rows x width floats, for samples that conform to `spec`. NaN means missing; the rest is finite."""
+
+    @abstractmethod
+    def decode(self, features: Array) -> Any:
+        """Rows of features in the form and units that samples come in."""
+
+    @abstractmethod
+    def decode_spread(self, mean: Array, spread: Array) -> Any:
+        """One prototype's standard deviation per feature, in the user's units."""
+
+    @abstractmethod
+    def explain(self, sample: Samples, comparison: Comparison) -> Features:
+        """The comparison of one sample, in the user's own terms."""
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What a model file keeps besides `spec`: JSON, and arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(
+        cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
+    ) -> Self: ...
+
+    def extended(self, samples: Samples) -> Self:
+        """A space that also covers `samples`. It may only append features that were 0 for all before."""
+        return self
+
+    @property
+    def fixed(self) -> "Space":
+        """The features that a trained encoder reads, or without one the space itself."""
+        return self
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Rows of `fixed` features, in this space."""
+        return x
+
+    @property
+    def narrow(self) -> bool:
+        """Narrow leaves can be far tighter than the gaps between them, so they need float64."""
+        return self.width <= self.constants.narrow
+
+    @property
+    def floor(self) -> Array:
+        """The smallest standard deviation that a leaf may have, per feature."""
+        return np.full(self.width, self.constants.floor)
+
+    @property
+    def dither(self) -> Array:
+        """Noise added per feature while clusters are sought, so that the steps of a count are not valleys."""
+        return np.zeros(self.width)
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """The stored arrays whose names have this prefix, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -1,0 +1,64 @@
+"""Photos, as a frozen pretrained network sees them."""
+
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gmat.constants import Constants
+from gmat.features.backbones import BackboneSpace, Embed, load_network, read_config
+from gmat.features.base import Comparison
+from gmat.inputs import Samples
+from gmat.records import FINDINGS, Array, Features, Finding
+
+_BATCH = 8
+
+
+class PhotoSpace(BackboneSpace):
+    name = "photo"
+    kind = "image"
+
+    @staticmethod
+    def build(folder: Path) -> Embed:
+        from gmat.inputs.photos import decode
+
+        network = load_network(folder)
+        config = read_config(folder / "preprocessor_config.json")
+        mean = torch.tensor(config.get("image_mean", [0.485, 0.456, 0.406]))
+        deviation = torch.tensor(config.get("image_std", [0.229, 0.224, 0.225]))
+
+        def embed(files: list[bytes], _: Constants) -> torch.Tensor:
+            vectors, pending = [], iter(files)
+            while batch := [decode(file) for file in islice(pending, _BATCH)]:
+                pixels = (torch.from_numpy(np.stack(batch)) / 255 - mean) / deviation
+                output = network(pixel_values=pixels.permute(0, 3, 1, 2))
+                states = output.last_hidden_state
+                # A transformer's class token, or the average of a convolutional network's last map.
+                vectors.append(states[:, 0].clone() if states.ndim == 3 else states.mean(dim=(2, 3)))
+            return torch.cat(vectors)
+
+        return embed
+
+    def explain(self, sample: Samples, comparison: Comparison) -> Features:
+        """By the backbone's features, which have numbers but no names."""
+
+        def strongest(scores: Array, least: float) -> list[Finding]:
+            return [finding(i, scores[i]) for i in np.argsort(-scores)[:FINDINGS] if scores[i] > least]
+
+        def finding(index: int, score: float) -> Finding:
+            value, expected = float(comparison.value[index]), float(comparison.expected[index])
+            low, high = (expected + side * float(comparison.spread[index]) for side in (-2, 2))
+            text = f"feature {index} is {value:.3f}, expected {low:.3f} to {high:.3f}"
+            return Finding(
+                name=f"feature {index}",
+                value=value,
+                expected=expected,
+                low=low,
+                high=high,
+                score=score,
+                text=text,
+            )
+
+        off = np.abs(comparison.value - comparison.expected) / comparison.spread
+        return Features(deviating=strongest(off, 2), deciding=strongest(comparison.evidence, 0))

@@ -1,0 +1,1 @@
+"""What a model answers: scores, reconstructions, explanations, the map and keywords."""

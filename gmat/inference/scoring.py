@@ -1,0 +1,182 @@
+"""Attention for serving, with every constant computed once. `gmat.mixture.attention` is its reference."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from gmat.inference import screening
+from gmat.mixture.state import State
+from gmat.mixture.woodbury import woodbury
+from gmat.records import Array, Assignments
+
+# While the leaves fit in the processor's cache, BLAS multiplies short blocks without repacking them.
+CACHED_BYTES = 4 * 2**20
+SHORT_BLOCK, LONG_BLOCK = 32, 256
+SMALLEST_LOGIT = -60  # keeps denormal numbers, which are many times slower, out of the weights
+
+NEGLIGIBLE = 1e-3  # of the heaviest leaf's weight. A leaf that is surely lighter keeps its screened distance
+SCREENED_LEAVES, SCREENED_NUMBERS = 32, 4096  # the fewest leaves, and numbers in each, that repay screening
+SCREENED_ROWS = 128
+SCREENED_AT_ONCE = 3 * 2**19  # products in one block
+CROWDED = 0.4  # past this share of the leaves on the shortlists, one product with them all is quicker
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    squared: Array  # rows x leaves: squared Mahalanobis distances
+    weights: Array  # rows x leaves
+    nearest: Array  # rows: the distance to the nearest leaf
+
+
+class Scorer:
+    """Its leaves are in ascending order of their prototype's id."""
+
+    def __init__(self, known: State) -> None:
+        attention = known.attention
+        order = attention.owner.argsort(stable=True)
+
+        def array(tensor: Any) -> Array:
+            return np.ascontiguousarray(tensor[order].cpu().numpy())
+
+        self.mean, self.factors, self.noise = (
+            array(t) for t in (attention.mean, attention.factors, attention.noise)
+        )
+        self.rest = np.stack([known.leaves[k].rest.cpu().numpy() for k in order.tolist()])
+        self.owner, self.label_matrix = array(attention.owner), array(known.label_matrix)
+        self.ids, self.starts = np.unique(self.owner, return_index=True)
+        self.log_support, self.log_share = (array(prior) for prior in attention.priors)
+        self.bias, self.temperature = array(attention.bias), known.temperature
+        self.typical, self.volume = attention.typical, attention.volume
+        self.calibration, self.constants = known.calibration, known.space.constants
+        self.classes = np.array([*known.classes, None], dtype=object)
+        self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
+        centre, slopes, offsets, _ = attention.expanded
+        self.centre = centre.cpu().numpy()
+        # All that is linear in a centred row with a 1 appended: (1 + rank) x (width + 1) x leaves.
+        panels = torch.cat([slopes.view(*offsets.shape, -1), offsets[:, :, None]], dim=2)
+        self.panels = np.ascontiguousarray(array(panels).transpose(1, 2, 0))
+        leaves = self.mean - self.centre, self.noise, array(attention.woodbury[0])
+        shared = (self.noise == self.noise[0]).all()
+        self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
+        self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else LONG_BLOCK
+        large = len(self.mean) >= SCREENED_LEAVES and self.factors[0].size >= SCREENED_NUMBERS
+        self.screen = screening.Screen(*leaves) if screening.AVAILABLE and shared and large else None
+        if self.screen:
+            self.by_leaf = np.ascontiguousarray(self.panels[:, :-1].transpose(2, 0, 1))
+            self.screened_block = max(LONG_BLOCK, SCREENED_AT_ONCE // self.panels[:, 0].size)
+
+    def squared_mahalanobis(self, x: Array) -> Array:
+        """Equation 1, squared: rows x leaves. NaN for a row with gaps."""
+        lifted = np.empty((len(x), len(self.centre) + 1), self.panels.dtype)
+        lifted[:, -1] = 1
+        centred = np.subtract(x, self.centre, out=lifted[:, :-1])
+        squared = np.empty((len(x), len(self.mean)), self.panels.dtype)
+        for start in range(0, len(x), self.block):
+            rows = slice(start, start + self.block)
+            products = lifted[rows] @ self.panels
+            along = products[1:]
+            np.subtract(products[0], np.einsum("rnl,rnl->nl", along, along), out=squared[rows])
+        squared += np.square(centred) @ self.precision
+        return squared
+
+    def _shortlisted(self, x: Array, screen: screening.Screen) -> Array:
+        """The same, but estimated for each leaf that is surely not the nearest, and of negligible weight."""
+        centred = x - self.centre
+        pure = np.square(centred) @ self.precision[:, 0]
+        squared, error = screen.estimate(centred, pure)
+        least, most = squared - error, squared + error
+        nearest = most.min(1)
+        heaviest = self._logits(most, nearest, self.bias).max(1, keepdims=True)
+        wanted = self._logits(least, nearest, self.bias) >= heaviest + math.log(NEGLIGIBLE)
+        wanted |= least <= nearest[:, None]
+        if np.count_nonzero(wanted) > CROWDED * wanted.size:
+            return self.squared_mahalanobis(x)
+
+        leaf, row = np.divmod(np.flatnonzero(wanted.T), len(x))
+        products = np.empty((len(row), len(self.panels)), self.panels.dtype)
+        edges = leaf.searchsorted(np.arange(len(self.mean) + 1)).tolist()
+        for panel, (start, stop) in zip(self.by_leaf.mT, pairwise(edges), strict=True):
+            centred.take(row[start:stop], 0).dot(panel, products[start:stop])
+        products += self.panels[:, -1].T.take(leaf, 0)
+        along = products[:, 1:]
+        squared[row, leaf] = pure[row] + products[:, 0] - np.einsum("nr,nr->n", along, along)
+        return squared
+
+    def score(self, x: Array, *, shortlist: bool = False) -> Scores:
+        """NaN features are left out: such a row is scored on its marginal.
+
+        With `shortlist`, the distances to leaves of negligible weight may be estimates.
+        """
+        x = x.astype(self.mean.dtype, copy=False)
+        if shortlist and self.screen and len(x) >= SCREENED_ROWS:
+            blocks = np.array_split(x, math.ceil(len(x) / self.screened_block))
+            squared = np.concatenate([self._shortlisted(block, self.screen) for block in blocks])
+        else:
+            squared = self.squared_mahalanobis(x)
+        bias, assumed = self._marginalise(x, squared) if np.isnan(squared[:, 0]).any() else (self.bias, 0.0)
+        np.maximum(squared, 0, out=squared)
+        nearest = squared.min(1) + assumed
+        logits = self._logits(squared, nearest, bias)
+        logits -= logits.max(1, keepdims=True)
+        weights = np.exp(np.maximum(logits, SMALLEST_LOGIT, out=logits), out=logits)
+        weights /= weights.sum(1, keepdims=True)
+        return Scores(squared, weights, np.sqrt(nearest))
+
+    def _logits(self, squared: Array, nearest: Array, bias: Array) -> Array:
+        """The softmin's argument (equation 2), as in `Attention.logits`."""
+        heat = self.temperature * np.maximum(nearest / self.typical, 1)
+        return (bias - squared / 2) / heat[:, None] + self.log_share
+
+    def _marginalise(self, x: Array, squared: Array) -> tuple[Array, Any]:
+        """Correct `squared` for rows with gaps. Returns their biases and the gaps' assumed distance."""
+        missing = np.isnan(x)
+        bias = np.tile(self.bias, (len(x), 1))
+        rows = np.flatnonzero(missing.any(1))
+        patterns, which = gap_patterns(x[rows])
+        for k, gaps in enumerate(patterns):
+            marginal = woodbury(*map(torch.from_numpy, (self.factors, self.noise, ~gaps)))
+            projection, log_det = marginal.projection.numpy(), marginal.log_det.numpy()
+            mine = rows[which == k]
+            bias[mine] = self.log_support - self.volume * (log_det - log_det.min()) / 2
+            for block in np.array_split(mine, -(-len(mine) * self.noise.size // 2**22) or 1):
+                residual = np.nan_to_num(x[block].T - self.mean[:, :, None].astype(np.float64))
+                diagonal = (residual**2 / self.noise[:, :, None]).sum(1)
+                squared[block] = (diagonal - np.square(projection @ residual).sum(1)).T
+        return bias, self.typical * missing.mean(1)
+
+    def per_prototype(self, weights: Array) -> Array:
+        return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
+
+    def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
+        scores = self.score(x, shortlist=True)
+        weights = self.per_prototype(scores.weights)
+        best, rows = weights.argmax(1), np.arange(len(x))
+        if len(self.classes) > 1:
+            # A prototype with no label of its own doesn't borrow its neighbour's.
+            known, shares = self.has_label[best], scores.weights @ self.label_matrix
+            likeliest = shares.argmax(1)
+            label = np.where(known, likeliest, -1)
+            confidence = np.where(known, np.minimum(shares[rows, likeliest], 1), np.nan)
+        else:
+            label, confidence = np.full(len(x), -1), np.full(len(x), np.nan)
+        return Assignments(
+            prototype=self.ids[best],
+            weight=np.minimum(weights[rows, best], 1),
+            weights=weights,
+            label=self.classes[label],
+            confidence=confidence,
+            novelty_score=scores.nearest / self.calibration.typical,
+            is_novel=scores.nearest > self.calibration.threshold(false_alarm_rate),
+        )
+
+
+def gap_patterns(x: Array) -> tuple[Array, Array]:
+    """Patterns x width: the distinct sets of missing features. And each row's place among them."""
+    missing = np.isnan(x)
+    bits = np.ascontiguousarray(np.packbits(missing, axis=1))
+    _, first, which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return missing[first], which

@@ -1,0 +1,1 @@
+"""How a model changes. `pipeline` has the steps in order."""

@@ -1,0 +1,135 @@
+"""The forgetting check: how much of each old prototype an update keeps, estimated without the old data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.encoders.space import NetworkSpace
+from gmat.learn.calibrating import HeldOut
+from gmat.learn.rows import Rows, positions
+from gmat.mixture.leaves import moments, replay
+from gmat.mixture.state import State
+from gmat.records import Retention
+from gmat.run import Run
+
+REPLAYED = 6000
+JUDGED_ROWS = 20_000
+CONTRADICTED = 0.6  # of a known label's rows
+FEWEST = 5
+MOVED = 0.1  # standard deviations: a report calls less than this staying put
+
+
+def check(
+    before: State, after: State, run: Run, rows: Rows | None = None, held_out: Sequence[HeldOut] = ()
+) -> dict[str, Any]:
+    """The check's fields of a `Report`. `rows` are a batch's fixed features, whose labels it checks."""
+    kept = _retention(before, after, held_out, run)
+    reason = None if rows is None else _contradiction(before, rows, run)
+    support = [before.support(item.prototype) for item in kept]
+    return {
+        "retention": kept,
+        "retained": float(np.average([item.retained for item in kept], weights=support)),
+        "moved": [item.prototype for item in kept if item.moved >= MOVED],
+        "held_reason": reason or _shortfall(kept, run.settings.min_retention),
+    }
+
+
+def _label_shares(known: State, squared: Tensor) -> Tensor:
+    return known.attention.logits(squared).softmax(1) @ known.label_matrix
+
+
+def _answers(known: State, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's prototype, and its label's place in `known.classes` if there are any."""
+    parts = []
+    for squared in map(known.attention.squared_mahalanobis, x.split(2048)):
+        prototype = known.attention.winners(squared)[0]
+        label = _label_shares(known, squared).argmax(1) if known.classes else torch.zeros_like(prototype)
+        parts.append(torch.stack([prototype, label]))
+    prototype, label = torch.cat(parts, dim=1)
+    return prototype, label
+
+
+def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Run) -> list[Retention]:
+    """Replay shows what moved leaves lose. It is too clean to show what a new neighbour takes.
+
+    That is estimated from the neighbour's own held-out rows: at a calibrated border, about as many samples
+    cross one way as the other.
+    """
+    taken: dict[int, float] = dict.fromkeys(before.families, 0.0)
+    for held in held_out:
+        new = (held.planned >= 0) & ~torch.isin(held.planned, before.attention.owner)
+        for prototype, at in positions(held.won[new]).items():
+            if prototype in taken:
+                taken[prototype] += len(at) * held.samples / len(held.rows)
+    each = max(40, min(400, REPLAYED // len(before.families)))
+    drawn = [replay(family, each, run)[0] for family in before.families.values()]
+    x, sizes = torch.cat(drawn), [len(part) for part in drawn]
+    old_codes = new_codes = x
+    if isinstance(before.space, NetworkSpace):  # each model's encoder reads the decoded replay
+        x = before.space.network.generate(x.cpu(), run).to(x.device)
+        old_codes, new_codes = before.space.encode(x), after.space.encode(x)
+    columns = [
+        column.split(sizes)
+        for column in (*_answers(before, old_codes), *_answers(after, new_codes), new_codes)
+    ]
+    renamed = torch.tensor([after.classes.index(label) for label in before.classes], device=x.device)
+    found = []
+    for (prototype, family), was, old_label, now, label, codes in zip(
+        before.families.items(), *columns, strict=True
+    ):
+        mine = was == prototype if (was == prototype).any() else was >= 0
+        crossed = min(1, taken[prototype] / before.support(prototype))
+        kept, label_kept = (now == was)[mine].float().mean().item(), None
+        if before.label_shares[prototype]:
+            label_kept = min((renamed[old_label] == label)[mine].float().mean().item(), 1 - crossed)
+        mean, variance = moments(family) if new_codes is old_codes else (codes.mean(0), codes.var(0))
+        shift = (moments(after.families[prototype])[0] - mean).square().sum()
+        moved = (shift / (variance.sum() + 1e-6)).sqrt().item()
+        found.append(
+            Retention(
+                prototype=prototype, retained=min(kept, 1 - crossed), label_retained=label_kept, moved=moved
+            )
+        )
+    return found
+
+
+def _contradiction(known: State, rows: Rows, run: Run) -> str | None:
+    """Says so if the batch gives one known label to what is plainly another's."""
+    index = (rows.label >= 0).nonzero()[:, 0]
+    if not known.classes or not len(index):
+        return None
+    index = index[run.subset(len(index), JUDGED_ROWS)]
+    squared = known.attention.squared_mahalanobis(known.space.encode(rows.x[index]))
+    confidence, answer = _label_shares(known, squared).max(1)
+    familiar = squared.amin(1) <= known.calibration.outlying**2
+    # Only a label that the model has seen often enough is worth defending.
+    seen = torch.tensor(
+        [sum(leaf.labels.get(c, 0) - leaf.inferred.get(c, 0) for leaf in known.leaves) for c in known.classes]
+    )
+    sure = familiar & (confidence > 0.5) & (seen.to(run.device)[answer] >= 2 * FEWEST)
+    for code, at in positions(rows.label[index]).items():
+        label = rows.names[code]
+        if label in known.classes and sure[at].any():
+            other = int(answer[at][sure[at]].mode().values)
+            count = int((sure[at] & (answer[at] == other)).sum())
+            if known.classes[other] != label and count >= max(FEWEST, CONTRADICTED * len(at)):
+                return (
+                    f"{count} of {len(at)} samples labelled {label!r} look like what was learned as "
+                    f"{known.classes[other]!r}. The batch's labels may be swapped or wrong."
+                )
+    return None
+
+
+def _shortfall(found: Sequence[Retention], least: float) -> str | None:
+    """Says so if a prototype keeps too few of its samples, or too few of their labels."""
+    for item in sorted(found, key=lambda item: item.retained):
+        for share, what in ((item.retained, "their prototype"), (item.label_retained, "their label")):
+            if share is not None and share < least:
+                return (
+                    f"Only about {share:.0%} of prototype {item.prototype}'s old samples would keep {what}; "
+                    f"min_retention is {least:.0%}."
+                )
+    return None

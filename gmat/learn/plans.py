@@ -1,0 +1,153 @@
+"""From "these rows belong to that prototype" to calibrated leaves.
+
+Learning first plans each leaf, as an old one plus some new rows. The leaves are then fitted several
+times with rows held out, for calibration, and once with all of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.encoders.principal import components
+from gmat.learn import growth
+from gmat.learn.calibrating import HeldOut, calibrate
+from gmat.learn.rows import Rows, distinct, positions
+from gmat.mixture.gaussians import sufficient_statistics
+from gmat.mixture.leaves import NARROW, Leaf, rank_for, replay, tally
+from gmat.mixture.state import State
+from gmat.records import Candidate, Cycle
+from gmat.run import Run
+
+GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
+HELD_OUT = 4000
+FOLDS = 10
+FEWEST = 5  # rows in a leaf, for one of them to be held out
+ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
+
+
+@dataclass(frozen=True)
+class Plan:
+    base: Leaf
+    rows: Tensor  # row numbers
+
+    def leaf(self, rows: Rows, run: Run, without: Tensor | None = None) -> Leaf:
+        index = self.rows if without is None else self.rows[~without[self.rows]]
+        return self.base.absorb(rows.x[index], run, labels=rows.counts(index)) if len(index) else self.base
+
+
+@dataclass(frozen=True)
+class Learned:
+    state: State
+    held_out: tuple[HeldOut, ...]
+    outliers: int = 0  # rows left unlearned
+
+
+def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
+    """Grow one prototype's leaves on its rows, and return each row's leaf. `fine` asks for no evidence."""
+    rank = rank_for(x.shape[1])
+    narrow = x.shape[1] <= NARROW
+    most = min(24, len(x) // (20 + 2 * rank)) if narrow else min(12, len(x) // (16 * rank))
+    if fine:
+        most = min(4, len(x) // (5 * rank))
+    if most < 2:
+        return torch.zeros(len(x), dtype=torch.long, device=x.device)
+    z = components(x, NARROW if narrow else NARROW // 2, run)
+    sample = z[run.subset(len(z), GROWING_ROWS)]
+
+    def observe(candidates: list[Candidate], loss: float, leaf: Tensor) -> None:
+        count = len(leaf.unique())
+        run.tick(cycle=Cycle(stage="leaves", prototype=owner, count=count, loss=loss, candidates=candidates))
+
+    with run.part(0, 0):
+        smallest = 10 if narrow else 4 * rank
+        grown = growth.grow(sample, run, most=most, smallest=smallest, trials=2 * fine, observe=observe)
+    blocks = map(sufficient_statistics, z.split(GROWING_ROWS))
+    return torch.cat([grown.mixture.e_step(block)[0].argmax(1) for block in blocks])
+
+
+def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[Leaf] = ()) -> list[Plan]:
+    """Leaves grown afresh for these rows, together with replay of the `old` leaves that they replace."""
+    empty = Leaf.empty(owner, rows.x)
+    if not old:
+        return [Plan(empty, index[at]) for at in positions(partition(owner, rows.x[index], run)).values()]
+    mass = sum(leaf.mass for leaf in old)
+    generated, source = replay(old, int(np.clip(mass, 200, 4 * GROWING_ROWS)), run)
+    # Small leaves are replayed many times over for exact moments, but growth must see only their true number.
+    shown = run.subset(len(generated), max(1, round(mass)))
+    leaf = partition(owner, torch.cat([rows.x[index], generated[shown]]), run)
+    real, parts = leaf[: len(index)], leaf[len(index) :]
+    if len(leaf.unique()) == 1 == len(old):
+        return [Plan(replace(old[0], owner=owner), index)]
+    return [
+        Plan(inherit(empty, old, generated[shown], source[shown], parts == k, run), index[real == k])
+        for k in leaf.unique().tolist()
+    ]
+
+
+def plan_groups(owners: Sequence[int], groups: Sequence[Tensor], rows: Rows, run: Run) -> list[Plan]:
+    plans = []
+    for number, (owner, index) in enumerate(zip(owners, groups, strict=True)):
+        plans += plan_leaves(owner, rows, index, run)
+        run.tick(number / len(groups))
+    return plans
+
+
+def inherit(heir: Leaf, old: Sequence[Leaf], x: Tensor, source: Tensor, taken: Tensor, run: Run) -> Leaf:
+    """`heir` with its share of the old leaves' mass and labels: the `taken` part of `x`, their stand-in."""
+    total = source.bincount(minlength=len(old))
+    share = (
+        (source[taken].bincount(minlength=len(old)) / total).where(total > 0, taken.float().mean()).tolist()
+    )
+
+    def shared(counts: list[Mapping[str, float]]) -> dict[str, float]:
+        return tally(
+            [{k: n * part for k, n in count.items()} for count, part in zip(counts, share, strict=True)]
+        )
+
+    heir = replace(
+        heir, labels=shared([leaf.labels for leaf in old]), inferred=shared([leaf.inferred for leaf in old])
+    )
+    return heir.absorb(x[taken], run, weight=sum(leaf.mass for leaf in old) / len(x))
+
+
+def fit_and_calibrate(before: State, plans: Sequence[Plan], rows: Rows, run: Run) -> Learned:
+    """`before` with the planned leaves in place of all its own, calibrated again."""
+    leaves = []
+    with run.part(0, 0.4, "fitting leaves"):
+        for plan in plans:
+            leaves.append(plan.leaf(rows, run))
+            run.tick(len(leaves) / len(plans))
+    after = replace(before, leaves=tuple(leaves))
+    with run.part(0.4, 1, "calibrating"):
+        held = _hold_out(after, plans, rows, run)
+        return Learned(calibrate(before, after, rows, held, run), (held,))
+
+
+def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> HeldOut:
+    """Cross-validation: each fold's distances are to leaves fitted without it."""
+    leaf_of = torch.full((len(rows),), -1, device=run.device)
+    for k, (plan, leaf) in enumerate(zip(plans, after.leaves, strict=True)):
+        if leaf.mass >= FEWEST:
+            # Rows picked for being strange say nothing of how strange an old leaf's usual rows are.
+            leaf_of[plan.rows[rows.fair[plan.rows]] if plan.base.mass else plan.rows] = k
+    usable = (leaf_of >= 0).nonzero()[:, 0]
+    chosen = usable[run.subset(len(usable), len(usable))]
+    if after.noise_rule == "shared" and 0 < len(chosen) <= 4 * HELD_OUT:
+        # Copies are held out together. A wide leaf of few rows knows a row by heart from its twin.
+        twin = distinct(rows.x[chosen], run)[1]
+        chosen = chosen[run.subset(len(twin), len(twin))[twin].argsort()]
+    chosen = chosen[:HELD_OUT]
+    young = [plan.base.mass < ESTABLISHED * len(plan.rows) for plan in plans]
+    folds = chosen.split(max(1, -(-len(usable) // FOLDS)) if any(young) else HELD_OUT)
+    squared = []
+    for fold in folds:
+        out = torch.zeros(len(rows), dtype=torch.bool, device=run.device).index_fill_(0, fold, True)
+        leaves = [plan.leaf(rows, run, out) if y else plan.base for plan, y in zip(plans, young, strict=True)]
+        leaves = [leaf if leaf.mass else whole for leaf, whole in zip(leaves, after.leaves, strict=True)]
+        squared.append(after.attention_over(leaves).squared_mahalanobis(rows.x[fold]))
+        run.tick(len(squared) / len(folds))
+    planned = after.attention.owner[leaf_of[chosen]]
+    return HeldOut.of(after, chosen, torch.cat(squared), len(usable), planned)

@@ -1,0 +1,82 @@
+"""How far familiar samples lie from their nearest leaf, measured on rows that the leaves had not seen."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from gmat.records import Array
+
+KEPT = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A weighted sample of held-out distances. It holds nothing else of the rows."""
+
+    distance: Array
+    weight: Array  # the samples that each stands for
+    owner: Array  # the prototype that each belongs to
+
+    @classmethod
+    def of(cls, distance: Tensor, owner: Tensor, samples: float) -> Self:
+        """Distances that stand for this many samples, in equal parts."""
+        weight = np.full(len(distance), samples / max(len(distance), 1))
+        return cls(distance.double().cpu().numpy(), weight, owner.cpu().numpy())
+
+    @classmethod
+    def join(cls, parts: "list[Calibration]") -> Self:
+        """All the parts together, thinned evenly in order of distance if there are too many."""
+        distance, weight, owner = (
+            np.concatenate([getattr(p, n) for p in parts]) for n in cls.__annotations__
+        )
+        if len(distance) > KEPT:
+            order = distance.argsort()
+            total = weight[order].cumsum()
+            picks, times = np.unique(
+                total.searchsorted((np.arange(KEPT) + 0.5) * total[-1] / KEPT), return_counts=True
+            )
+            distance, weight, owner = distance[order[picks]], times * total[-1] / KEPT, owner[order[picks]]
+        return cls(distance, weight, owner)
+
+    @cached_property
+    def _curve(self) -> tuple[Array, Array]:
+        if not len(self.distance):
+            return np.ones(1), np.full(1, 0.5)
+        order = self.distance.argsort()
+        weight = self.weight[order]
+        # i / (n + 1), so that a fresh sample exceeds the i-th distance as often as promised.
+        return self.distance[order], weight.cumsum() / (weight.sum() + weight.mean())
+
+    @cached_property
+    def typical(self) -> float:
+        """The median distance, which a novelty score is a multiple of."""
+        distance, share = self._curve
+        return max(float(np.interp(0.5, share, distance)), 0.5)
+
+    def threshold(self, false_alarm_rate: float) -> float:
+        """The distance that this share of familiar samples exceeds. Past the data, it is extrapolated."""
+        distance, share = self._curve
+        found = float(np.interp(1 - false_alarm_rate, share, distance))
+        beyond = (1 - share[-1]) / false_alarm_rate
+        if beyond > 1:
+            found += (
+                math.log(beyond)
+                * max(found - self.typical, 0.1 * found)
+                / max(-math.log(1 - share[-1]), 1)
+                / 2
+            )
+        return max(found, 1e-3)
+
+    @cached_property
+    def outlying(self) -> float:
+        """The distance past which a sample is no tail of a known cluster."""
+        edge = self.threshold(0.01)
+        return edge + max(edge - self.typical, 0) / 2
+
+    def percentile(self, distance: Array) -> Array:
+        """The share of familiar samples that lie nearer."""
+        return np.interp(distance, *self._curve, left=0, right=1)

@@ -1,0 +1,92 @@
+"""All that a model has learned. It is never changed: learning returns another."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.features import Space
+from gmat.mixture.attention import Attention, Noise, noise_of
+from gmat.mixture.calibration import Calibration
+from gmat.mixture.leaves import Leaf, label_shares, tally
+from gmat.mixture.tree import Tree
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class State:
+    space: Space
+    leaves: tuple[Leaf, ...] = ()
+    tree: Tree = field(default_factory=Tree)
+    calibration: Calibration = field(
+        default_factory=lambda: Calibration(np.empty(0), np.empty(0), np.empty(0, int))
+    )
+    temperature: float = 1.0
+    trained_noise: bool = False  # the `paper` recipe's leaves
+    words: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # text: counts per prototype
+
+    @property
+    def noise_rule(self) -> Noise:
+        if self.trained_noise:
+            return "trained"
+        return "own" if self.space.distinct_features or self.space.narrow else "shared"
+
+    def noise(self, leaves: Sequence[Leaf]) -> Tensor:
+        return noise_of(
+            leaves, self.noise_rule, torch.tensor(self.space.floor).to(leaves[0].mean), self.space.constants
+        )
+
+    def attention_over(self, leaves: Sequence[Leaf]) -> Attention:
+        return Attention.over(
+            leaves,
+            self.noise(leaves),
+            temperature=self.temperature,
+            typical=self.calibration.typical**2,
+            volume=self.space.constants.shared_volume if self.noise_rule == "shared" else 1,
+        )
+
+    @cached_property
+    def attention(self) -> Attention:
+        return self.attention_over(self.leaves)
+
+    @cached_property
+    def families(self) -> dict[int, list[Leaf]]:
+        """Each current prototype's leaves, in ascending id."""
+        families = defaultdict(list)
+        for leaf in self.leaves:
+            families[leaf.owner].append(leaf)
+        return dict(sorted(families.items()))
+
+    def support(self, prototype: int) -> float:
+        return sum(leaf.mass for leaf in self.families[prototype])
+
+    def leaf_numbers(self, prototype: int) -> list[int]:
+        return [k for k, leaf in enumerate(self.leaves) if leaf.owner == prototype]
+
+    @cached_property
+    def label_shares(self) -> dict[int, dict[str, float]]:
+        return {owner: label_shares(family) for owner, family in self.families.items()}
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return sorted({label for leaf in self.leaves for label in leaf.labels})
+
+    @cached_property
+    def label_matrix(self) -> Tensor:
+        """Soft label matching: leaves x classes. Each leaf's counts are smoothed by its prototype's mix."""
+        column = {label: k for k, label in enumerate(self.classes)}
+        matrix, smoothing = np.zeros((len(self.leaves), len(column))), self.space.constants.label_smoothing
+        for row, leaf in zip(matrix, self.leaves, strict=True):
+            mix = {label: smoothing * share for label, share in self.label_shares[leaf.owner].items()}
+            for label, count in tally([leaf.labels, mix]).items():
+                row[column[label]] = count
+        return torch.tensor(matrix / matrix.sum(1, keepdims=True).clip(1e-12)).to(self.leaves[0].mean)
+
+    def moved(self, device: torch.device | str, space: Space | None = None) -> Self:
+        """On this device, and in a space that extends its own."""
+        space = space or self.space
+        return replace(self, space=space, leaves=tuple(leaf.moved(device, space) for leaf in self.leaves))
