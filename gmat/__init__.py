@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from gmat.errors import GmatError
 
 if TYPE_CHECKING:
+    from gmat.classifier import GMATClassifier
     from gmat.model import GMAT
     from gmat.settings import Settings
 
-__all__ = ["GMAT", "GmatError", "Settings"]
+__all__ = ["GMAT", "GMATClassifier", "GmatError", "Settings"]
 
-_HOMES = {"GMAT": "gmat.model", "Settings": "gmat.settings"}
+_HOMES = {"GMAT": "gmat.model", "GMATClassifier": "gmat.classifier", "Settings": "gmat.settings"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,54 +1,44 @@
-"""The model that users hold."""
+"""The model that users hold: how it is set up, learns and is stored."""
 
 import time
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from gmat.active import asking
-from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
-from gmat.features import Space, features_of
-from gmat.inference import explaining
-from gmat.inference.keywords import distinctive
-from gmat.inference.layout import Layout
+from gmat.errors import InputError
+from gmat.inference.predictor import Predictor, UnfittedError
 from gmat.inference.scoring import Scorer
-from gmat.inputs import InputSpec, Samples, as_samples, conform
+from gmat.inputs import InputSpec, Samples
 from gmat.inputs.batch import Batch
+from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
 from gmat.learn import editing, pipeline, spreading
 from gmat.mixture import file
-from gmat.mixture.leaves import Leaf, label_shares, moments, replay
 from gmat.mixture.state import State
-from gmat.records import (
-    Array,
-    Assignments,
-    Doubt,
-    Explanation,
-    Profile,
-    Progress,
-    Prototype,
-    Query,
-    Reconstructions,
-    Report,
-    Strategy,
-)
+from gmat.records import Array, Doubt, Progress, Query, Report, Strategy
 from gmat.run import Run
 from gmat.settings import Settings
 
-SUCCESSOR_SHARE = 0.2
 
+class GMAT(Predictor, TransformerMixin, BaseEstimator):
+    """Learns the clusters in its samples, and answers for new samples.
 
-class GMAT:
-    """Learns what kinds of sample there are, and answers for new samples.
+    Any field of `Settings` is also a keyword, and `random_state` is another name for `seed`.
 
-    `data` is an array, a list of samples, a DataFrame or a `Path`. The learning calls also take an iterable
-    of `Samples`, which they read more than once. One that raises leaves the model as it was. Scoring is
-    thread-safe, and always runs on the CPU.
+    `data` holds n samples: an array, a list, a DataFrame or a `Path`. The learning calls also take an
+    iterable of `Samples`, which they read more than once. One that raises leaves the model as it was.
+    Scoring is thread-safe, and always runs on the CPU.
+
+    In the examples, `x` is 100 points around (0, 0) and then 100 around (9, 9), and `y` is their 0 or 1.
     """
 
     def __init__(
@@ -59,35 +49,56 @@ class GMAT:
         device: str | torch.device = "cpu",
         **overrides: Any,
     ) -> None:
-        self.settings = Settings(**(settings.model_dump() if settings else {}) | overrides)
+        super().__init__(_overridden(settings or Settings(), overrides))
         self.device = device
         self.report: Report | None = None  # of the last run of learning
         self.next_id = 0  # no prototype is given a smaller id
         self._given_input = input
-        self._state: tuple[State, Scorer] | None = None
+        self._labels: Array | Callable[[], Array] | None = None
 
     # Learning
 
-    def fit(self, data: Any, labels: Any = None, *, progress: Progress | None = None) -> Self:
-        """Learn from nothing. `labels` may be missing, or None for some samples."""
-        batch = Batch(data, labels, self._given_input, complete=False)
-        return self._run(
+    def fit(self, data: Any, y: Any = None, *, labels: Any = None, progress: Progress | None = None) -> Self:
+        """Learn from nothing. `y`, also called `labels`, is (n,). It may be missing, or None in places.
+
+        >>> [prototype.support for prototype in GMAT().fit(x).prototypes]
+        [100, 100]
+        """
+        batch = Batch(data, _either(y, labels), self._given_input, complete=False)
+        _check_labels(batch, ())
+        self._run(
             "train",
             batch.count,
             progress,
             lambda run: pipeline.learn(pipeline.blank(batch, self.next_id, run), batch, run),
         )
+        self._labels = partial(_predictions, self.settings, self._known, batch)
+        return self
 
-    def partial_fit(self, data: Any, labels: Any = None, *, progress: Progress | None = None) -> Self:
-        """Learn more, without the earlier data. Every id stays. Check `report.held_reason` afterwards."""
+    def partial_fit(
+        self, data: Any, y: Any = None, *, labels: Any = None, progress: Progress | None = None
+    ) -> Self:
+        """Learn n more samples without the earlier ones. Every id stays. Check `report.held_reason` after.
+
+        >>> len(GMAT().fit(x).partial_fit(x[:100] - 20).report.added)
+        1
+        """
         if self._state is None:
-            return self.fit(data, labels, progress=progress)
-        batch = self._batch(data, labels)
+            return self.fit(data, y, labels=labels, progress=progress)
+        batch = self._batch(data, _either(y, labels))
         if not batch.count:
             raise InputError("There are no samples to learn from.", code="empty")
-        return self._run(
-            "update", batch.count, progress, lambda run: pipeline.learn(self._growing(), batch, run)
-        )
+        self._run("update", batch.count, progress, lambda run: pipeline.learn(self._growing(), batch, run))
+        self._labels = partial(_predictions, self.settings, self._known, batch)
+        return self
+
+    def fit_predict(self, data: Any, y: Any = None, **options: Any) -> Array:
+        """`fit`, and then the (n,) `labels_`.
+
+        >>> np.bincount(GMAT().fit_predict(x)).tolist()
+        [100, 100]
+        """
+        return self.fit(data, y, **options).labels_
 
     def grow(
         self,
@@ -109,7 +120,11 @@ class GMAT:
         )
 
     def merge(self, prototypes: Sequence[int]) -> Self:
-        """Join prototypes under a new id."""
+        """Join two or more prototypes under a new id.
+
+        >>> [prototype.support for prototype in GMAT().fit(x).merge([0, 1]).prototypes]
+        [200]
+        """
         distinct = sorted({int(prototype) for prototype in prototypes})
         for prototype in distinct:
             self._family(prototype)
@@ -118,7 +133,9 @@ class GMAT:
         return self._run("merge", 0, None, lambda _: (editing.merge(self._growing(), distinct), {}))
 
     def _batch(self, data: Any, labels: Any = None) -> Batch:
-        return Batch(data, labels, self.space.spec, complete=True)
+        batch = Batch(data, labels, self.space.spec, complete=True)
+        _check_labels(batch, self._known.classes, depth=4)
+        return batch
 
     def _growing(self) -> State:
         known = self._known
@@ -169,9 +186,16 @@ class GMAT:
         irrelevant: Collection[str] = (),
         progress: Progress | None = None,
     ) -> list[Query]:
-        """The unlabelled samples most worth labelling, given the labels so far. It needs no training."""
+        """Up to `budget` of the pool's n samples, the most worth labelling first. It needs no training.
+
+        `labels` is (n,), with None where there is none yet.
+
+        >>> sorted(int(y[int(query.sample_id)]) for query in GMAT().fit(x).query(x, 2))
+        [0, 1]
+        """
         known = self._known if self._state else None
         batch = Batch(pool, labels, self.input, complete=known is not None)
+        _check_labels(batch, known.classes if known else ())
         run = Run(self.settings, "cpu", progress)
         return asking.query(known, batch, budget, strategy, exclude, irrelevant, run)
 
@@ -184,9 +208,13 @@ class GMAT:
         irrelevant: Collection[str] = (),
         progress: Progress | None = None,
     ) -> Self:
-        """Learn the current labels of samples that it has already learned. Every id and support stays.
+        """Learn the current (n,) labels of n samples that it has already learned. Ids and supports stay.
 
         `previous` has, for each sample whose label has changed, the label that was learned, or None.
+
+        >>> labels = ["low"] + [None] * 198 + ["high"]
+        >>> GMAT().fit(x).teach(x, labels, previous={"0": None, "199": None}).predict([[9, 9]]).tolist()
+        ['high']
         """
         batch = self._batch(pool, labels)
         return self._run(
@@ -220,179 +248,92 @@ class GMAT:
         return self._run("teach", 0, None, work)
 
     def doubts(self, pool: Any, labels: Any = None) -> list[Doubt]:
-        """The labels that the other samples contradict, the most doubtful first."""
+        """Those of the (n,) labels that the other samples contradict, the most doubtful first."""
         return spreading.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"))
 
-    # Scoring
-
-    def assign(self, data: Any, *, false_alarm_rate: float | None = None) -> Assignments:
-        """Each sample's prototype, weights, label and novelty."""
-        rate = self.settings.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-        if not 0 < rate < 1:
-            raise InputError(f"false_alarm_rate is {rate}; it must lie between 0 and 1.")
-        return self._scorer.assign(features_of(self.space, self._samples(data)), rate)
-
-    def predict(self, data: Any) -> Array:
-        """Labels, as strings, if the model has learned any. Otherwise prototype ids."""
-        answers = (self.assign(chunk) for chunk in self._batch(self._samples(data)))
-        return np.concatenate([a.label if self._known.classes else a.prototype for a in answers])
-
-    def reconstruct(self, data: Any) -> Reconstructions:
-        x = features_of(self.space, self._samples(data))
-        rebuilt = explaining.reconstruct(self._scorer, x)
-        error = np.nansum((x - rebuilt) ** 2, axis=1) / (~np.isnan(x)).sum(1).clip(1)
-        return Reconstructions(samples=self.space.decode(rebuilt), error=error)
-
-    def explain(self, data: Any, *, top: int | None = None) -> list[Explanation]:
-        samples, scorer = self._samples(data), self._scorer
-        x = features_of(self.space, samples)
-        scores, shared = scorer.score(x), self._known.noise_rule == "shared"
-        return [
-            Explanation(
-                weights=weights,
-                features=self.space.explain(
-                    samples.take([row]),
-                    explaining.compare(scorer, x[row], scores.weights[row], shared_noise=shared),
-                ),
-            )
-            for row, weights in enumerate(explaining.ranked_weights(scorer, scores, top))
-        ]
-
-    def embed(self, data: Any) -> Array:
-        """The samples in the space that the prototypes live in, with any gaps filled in."""
-        x = features_of(self.space, self._samples(data))
-        return np.where(np.isnan(x), explaining.reconstruct(self._scorer, x), x) if np.isnan(x).any() else x
-
-    def project(self, data: Any = None) -> Array:
-        """Positions on a map: of the samples, or else of the prototypes."""
-        if data is None:
-            return self._layout.positions
-        x = self.embed(data)
-        return self._layout.place(x, self._scorer.per_prototype(self._scorer.score(x).weights))
-
-    def _samples(self, data: Any) -> Samples:
-        spec = self.space.spec
-        return conform(data if isinstance(data, Samples) else as_samples(data, spec=spec), spec)
-
-    @cached_property
-    def _layout(self) -> Layout:
-        means, variances = zip(*(moments(family) for family in self._known.families.values()), strict=True)
-        return Layout(torch.stack(means).numpy(), torch.stack(variances).sum(1).median().item())
-
-    # Looking
-
-    @property
-    def prototypes(self) -> list[Prototype]:
-        return [self._node(node) for node in self._known.families]
-
-    @property
-    def tree(self) -> list[Prototype]:
-        """Every node, retired ones too. A node's weight for a sample is the sum over its `replaced_by`."""
-        return [self._node(node) for node in sorted(self._known.tree.parents)]
-
-    def _node(self, node: int) -> Prototype:
-        current = self._known.tree.current(node)
-        leaves = [leaf for prototype in current for leaf in self._known.families.get(prototype, ())]
-        shares = label_shares(leaves)
-        return Prototype(
-            id=node,
-            parent=self._known.tree.parents[node],
-            support=round(sum(leaf.mass for leaf in leaves)),
-            label=next(iter(shares), None),
-            labels=shares,
-            leaves=len(leaves),
-            replaced_by=[] if current == [node] else current,
-        )
-
-    def successors_in(self, other: "GMAT", data: Any) -> dict[int, list[int]]:
-        """For each node of the tree, what stands for it once `other`, trained anew, replaces this model.
-
-        For a current prototype that is each of `other`'s that takes a good share of its samples in `data`.
-        """
-        before, after = self.assign(data).prototype, other.assign(data).prototype
-
-        def takers(prototype: int) -> list[int]:
-            ids, counts = np.unique(after[before == prototype], return_counts=True)
-            return ids[counts >= min(SUCCESSOR_SHARE * counts.sum(), counts.max(initial=0))].tolist()
-
-        return {node.id: node.replaced_by or takers(node.id) for node in self.tree}
-
-    def profile(self, prototype: int) -> Profile:
-        mean, variance = (moment.numpy() for moment in moments(self._family(prototype)))
-        decoded = (
-            self.space.decode(mean[None])[0],
-            self.space.decode_spread(mean, np.hypot(np.sqrt(variance), self.space.floor)),
-        )
-        plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in decoded]
-        words = distinctive(self._known.words, prototype) if self.space.spec.kind == "text" else None
-        return Profile(mean=plain[0], spread=plain[1], words=words)
-
-    def generate(self, prototype: int, n: int, *, seed: int = 0) -> Any:
-        """Samples drawn from a prototype, in the form that samples come in."""
-        run, leaves = Run(Settings(seed=seed), "cpu"), self._family(prototype)
-        if self._known.noise_rule == "shared":  # what the axes leave is only speckle
-            leaves = [replace(leaf, rest=torch.zeros_like(leaf.rest)) for leaf in leaves]
-        x = replay(leaves, n + len(leaves), run)[0]
-        return self.space.decode(x[run.subset(len(x), n)].numpy())
-
-    def picture(self, prototype: int) -> Array | None:
-        """The decoded mean as height x width x channels bytes. None unless the model learns pixels."""
-        spec, mean = self.space.spec, moments(self._family(prototype))[0]
-        if spec.kind != "image" or spec.shape is None or spec.scale is None:
-            return None
-        pixels = (self.space.decode(mean[None].numpy())[0] - spec.offset) / (spec.scale - spec.offset)
-        return (255 * pixels).round().astype(np.uint8).reshape(spec.shape)
-
-    def _family(self, prototype: int) -> list[Leaf]:
-        if prototype not in self._known.families:
-            tree = self._known.tree
-            hint = (
-                f"It was replaced by {tree.current(prototype)}."
-                if prototype in tree.parents
-                else "List them."
-            )
-            raise UnknownPrototypeError(f"There is no current prototype {prototype}. {hint}")
-        return self._known.families[prototype]
-
-    @property
-    def _known(self) -> State:
-        return self._trained[0]
-
-    @property
-    def _scorer(self) -> Scorer:
-        return self._trained[1]
-
-    @property
-    def _trained(self) -> tuple[State, Scorer]:
-        if self._state is None:
-            raise NotTrainedError("The model has learned nothing yet. Train it first.")
-        return self._state
-
-    @property
-    def space(self) -> Space:
-        return self._known.space
-
-    @property
-    def width(self) -> int:
-        """The features that `embed` gives a sample."""
-        return self.space.width
+    # Parameters, and scikit-learn's other habits
 
     @property
     def input(self) -> InputSpec | None:
+        """What the model takes: complete once it is trained, and until then as it was given."""
         return self.space.spec if self._state else self._given_input
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's keywords: every setting, `random_state`, `input` and `device`."""
+        others = {"random_state": self.settings.seed, "input": self._given_input, "device": self.device}
+        return dict(self.settings) | others
+
+    def set_params(self, **params: Any) -> Self:
+        """Change any of `get_params`. What has been learned stays.
+
+        >>> GMAT().set_params(granularity=2, random_state=7)
+        GMAT(granularity=2.0, seed=7)
+        """
+        given, device = params.pop("input", self._given_input), params.pop("device", self.device)
+        self.settings = _overridden(self.settings, params)
+        self._given_input, self.device = given, device
+        return self
+
     @property
-    def nbytes(self) -> int:
-        """About how much memory it holds: the leaves, and the constants derived from them."""
-        return 2 * sum(array.nbytes for array in vars(self._scorer).values() if isinstance(array, np.ndarray))
+    def labels_(self) -> Array:
+        """(n,): what `predict` gave the samples of the last `fit` or `partial_fit`, just after it.
+
+        They are worked out on first use, and until then the model refers to those samples: don't change them.
+        A model file holds neither.
+        """
+        if self._labels is None:
+            raise UnfittedError("Only `fit` and `partial_fit` set `labels_`. Call one, or use `predict`.")
+        if callable(self._labels):
+            self._labels = self._labels()
+        return self._labels
+
+    def score(self, data: Any, y: Any = None) -> float:
+        """The accuracy on those of (n,) `y` that aren't None. Without `y`, the mean of `score_samples`."""
+        if y is None:
+            return float(self.score_samples(data).mean())
+        if not self._known.classes:
+            raise InputError("The model has learned no labels to compare with `y`. Leave `y` out.")
+        predicted = self.predict(data)
+        truth = np.array(to_labels(y, len(predicted)), object)
+        if not (given := truth.astype(bool)).any():
+            raise InputError("`y` holds no labels. Give some, or leave it out.")
+        return float((predicted == truth)[given].mean())
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's own wants each parameter back as the very object, and `Settings` converts them.
+        return type(self)(self.settings, input=self._given_input, device=self.device)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "clusterer"
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds `labels_`, never the samples."""
+        return super().__getstate__() | {"_labels": None if self._labels is None else self.labels_}
+
+    def __repr__(self) -> str:
+        changed = self.settings.model_dump(exclude_defaults=True)
+        changed |= {"input": self._given_input} if self._given_input else {}
+        changed |= {} if self.device == "cpu" else {"device": self.device}
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     # Files
 
     def to_bytes(self) -> bytes:
+        """The model file. It holds no samples."""
         return file.dump(self._known, self.settings)
 
     @classmethod
     def from_bytes(cls, data: bytes, *, device: str | torch.device = "cpu") -> Self:
+        """The model in a file of this release or an earlier one. It learns on `device`.
+
+        >>> len(GMAT.from_bytes(GMAT().fit(x).to_bytes()).prototypes)
+        2
+        """
         known, settings = file.load(bytes(data))
         model = cls(settings, input=known.space.spec, device=device)
         model._adopt(known)
@@ -414,8 +355,34 @@ class GMAT:
             self.space.fixed.features(Samples(kind="text", data=[]))
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write `to_bytes` to a file."""
         Path(path).write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str | torch.device = "cpu") -> Self:
+        """`from_bytes` of a file."""
         return cls.from_bytes(Path(path).read_bytes(), device=device)
+
+
+def _overridden(settings: Settings, overrides: dict[str, Any]) -> Settings:
+    state = overrides.pop("random_state", None)
+    if state is not None:
+        seed = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else state
+        if overrides.setdefault("seed", seed) != seed:
+            raise InputError("`random_state` is another name for `seed`, and the two differ. Give one.")
+    return Settings(**settings.model_dump() | overrides)
+
+
+def _either(y: Any, labels: Any) -> Any:
+    if y is not None and labels is not None:
+        raise InputError("`y` is another name for `labels`. Give one.")
+    return labels if y is None else y
+
+
+def _check_labels(batch: Batch, learned: Collection[str], depth: int = 3) -> None:
+    if "-1" not in learned and means_unlabelled(batch.labels | set(learned)):
+        warnings.warn(MINUS_ONE, stacklevel=depth)
+
+
+def _predictions(settings: Settings, known: State, batch: Batch) -> Array:
+    return Predictor(settings, known).predict(batch)

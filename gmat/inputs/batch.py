@@ -20,7 +20,11 @@ class Batch:
 
     def __init__(self, data: Any, labels: Any, spec: InputSpec | None, *, complete: bool) -> None:
         self._chunks = _chunks(data, labels, spec)
-        self.count = sum(len(chunk) for chunk in self._chunks)
+        self.count = 0
+        self.labels: set[str] = set()  # the distinct ones
+        for chunk in self._chunks:
+            self.count += len(chunk)
+            self.labels.update(filter(None, chunk.labels or ()))
         if not complete and not self.count:
             raise InputError("There are no samples to learn from.", code="empty")
         self.spec = spec if spec and complete else infer_spec(next(iter(self._chunks)), spec)
@@ -49,9 +53,8 @@ class Batch:
 def _chunks(data: Any, labels: Any, spec: InputSpec | None) -> Iterable[Samples]:
     if isinstance(data, Iterator):
         data = list(data)
-    whole = (
-        not isinstance(data, Iterable) or hasattr(data, "__array__") or isinstance(data, str | bytes | dict)
-    )
+    matrix = hasattr(data, "__array__") or hasattr(data, "toarray")
+    whole = matrix or not isinstance(data, Iterable) or isinstance(data, str | bytes | dict)
     if isinstance(data, list) and not data:
         return data
     if whole or not all(isinstance(first, Samples) for first in islice(data, 1)):

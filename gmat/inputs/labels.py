@@ -4,7 +4,7 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -14,6 +14,11 @@ from gmat.errors import InputError, LimitError
 from gmat.inputs.options import MAX_NAME, MAX_TEXT
 
 T = TypeVar("T")
+
+MINUS_ONE = (
+    'The label -1 is a class like any other here. If it means "unlabelled", give None in its place, '
+    "or use GMATClassifier."
+)
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -75,6 +80,11 @@ def to_label(value: Any) -> str | None:
     """`1`, `1.0`, `"1"` and `"1.0"` are one label. None, NaN and an empty string mean unlabelled."""
     text = spell(value)
     return (check_string(trim(text), "A label") or None) if text else None
+
+
+def means_unlabelled(labels: Set[str]) -> bool:
+    """Whether -1 looks like scikit-learn's mark: it is the only negative label, and not one of -1 and 1."""
+    return {label for label in labels if label.startswith("-")} == {"-1"} and labels != {"-1", "1"}
 
 
 def _to_id(value: Any) -> str:

@@ -116,6 +116,8 @@ def as_samples(
         samples = values.from_list(to_list(data), options, spec)
     elif hasattr(data, "__array__"):
         samples = values.from_array(np.asarray(data), options, spec)
+    elif hasattr(data, "toarray"):
+        raise InputError("Expected a dense array, got a sparse one. Call its toarray(), or reduce it first.")
     else:
         raise InputError(f"Expected an array, a list of samples, a DataFrame or a Path, got {show(data)}.")
     return values.annotate(samples, labels, ids)
