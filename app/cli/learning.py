@@ -48,9 +48,7 @@ def upload(client: "Client", model: ModelName, file: DataFile, changes: dict[str
 
 
 def _store(client: "Client", model: str, file: DataFile, changes: dict[str, Any]) -> list[str]:
-    from gmat.client.client import ensured
-
-    with ensured(client, model):
+    with client.ensured(model):
         if any(changes.values()):
             client.configure(model, **changes)
         batches = client.upload(model, file.path, **file.options)

@@ -12,7 +12,7 @@ import typer
 from gmat_app.cli.output import Format
 
 if TYPE_CHECKING:
-    from gmat.client.parts import FileOptions
+    from gmat.client import FileOptions
 
 Command = Callable[..., None]
 

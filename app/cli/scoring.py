@@ -1,5 +1,6 @@
 """The commands that ask a model about samples."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,13 +68,15 @@ def assign(
 
 def _own_columns(client: "Client", model: str, file: DataFile) -> dict[str, list[Any]]:
     """The file's texts and labels, to stand beside the answers."""
-    from gmat.client.parts import Source
+    from gmat.inputs import ReadOptions, read_path
 
     spec = client.model(model).input_spec
     is_text = spec is not None and spec.kind == "text"
     columns: dict[str, list[Any]] = {}
     if is_text or file.options["label_column"]:
-        for chunk in Source(file.path, **file.options).chunks(spec):
+        # The file has been scored, so it is within every limit that applies to it.
+        options = ReadOptions(**file.options, max_rows=sys.maxsize, max_bytes=sys.maxsize)
+        for chunk in read_path(file.path, options, spec):
             if file.options["label_column"]:
                 columns.setdefault("given_label", []).extend(chunk.labels or [None] * len(chunk))
             if is_text:

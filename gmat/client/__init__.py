@@ -2,5 +2,6 @@
 
 from gmat.client.client import Client
 from gmat.client.errors import ApiError, JobError, UnreachableError
+from gmat.client.parts import FileOptions
 
-__all__ = ["ApiError", "Client", "JobError", "UnreachableError"]
+__all__ = ["ApiError", "Client", "FileOptions", "JobError", "UnreachableError"]

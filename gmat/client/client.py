@@ -149,11 +149,28 @@ class Client:
 
     # Learning. With `wait`, a job that fails raises JobError. A held version does not: see `job.activated`.
 
+    @contextmanager
+    def ensured(self, name: str) -> Iterator[None]:
+        """Create the model if there is none, and remove it if the block fails and leaves it empty."""
+        try:
+            created = bool(self.create(name))
+        except ApiError as error:
+            if error.status not in (403, 409):  # a key that may not create a model may still use one
+                raise
+            created = False
+        try:
+            yield
+        except GmatError:
+            with suppress(GmatError):
+                if created and not self.versions(name) and not self.model(name).stored_rows:
+                    self.delete(name)
+            raise
+
     def learn(
         self, name: str, data: Any, labels: Any = None, *, ids: Any = None, **options: Unpack[FileOptions]
     ) -> Job:
         """Create the model if there is none, upload the samples, and wait for the update that learns them."""
-        with ensured(self, name):
+        with self.ensured(name):
             self.upload(name, data, labels, ids=ids, **options)
         return self.update(name)
 
@@ -369,21 +386,3 @@ class Client:
             query["version"] = answer["version"]  # an activation between two parts must not mix versions
             results += answer["results"]
         return reply(version=query["version"], results=results)
-
-
-@contextmanager
-def ensured(client: Client, name: str) -> Iterator[None]:
-    """Create the model if there is none, and remove it again if the block fails and leaves it empty."""
-    try:
-        created = bool(client.create(name))
-    except ApiError as error:
-        if error.status not in (403, 409):  # a key that may not create a model may still use one
-            raise
-        created = False
-    try:
-        yield
-    except GmatError:
-        with suppress(GmatError):
-            if created and not client.versions(name) and not client.model(name).stored_rows:
-                client.delete(name)
-        raise
