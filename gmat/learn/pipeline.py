@@ -31,9 +31,11 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     """Read the features, fit and calibrate the prototypes, count their words, and check for forgetting."""
     before = before.moved(run.device, _extended(before.space, batch))
     rows = _read(batch, before.space.fixed, run)
+    if not before.leaves:
+        _warn_if_scant(rows, run)
     with run.part(_reading(batch), 0.95):
         learned = (paper if before.trained_noise else default).fit(before, rows, run)
-    _warn(before, rows, learned.outliers, run)
+    _warn_of_outliers(rows, learned.outliers, run)
     after = learned.state
     encoded = replace(rows, x=after.space.encode(rows.x))
     after = with_words(after, batch, encoded)
@@ -75,13 +77,16 @@ def _read(batch: Batch, space: Space, run: Run) -> Rows:
         return gather(batch, batch.count, space, run)
 
 
-def _warn(before: State, rows: Rows, outliers: int, run: Run) -> None:
-    if not before.leaves and len(rows) < 2 * SMALLEST:
+def _warn_if_scant(rows: Rows, run: Run) -> None:
+    if len(rows) < 2 * SMALLEST:
         run.warnings.append(
             f"Too little data to tell kinds apart: {len(rows)} of at least {2 * SMALLEST} samples."
         )
-    elif not before.leaves and (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
+    elif (rows.x[run.subset(len(rows), 1000)] == rows.x[0]).all():
         run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
+
+
+def _warn_of_outliers(rows: Rows, outliers: int, run: Run) -> None:
     if outliers > len(rows) / 100:
         run.warnings.append(
             f"{outliers} strange samples belong to no kind and were left unlearned. If they are a "
