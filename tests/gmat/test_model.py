@@ -10,8 +10,11 @@ from gmat import GMAT
 from gmat.errors import InputError, ModelFileError, NotTrainedError
 from gmat.inputs import as_samples
 from gmat.mixture import file
+from gmat.records import Report
 
 X, Y = make_blobs(300, 3, centers=3, random_state=0)
+CENTRES = [[0, 0], [12, 0], [0, 30]]
+APART = make_blobs(300, centers=CENTRES, random_state=0)[0]
 DIGITS = load_digits()
 
 
@@ -81,6 +84,34 @@ def test_prototypes_decode_to_their_digits(digits):
 def test_samples_lie_by_their_prototype_on_the_map(digits):
     gaps = np.linalg.norm(digits.project(DIGITS.images[600:800])[:, None] - digits.project(), axis=2)
     assert (gaps.argmin(1) == digits.assign(DIGITS.images[600:800]).prototype).mean() > 0.85
+
+
+def test_labelling_prototypes_follows_a_retired_id_and_warns_of_an_unknown_one():
+    model = GMAT().fit(APART)
+    first, second, third = model.predict(CENTRES).tolist()
+    model.merge([first, second]).label_prototypes({first: "near", 99: "lost", third: "far"})
+    assert model.predict(CENTRES).tolist() == ["near", "near", "far"]
+    assert model.report.warnings == ["Prototype 99 is not in this version, so its label was passed over."]
+
+
+def test_successors_are_the_new_prototypes_that_take_an_old_ones_samples():
+    old, new = GMAT().fit(APART), GMAT()
+    first, second, third = old.predict(CENTRES).tolist()
+    joined = old.merge([first, second]).predict(CENTRES)[0]
+    new.next_id = old.next_id
+    now = new.fit(APART).predict(CENTRES).tolist()
+    successors = old.successors_in(new, APART)
+    assert (successors[joined], successors[third], successors[first]) == (sorted(now[:2]), now[2:], [joined])
+
+
+def test_two_reports_make_one():
+    first = Report(kind="update", rows=9, seconds=1, prototypes=2, added=[1], warnings=["a"])
+    later = Report(
+        kind="teach", rows=4, seconds=2, prototypes=3, added=[2], warnings=["b"], held_reason="why"
+    )
+    assert first.followed_by(later) == Report(
+        kind="update", rows=9, seconds=3, prototypes=3, added=[1, 2], warnings=["a", "b"], held_reason="why"
+    )
 
 
 def test_a_saved_model_answers_and_learns_as_before(digits, tmp_path):

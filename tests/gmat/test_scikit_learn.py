@@ -1,6 +1,7 @@
 """scikit-learn's habits, and its own checks of them."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,6 +66,11 @@ def test_it_works_in_a_pipeline_and_a_search():
     best = search.fit(X, Y).best_estimator_
     assert search.best_score_ == 1
     assert best.model_.settings.granularity == search.best_params_["model__granularity"]
+
+
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs" / "scikit-learn.md").read_text()
+    exec(page.split("```python")[1].partition("```")[0], {})
 
 
 def test_a_clone_has_the_parameters_and_nothing_learned():
