@@ -176,10 +176,11 @@ def test_a_network_answers_in_pixels_and_survives_its_file(digits):
     model, images, digit = digits
     loaded, zero = GMAT.from_bytes(model.to_bytes()), images[digit == 0][-1:].copy()
     np.testing.assert_array_equal(loaded.assign(images).weights, model.assign(images).weights)
-    means = np.stack([images[digit == k].mean(0) for k in range(3)])
     for prototype in loaded.prototypes:
         profile = loaded.profile(prototype.id)
-        assert str(np.square(means - profile.mean).sum((1, 2)).argmin()) == prototype.label
+        # Not the nearest class mean: a 1 with a base lies as near to the mean 2.
+        nearest = np.square(images[digit < 3] - profile.mean).sum((1, 2)).argmin()
+        assert str(digit[digit < 3][nearest]) == prototype.label
         assert np.min(profile.spread) > 0
     zero[0, 0, 0] = 16
     features = loaded.explain(zero)[0].features
