@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -21,11 +21,12 @@ from gmat.inference.scoring import Scorer
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
-from gmat.learn import editing, pipeline, spreading
+from gmat.learn import editing, pipeline, remembering, spreading
 from gmat.mixture import file
+from gmat.mixture.memory import SETTLED
 from gmat.mixture.state import State
 from gmat.records import Array, Doubt, Progress, Query, Report, Strategy
-from gmat.run import Run
+from gmat.run import Recall, Run
 from gmat.settings import Settings
 
 
@@ -53,6 +54,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         self.device = device
         self.report: Report | None = None  # of the last run of learning
         self.next_id = 0  # no prototype is given a smaller id
+        self.recall: Recall | None = None  # fetches the remembered samples that a file only points at
         self._given_input = input
         self._labels: Array | Callable[[], Array] | None = None
 
@@ -150,7 +152,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         progress: Progress | None,
         work: Callable[[Run], tuple[State, pipeline.Facts]],
     ) -> Self:
-        started, run = time.monotonic(), Run(self.settings, self.device, progress)
+        started, run = time.monotonic(), Run(self.settings, self.device, progress, self.recall)
         before = set(self._known.families) if self._state and kind != "train" else set()
         with torch.enable_grad():
             known, facts = work(run)
@@ -162,6 +164,9 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
             prototypes=len(known.families),
             added=sorted(known.families.keys() - before),
             retired=sorted(before - known.families.keys()),
+            remembered=len(known.memory),
+            waiting=int((known.memory.status != SETTLED).sum()),
+            suggested_merges=[list(ids) for ids in known.merges if known.families.keys() >= set(ids)],
             replayed=run.replayed,
             cycles=run.cycles,
             warnings=run.warnings,
@@ -172,6 +177,27 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
     def _adopt(self, known: State) -> None:
         self._state, self.next_id = (known, Scorer(known)), known.tree.next_id
         self.__dict__.pop("_layout", None)
+
+    # The memory
+
+    @property
+    def remembered(self) -> list[str | None]:
+        """The id of each remembered sample, oldest first, or None if it came without one."""
+        return list(self._known.memory.id)
+
+    def forget(self, ids: Collection[str] | None = None) -> Self:
+        """Drop the samples with these ids from the memory, or all of them. No answer changes.
+
+        >>> len(GMAT().fit(x).forget().remembered)
+        0
+        """
+        known, scorer = self._trained
+        gone = set(known.memory.id if ids is None else ids)
+        kept = np.array([name not in gone for name in known.memory.id], bool)
+        self._state = replace(known, memory=known.memory[kept]), scorer
+        if callable(self._labels):  # which refers to the last batch
+            self._labels = None
+        return self
 
     # Labels. A sample without an id goes by its row number, as a string.
 
@@ -312,7 +338,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds `labels_`, never the samples."""
+        """A pickle holds `labels_` and the memory, but not the last batch."""
         return super().__getstate__() | {"_labels": None if self._labels is None else self.labels_}
 
     def __repr__(self) -> str:
@@ -323,9 +349,15 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
 
     # Files
 
-    def to_bytes(self) -> bytes:
-        """The model file. It holds no samples."""
-        return file.dump(self._known, self.settings)
+    def to_bytes(self, *, memory: bool | Literal["ids"] = False) -> bytes:
+        """The model file. It holds no samples, unless `memory` asks for the remembered ones.
+
+        With "ids" it only points at those that came with an id. Set `recall` after loading such a file.
+        """
+        known = self._known
+        if memory is True:
+            known = remembering.recalled(known, Run(self.settings, "cpu", recall=self.recall))
+        return file.dump(known, self.settings, memory)
 
     @classmethod
     def from_bytes(cls, data: bytes, *, device: str | torch.device = "cpu") -> Self:
@@ -354,9 +386,9 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         if self.space.spec.backbone:
             self.space.fixed.features(Samples(kind="text", data=[]))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], *, memory: bool | Literal["ids"] = False) -> None:
         """Write `to_bytes` to a file."""
-        Path(path).write_bytes(self.to_bytes())
+        Path(path).write_bytes(self.to_bytes(memory=memory))
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, device: str | torch.device = "cpu") -> Self:

@@ -146,6 +146,9 @@ class Report(Record):
     moved: list[int] = []
     retired: list[int] = []
     outliers: int = 0  # scattered strange rows, left unlearned
+    remembered: int = 0  # rows in the memory
+    waiting: int = 0  # those of them that are in doubt, and have moved no prototype
+    suggested_merges: list[list[int]] = []  # prototypes that have turned out to be one cluster
     replayed: int = 0  # generated samples that stood in for old data
     retention: list[Retention] = []
     retained: float | None = None  # over all old prototypes, weighted by support
@@ -159,7 +162,7 @@ class Report(Record):
         lists = {name: getattr(self, name) + getattr(later, name) for name in ("added", "cycles", "warnings")}
         totals = {
             "seconds": self.seconds + later.seconds,
-            "prototypes": later.prototypes,
+            **later.model_dump(include={"prototypes", "remembered", "waiting", "suggested_merges"}),
             "held_reason": self.held_reason or later.held_reason,
         }
         return self.model_copy(update=lists | totals)

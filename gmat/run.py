@@ -1,22 +1,33 @@
 """What one run of learning carries along: settings, randomness, progress, and the cycles so far."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
+from gmat.inputs import Samples
 from gmat.records import Cycle, Progress, Step
 from gmat.settings import Settings
 
+# Given ids, it yields those of their samples that still exist, with their ids and labels, in any order.
+Recall = Callable[[list[str]], Iterable[Samples]]
+
 
 class Run:
-    def __init__(self, settings: Settings, device: str | torch.device, progress: Progress | None = None):
+    def __init__(
+        self,
+        settings: Settings,
+        device: str | torch.device,
+        progress: Progress | None = None,
+        recall: Recall | None = None,
+    ):
         self.settings = settings
         self.device = torch.device(device)
         self.cycles: list[Cycle] = []
         self.warnings: list[str] = []
         self.replayed = 0
+        self.recall = recall or (lambda ids: ())
         # Drawn on the CPU whatever the device, and never from torch's global state.
         self.generator = torch.Generator().manual_seed(settings.seed)
         self._progress = progress

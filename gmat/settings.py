@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_PROTOTYPES = 2000
+MAX_MEMORY_ROWS = 30_000  # the search for their neighbours is quadratic
 
 
 class Settings(BaseModel):
@@ -25,6 +26,12 @@ class Settings(BaseModel):
     )
     min_retention: float = Field(
         0.6, ge=0, le=1, description="An update fails its check if an old prototype keeps less than this."
+    )
+    memory_rows: int = Field(
+        10_000,
+        ge=0,
+        le=MAX_MEMORY_ROWS,
+        description="The most rows that are remembered, to find kinds that arrive bit by bit. 0 keeps none.",
     )
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model on a CPU.")
     encoder: Literal["auto", "identity", "neighbours", "mlp", "cnn"] = Field(

@@ -23,7 +23,7 @@ class Comparison:
 
 
 class Space(ABC):
-    """Turns samples into features and back. A feature never changes its meaning, so old leaves stay valid."""
+    """Turns samples into features and back. A feature may be rescaled, but never changes its meaning."""
 
     name: ClassVar[str]  # in model files
     spec: InputSpec
@@ -32,6 +32,7 @@ class Space(ABC):
     # Whether each feature is a quantity of its own (a table's), not one of many alike (an embedding's).
     # Leaves then learn a noise level per feature.
     distinct_features: bool = False
+    provisional: bool = False  # whether it has a `scaling`, which more rows can improve
 
     @classmethod
     @abstractmethod
@@ -69,6 +70,15 @@ class Space(ABC):
         return self
 
     @property
+    def scaling(self) -> tuple[Array, Array]:
+        """Per feature, a centre and a scale: the feature is its value less the one, over the other."""
+        return np.zeros(self.width), np.ones(self.width)
+
+    def refitted(self, features: Array) -> Self:
+        """The same features, with their scaling fitted to these rows of them."""
+        return self
+
+    @property
     def fixed(self) -> "Space":
         """The features that a trained encoder reads, or without one the space itself."""
         return self
@@ -96,3 +106,10 @@ class Space(ABC):
 def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     """The stored arrays whose names have this prefix, without it."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def unrounded(features: Array, centre: Array | float, scale: Array | float) -> Array:
+    """The values behind scaled features. Those that were equal, or whole, are so again."""
+    power = 10.0 ** -np.ceil(np.log10(np.finfo(features.dtype).eps ** 0.7 * scale))
+    values: Array = np.round((features.astype(np.float64) * scale + centre) * power) / power
+    return values

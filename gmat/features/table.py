@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gmat.constants import Constants
-from gmat.features.base import Comparison, Space
+from gmat.features.base import Comparison, Space, unrounded
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.options import MAX_CATEGORIES
 from gmat.records import FINDINGS, Array, Features, Finding
@@ -38,7 +38,7 @@ class _Field:
 
 class TableSpace(Space):
     name = "table"
-    distinct_features = True
+    distinct_features = provisional = True
 
     def __init__(self, spec: InputSpec, constants: Constants, fields: list[_Field]) -> None:
         self.spec, self.constants = spec, constants
@@ -51,9 +51,7 @@ class TableSpace(Space):
         for feature, column in enumerate(spec.used_columns):
             values = samples.data.columns[column.name]
             if column.type == "category":
-                # However many categories a column has, its dither adds up to that of three.
-                count = min(len(set(values.tolist()) - {None}), MAX_CATEGORIES)
-                scaling: dict[str, Any] = {"scale": math.sqrt(max(count / 3, 1)), "step": 1.0}
+                scaling = _fit_categories(min(len(set(values.tolist()) - {None}), MAX_CATEGORIES))
             else:
                 scaling = _fit_numbers(values.astype(np.float64))
             fields.append(_Field(name=column.name, type=column.type, feature=feature, **scaling))
@@ -72,6 +70,25 @@ class TableSpace(Space):
                         column.categories[word] = width
                         width += 1
         return self if width == self.width else type(self)(self.spec, self.constants, fields)
+
+    @property
+    def scaling(self) -> tuple[Array, Array]:
+        centre, scale = super().scaling
+        for column in self._fields:
+            centre[column.features], scale[column.features] = column.centre, column.scale
+        return centre, scale
+
+    def refitted(self, features: Array) -> Self:
+        fields = []
+        for column in self._fields:
+            if column.type == "category":
+                scaling = _fit_categories(len(column.categories))
+            else:
+                values = unrounded(features[:, column.feature], column.centre, column.scale)
+                scaling = {"is_constant": False, "step": 0.0} | _fit_numbers(values)
+            # These rows may be only the latest, so they can't show that a column is constant.
+            fields.append(column if scaling.get("is_constant") else replace(column, **scaling))
+        return type(self)(self.spec, self.constants, fields)
 
     def features(self, samples: Samples) -> Array:
         features = np.zeros((len(samples), self.width))
@@ -153,6 +170,11 @@ class TableSpace(Space):
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self:
         return cls(spec, constants, [_Field(**column) for column in meta["fields"]])
+
+
+def _fit_categories(count: int) -> dict[str, Any]:
+    """However many categories a column has, its dither adds up to that of three."""
+    return {"scale": math.sqrt(max(count / 3, 1)), "step": 1.0}
 
 
 def _fit_numbers(values: Array) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmat.constants import Constants
-from gmat.features.base import Comparison, Space
+from gmat.features.base import Comparison, Space, unrounded
 from gmat.inputs import InputSpec, Samples
 from gmat.records import FINDINGS, Array, Features, Finding
 
@@ -15,6 +15,7 @@ DEAD = 1e-5  # of the middle column's spread
 
 class VectorSpace(Space):
     name = "vector"
+    provisional = True
 
     def __init__(
         self, spec: InputSpec, constants: Constants, centre: Array, scale: Array, step: Array
@@ -43,6 +44,14 @@ class VectorSpace(Space):
             common = np.sqrt(np.square(spread[varied]).mean())
             scale = np.where(varied, spread, scale) if mixed else np.full_like(scale, common)
         return cls(spec, constants, centre, scale.clip(1e-150), _steps(x))
+
+    @property
+    def scaling(self) -> tuple[Array, Array]:
+        return self.centre, self.scale
+
+    def refitted(self, features: Array) -> Self:
+        values = unrounded(features, self.centre, self.scale)
+        return self.fit(self.spec, self.constants, Samples(kind="vector", data=values))
 
     def features(self, samples: Samples) -> Array:
         single = self._single if samples.data.dtype == np.float32 else None

@@ -17,6 +17,7 @@ from gmat.inputs.spec import Column, ColumnType, InputSpec, column_key
 from gmat.records import Array
 
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
+_PLENTY = 100
 _ROW_NAME = re.compile(r"id|idx|#|[ug]uid|nr\.?|no\.|row(number|num|no|id)|unnamed:0|indexlevel\d+")
 _ID_WORDS = {"id", "uuid", "guid"}
 _SERIAL_WORDS = {"index", "row", "no", "nr", "number", "serial", "key", "time", "sample", "record"}
@@ -67,8 +68,10 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     distinct = set(words)
     if all(word.lower() in cells.TRUTH for word in distinct):
         return "boolean"
+    # Few rows show many of a category's values once, so it takes nearly all to differ.
+    most = 0.5 if len(words) >= _PLENTY else 0.9
     is_varied = len(distinct) > MAX_CATEGORIES or (
-        len(words) >= 2 * _ENOUGH and len(distinct) > len(words) / 2
+        len(words) >= 2 * _ENOUGH and len(distinct) > most * len(words)
     )
     parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
     if _ROW_NAME.fullmatch(column_key(name)):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from gmat.mixture.attention import Attention, stretch
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.leaves import replay
 from gmat.mixture.state import State
+from gmat.records import Array
 from gmat.run import Run
 
 WHOLE = 300  # held-out rows without gaps, for novelty to be calibrated on those alone
@@ -50,7 +52,7 @@ def calibrate(before: State, after: State, rows: Rows, held: HeldOut, run: Run) 
     if told.sum() < FEWEST or len(after.families) < 2:
         return after
     fitted = fit_temperature(after.attention, held.squared[told], held.planned[told], run)
-    share = held.samples / sum(leaf.mass for leaf in after.leaves)
+    share = min(1, held.samples / sum(leaf.mass for leaf in after.leaves))
     return replace(after, temperature=before.temperature ** (1 - share) * fitted**share)
 
 
@@ -70,6 +72,13 @@ def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: R
     return math.exp(level)
 
 
+def familiar_tail(old: Calibration, distance: Array, owner: Array, rows: int, run: Run) -> Calibration:
+    """As many of these strays as so many familiar rows have, or the threshold would creep inwards."""
+    share = old.weight[old.distance > old.outlying].sum() / max(old.weight.sum(), 1)
+    kept = distance.argsort()[: int(share * rows + run.uniform(1).item())]
+    return Calibration(distance[kept], np.ones(len(kept)), owner[kept])
+
+
 def _carried_over(before: State, after: State, run: Run) -> Calibration:
     """The old held-out distances, as the new leaves would have measured them."""
     old = before.calibration
@@ -77,7 +86,8 @@ def _carried_over(before: State, after: State, run: Run) -> Calibration:
         return old
     distance, weight = old.distance.copy(), old.weight.copy()
     for owner, family in before.families.items():
-        mine = old.owner == owner
+        if not (mine := old.owner == owner).any():
+            continue
         mass, now = (sum(leaf.mass for leaf in f) for f in (family, after.families.get(owner, family)))
         if after.noise_rule == "shared":
             # Other leaves change the shared noise, and with it every distance. Replay shows by how much.

@@ -6,10 +6,11 @@ from torch import Tensor
 
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
-from gmat.learn import growth, separation
-from gmat.learn.linking import Grouping, link, rejoin
-from gmat.learn.rows import Rows, distinct, positions
-from gmat.learn.separation import CLEAR, SMALLEST, Bar
+from gmat.learn import growth
+from gmat.learn.copies import stock_rows, twins
+from gmat.learn.linking import link
+from gmat.learn.rows import Rows, positions
+from gmat.learn.separation import ENCODED, SINGLE, SMALLEST, UNENCODED, Level
 from gmat.mixture.gaussians import sufficient_statistics
 from gmat.mixture.leaves import NARROW
 from gmat.records import Candidate, Cycle
@@ -19,9 +20,10 @@ MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sampl
 LEAVES = 200
 DIRECT = 8  # up to this many features are never encoded
 ENCODED_ROWS = 500  # with fewer, Gaussians do better on narrow rows than their neighbours do
-DEEP = Bar(depth=0.2, significance=3.5, surplus=0)
+DEEP = Level(depth=0.2, nats=6)  # of the clusters that overrule the neighbour encoding
+THIN = 3  # axes
 FEW = 25  # rows per dimension, below which the leaves share a covariance
-BLUR = 0.23  # of the neighbour encoding, which clumps at every scale: smaller clumps aren't clusters
+BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller clumps aren't clusters
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 
@@ -40,7 +42,7 @@ def latent(x: Tensor, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor]
         return z, z, z
     principal = components(x, neighbours.COMPONENTS, run)
     encoded = neighbours.encode(principal, run)
-    blur = BLUR * max(1, len(x) / SHARP) ** 0.25 / run.settings.granularity**0.5
+    blur = BLUR * max(1, len(x) / SHARP) ** 0.4 / run.settings.granularity**0.5
     blurred = encoded + blur * run.normal(*encoded.shape, like=encoded)
     clean, blurred = components(torch.cat([encoded, blurred]), NARROW, run).chunk(2)
     return principal, clean, blurred
@@ -48,29 +50,39 @@ def latent(x: Tensor, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor]
 
 def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
     """Each row's cluster, numbered from 0. `plain` skips the neighbour encoding."""
+    stock = stock_rows(rows, run)[: most if len(rows) <= most else most // 2]
+    groups = torch.zeros_like(rows.label)
+    others = torch.ones_like(rows.fair).index_fill_(0, stock, False)
+    groups[others] = _clusters(rows[others] if len(stock) else rows, run, most - len(stock), plain)
+    groups[stock] = groups.max() + 1 + torch.arange(len(stock), device=run.device)
+    return groups.unique(return_inverse=True)[1]
+
+
+def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
-        return torch.zeros(len(rows), dtype=torch.long, device=run.device)
+        return torch.zeros_like(rows.label)
     encoder, width = run.settings.encoder, rows.x.shape[1]
     if plain or encoder == "identity" or (encoder == "auto" and width <= DIRECT):
         return _discover(rows, run, most, plain=True)
-    # Copies of a row would be each other's only neighbours.
-    first, twin = distinct(rows.x, run)
-    if len(first) < (ENCODED_ROWS if encoder == "auto" and width <= NARROW else 2 * SMALLEST):
+    # Rounded rows that coincide would be each other's only neighbours.
+    twin = twins(rows.x, run)
+    one = twin.new_zeros(int(twin.max()) + 1).index_copy_(0, twin, torch.arange(len(rows), device=run.device))
+    if len(one) < (ENCODED_ROWS if encoder == "auto" and width <= NARROW else 2 * SMALLEST):
         return _discover(rows, run, most, plain=True)
-    rows = rows[first]
     if encoder == "neighbours":
-        return _discover(rows, run, most, plain=False)[twin]
-    return _better_of_both(rows, run, most)[twin]
+        return _discover(rows[one], run, most, plain=False)[twin]
+    return _better_of_both(rows[one], run, most)[twin]
 
 
 def _better_of_both(rows: Rows, run: Run, most: int) -> Tensor:
     """Neighbours part clusters that curl round each other, but blur those that differ in few directions.
 
-    So the rows are taken as they are if a quick look at deep valleys finds more clusters, or only thin ones.
+    They also tear a line or a sheet at its chance gaps. So the rows are taken as they are if a quick look at
+    deep valleys finds more clusters there, or only thin ones.
     """
     with run.part(0, 0.15), run.unreported():
-        direct = _discover(rows, run, most, plain=True, bar=DEEP, budget=LEAVES // 4)
-    thin = direct.any() and all(separation.is_thin(rows.x[at], run) for at in positions(direct).values())
+        direct = _discover(rows, run, most, plain=True, level=DEEP, budget=LEAVES // 4)
+    thin = direct.any() and all(_is_thin(rows.x[at], run) for at in positions(direct).values())
     start = len(run.cycles)
     with run.part(0.15, 0.95):
         found = _discover(rows, run, most, plain=bool(thin))
@@ -81,8 +93,15 @@ def _better_of_both(rows: Rows, run: Run, most: int) -> Tensor:
         return _discover(rows, run, most, plain=True)
 
 
+def _is_thin(x: Tensor, run: Run) -> bool:
+    """Whether the rows spread along a few axes, with only even noise beyond those."""
+    variances = components(x, NARROW // 2, run).square().mean(0)
+    axes, rest = variances.sum().square() / variances.square().sum().clamp_min(1e-12), variances[THIN:]
+    return bool(axes < THIN + 0.5 and (rest <= 3 * rest.median()).all())
+
+
 def _discover(
-    rows: Rows, run: Run, most: int, *, plain: bool, bar: Bar = CLEAR, budget: int = LEAVES
+    rows: Rows, run: Run, most: int, *, plain: bool, level: Level = SINGLE, budget: int = LEAVES
 ) -> Tensor:
     with run.part(0, 0.55, "finding neighbours"):
         principal, z, blurred = latent(rows.dithered(run), run, plain=plain)
@@ -101,13 +120,17 @@ def _discover(
             grown = growth.grow(blurred, run, most=budget, smallest=SMALLEST, trials=2, observe=observe)
             grown = growth.fit_tied_em(grown.weights, z) if few else grown
         with run.part(0.9, 1, "joining leaves into prototypes"):
-            clusters, candidates = link(blurred, grown.weights, most, bar, run)
+            clusters, candidates = link(blurred, grown.weights, level if plain else ENCODED, most, run)
         # With nearly as many clusters as leaves, the budget may have been what stopped them.
         if clusters.max() < 0.6 * budget or budget >= 2 * most or len(grown.mixture) < 0.9 * budget:
             break
         budget = min(3 * budget, 2 * most)
-    if run.settings.granularity <= 1:
-        clusters = rejoin(clusters, Grouping(principal, grown.weights, not plain, candidates), run)
+    if not plain:  # the encoding tears an even sheet of rows into clumps
+        weights = grown.weights @ torch.nn.functional.one_hot(clusters).to(grown.weights)
+        with run.part(1, 1):
+            groups, again = link(principal, weights, UNENCODED, most, run, clusters.bincount())
+        candidates += [c.model_copy(update={"reason": f"before the encoding, {c.reason}"}) for c in again]
+        clusters = groups[clusters]
     leaf = grown.mixture.e_step(sufficient_statistics(z))[0].argmax(1)
     groups = clusters[leaf].unique(return_inverse=True)[1]
     if few:

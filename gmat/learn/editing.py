@@ -16,6 +16,7 @@ from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
 from gmat.mixture.attention import stretch
 from gmat.mixture.leaves import NARROW, Leaf, replay, tally
+from gmat.mixture.memory import STRAY
 from gmat.mixture.state import State
 from gmat.records import Candidate, Cycle
 from gmat.run import Run
@@ -148,6 +149,18 @@ def merge(known: State, prototypes: Sequence[int]) -> State:
     }
     if known.words:
         words[merged] = {w: int(n) for w, n in tally([known.words.get(p, {}) for p in prototypes]).items()}
+    theirs = [p for p in set(known.memory.owner.tolist()) if p >= 0 and tree.current(p) == [merged]]
+    joined = np.isin(known.memory.owner, theirs)
+    memory = replace(
+        known.memory,
+        owner=np.where(joined, merged, known.memory.owner),
+        merged=known.memory.merged | (joined & (known.memory.status != STRAY)),
+    )
     return replace(
-        known, tree=tree, leaves=leaves, words=words, calibration=replace(known.calibration, owner=owner)
+        known,
+        memory=memory,
+        tree=tree,
+        leaves=leaves,
+        words=words,
+        calibration=replace(known.calibration, owner=owner),
     )

@@ -1,6 +1,6 @@
 """The forgetting check: how much of each old prototype an update keeps, estimated without the old data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from gmat.records import Retention
 from gmat.run import Run
 
 REPLAYED = 6000
+SLIGHT = 0.05  # more samples than before
 JUDGED_ROWS = 20_000
 CONTRADICTED = 0.6  # of a known label's rows
 FEWEST = 5
@@ -23,17 +24,32 @@ MOVED = 0.1  # standard deviations: a report calls less than this staying put
 
 
 def check(
-    before: State, after: State, run: Run, rows: Rows | None = None, held_out: Sequence[HeldOut] = ()
+    before: State,
+    after: State,
+    run: Run,
+    rows: Rows | None = None,
+    held_out: Sequence[HeldOut] = (),
+    witnessed: Mapping[int, float] | None = None,
 ) -> dict[str, Any]:
-    """The check's fields of a `Report`. `rows` are a batch's fixed features, whose labels it checks."""
-    kept = _retention(before, after, held_out, run)
+    """The check's fields of a `Report`. `rows` are a batch's fixed features, whose labels it checks.
+
+    `witnessed` is the share of their remembered rows that some prototypes keep. It overrules a low estimate
+    from replay, which is a poor likeness of a prototype that was a mixture.
+    """
+    least, witnessed = run.settings.min_retention, witnessed or {}
+    kept = [
+        item.model_copy(update={"retained": share, "label_retained": item.label_retained and share})
+        if item.retained < least and (share := witnessed.get(item.prototype))
+        else item
+        for item in _retention(before, after, held_out, run)
+    ]
     reason = None if rows is None else _contradiction(before, rows, run)
     support = [before.support(item.prototype) for item in kept]
     return {
         "retention": kept,
         "retained": float(np.average([item.retained for item in kept], weights=support)),
         "moved": [item.prototype for item in kept if item.moved >= MOVED],
-        "held_reason": reason or _shortfall(kept, run.settings.min_retention),
+        "held_reason": reason or _shortfall(kept, least),
     }
 
 
@@ -61,10 +77,14 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
     taken: dict[int, float] = dict.fromkeys(before.families, 0.0)
     for held in held_out:
         new = (held.planned >= 0) & ~torch.isin(held.planned, before.attention.owner)
+        new &= _parents(before, after, held.planned) != held.won
         for prototype, at in positions(held.won[new]).items():
             if prototype in taken:
                 taken[prototype] += len(at) * held.samples / len(held.rows)
-    each = max(40, min(400, REPLAYED // len(before.families)))
+    # Leaves that have only absorbed a few more rows barely move, so a glance at them will do.
+    mass, now = (sum(leaf.mass for leaf in known.leaves) for known in (before, after))
+    slight = not held_out and mass < now < (1 + SLIGHT) * mass
+    each = max(40, min(400, REPLAYED // len(before.families))) // (8 if slight else 1)
     drawn = [replay(family, each, run)[0] for family in before.families.values()]
     x, sizes = torch.cat(drawn), [len(part) for part in drawn]
     old_codes = new_codes = x
@@ -75,16 +95,21 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
         column.split(sizes)
         for column in (*_answers(before, old_codes), *_answers(after, new_codes), new_codes)
     ]
-    renamed = torch.tensor([after.classes.index(label) for label in before.classes], device=x.device)
+    renamed = torch.tensor(
+        [after.classes.index(c) if c in after.classes else -1 for c in before.classes], device=x.device
+    )
     found = []
     for (prototype, family), was, old_label, now, label, codes in zip(
         before.families.items(), *columns, strict=True
     ):
         mine = was == prototype if (was == prototype).any() else was >= 0
         crossed = min(1, taken[prototype] / before.support(prototype))
-        kept, label_kept = (now == was)[mine].float().mean().item(), None
+        budded = (now != was) & (_parents(before, after, now) == was)
+        kept, label_kept = ((now == was) | budded)[mine].float().mean().item(), None
         if before.label_shares[prototype]:
-            label_kept = min((renamed[old_label] == label)[mine].float().mean().item(), 1 - crossed)
+            label_kept = min(
+                ((renamed[old_label] == label) | budded)[mine].float().mean().item(), 1 - crossed
+            )
         mean, variance = moments(family) if new_codes is old_codes else (codes.mean(0), codes.var(0))
         shift = (moments(after.families[prototype])[0] - mean).square().sum()
         moved = (shift / (variance.sum() + 1e-6)).sqrt().item()
@@ -94,6 +119,15 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
             )
         )
     return found
+
+
+def _parents(before: State, after: State, prototypes: Tensor) -> Tensor:
+    """With each bud replaced by the prototype that it came from, which hasn't forgotten what it passed on."""
+    prototypes = prototypes.clone()
+    for bud in after.families.keys() - before.families.keys():
+        if (parent := after.tree.parents[bud]) in before.families:
+            prototypes[prototypes == bud] = parent
+    return prototypes
 
 
 def _contradiction(known: State, rows: Rows, run: Run) -> str | None:

@@ -8,7 +8,6 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from gmat.learn.separation import bic_cost, is_flat
 from gmat.mixture.gaussians import Mixture, sufficient_statistics
 from gmat.records import Candidate
 from gmat.run import Run
@@ -19,6 +18,7 @@ TRAIN_STEPS = 6
 TIED_STEPS = 15
 TOLERANCE = 5e-3  # nats per row
 TILE = 64
+FLAT = 3  # standard errors of the kurtosis
 
 # Told of each cycle: its candidates, the loss after it, and each row's leaf.
 Observer = Callable[[list[Candidate], float, Tensor], None]
@@ -136,14 +136,14 @@ def grow(
             break
         gain, first, second = score_splits(lifted, leaf, count)
         strength = gain / len(z)
-        cost = bic_cost(lifted.shape[1], mixture.mass)
+        cost = lifted.shape[1] * mixture.mass.clamp_min(2).log() / 2
         big = mixture.mass >= 2 * smallest
         able = big & (gain != 0) & (strength.clamp_min(0) >= run.settings.split_threshold)
         evident = able & (gain > cost)
         on_trial = exploring and (stalled or not evident.any())
         wanted = evident & (not stalled)
         if on_trial:
-            wanted, trials = able if trials > 0 else able & is_flat(mixture, z, leaf), trials - 1
+            wanted, trials = able if trials > 0 else able & _is_flat(mixture, z, leaf), trials - 1
         # The strongest go first, a few at a time as the budget runs out.
         room = min(most - count, max((most - count + 1) // 2, most // 8))
         order = gain.where(wanted, -math.inf).argsort(descending=True)
@@ -160,6 +160,14 @@ def grow(
         if not accepted.any():
             break
     return grown
+
+
+def _is_flat(mixture: Mixture, z: Tensor, leaf: Tensor) -> Tensor:
+    """Whether a leaf's rows are flatter than a Gaussian along its principal axis, as a row of clusters is."""
+    axis = torch.linalg.eigh(mixture.covariance).eigenvectors[:, :, -1]
+    square = torch.linalg.vecdot(z - mixture.mean[leaf], axis[leaf]).square()
+    rows, second, fourth = (torch.zeros_like(mixture.mass).index_add_(0, leaf, square**k) for k in range(3))
+    return (3 - rows * fourth / second.square()) * (rows / 24).sqrt() > FLAT
 
 
 def _candidate(

@@ -4,19 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.stats import combine_pvalues
 from torch import Tensor
 
 from gmat.errors import LimitError
 from gmat.learn.discovery import nmi
+from gmat.learn.doubt import STRANGE
 from gmat.learn.drift import main_label, plan_old
-from gmat.learn.new_clusters import STRANGE
-from gmat.learn.plans import Learned, Plan, fit_and_calibrate, plan_groups
+from gmat.learn.plans import Learned, Plan, fit_and_calibrate, owners_of, plan_groups
+from gmat.learn.remembering import remember_learned
 from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
 from gmat.mixture.leaves import BLOCK
 from gmat.mixture.state import State
-from gmat.records import Candidate, Cycle
+from gmat.records import Array, Candidate, Cycle
 from gmat.run import Run
+
+BY_CHANCE = 0.01  # that a few typical rows of a prototype don't pass their label on to it
 
 
 def learn_labelled(known: State, rows: Rows, run: Run) -> Learned:
@@ -49,7 +53,7 @@ def learn_labelled(known: State, rows: Rows, run: Run) -> Learned:
     with run.part(0.5, 1):
         learned = fit_and_calibrate(replace(known, tree=tree), plans, rows, run)
     run.tick(1, _summary(learned, owners, fresh, rows))
-    return learned
+    return replace(learned, state=remember_learned(learned.state, rows, owners_of(plans, rows), run))
 
 
 def _summary(learned: Learned, owners: list[int], fresh: list[Tensor], rows: Rows) -> Cycle:
@@ -85,12 +89,19 @@ def _homes(known: State, rows: Rows, by_label: dict[int, Tensor]) -> dict[int, l
         for prototype, at in positions(placed.prototype[index]).items():
             if known.label_shares[prototype]:
                 continue
-            # The median of a few rows must be far out before it counts as strange.
-            familiar = np.median(strangeness[index[at].cpu().numpy()]) <= max(STRANGE, 1 - 0.01 * len(at))
+            # A handful are judged with the label's other rows, of which they may be the least strange.
+            views = [index[at]] if len(at) >= SMALLEST else [index[at], index]
+            familiar = all(_are_familiar(strangeness[view.cpu().numpy()]) for view in views)
             leads = rows.label[placed.prototype == prototype].bincount().max() == len(at)
             if familiar and (leads or len(at) >= len(index) / 2):
                 homes[code] += known.leaf_numbers(prototype)
     return homes
+
+
+def _are_familiar(strangeness: Array) -> bool:
+    """A few rows count as strange only if familiar ones would rarely be so far out, by Fisher's method."""
+    chance = combine_pvalues((1 - strangeness).clip(1e-3)).pvalue
+    return bool(np.median(strangeness) <= STRANGE or chance > BY_CHANCE)
 
 
 def _plan_alike(known: State, numbers: list[int], rows: Rows, index: Tensor, run: Run) -> list[Plan]:

@@ -8,6 +8,7 @@ from gmat.features import Space, fit_space
 from gmat.inputs.batch import Batch
 from gmat.learn import default, editing, forgetting, paper
 from gmat.learn.discovery import nmi
+from gmat.learn.rescaling import rescaled
 from gmat.learn.rows import Rows, gather, positions
 from gmat.learn.separation import SMALLEST
 from gmat.learn.vocabulary import with_words
@@ -24,7 +25,7 @@ def blank(batch: Batch, next_id: int, run: Run) -> State:
     """A model with no prototypes, whose features are fitted to this batch. Training is an update of it."""
     trained = run.settings.recipe == "paper"
     space = fit_space(batch.spec, constants.DEFAULTS, batch.sample(run.settings.seed), filters=not trained)
-    return State(space=space, tree=Tree(next_id), trained_noise=trained)
+    return State(space=space, tree=Tree(next_id), trained_noise=trained, scaled_on=batch.count)
 
 
 def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
@@ -33,6 +34,9 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     rows = _read(batch, before.space.fixed, run)
     if not before.leaves:
         _warn_if_scant(rows, run)
+    if before.leaves and not before.trained_noise:
+        _warn_if_forgetful(before, run)
+        before, rows = rescaled(before, rows, run)
     with run.part(_reading(batch), 0.95):
         learned = (paper if before.trained_noise else default).fit(before, rows, run)
     _warn_of_outliers(rows, learned.outliers, run)
@@ -43,7 +47,7 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     if not before.leaves:
         return after, facts | _agreement(after, encoded, run)
     with run.part(0.95, 1, "checking for forgetting"):
-        return after, facts | forgetting.check(before, after, run, rows, learned.held_out)
+        return after, facts | forgetting.check(before, after, run, rows, learned.held_out, learned.kept)
 
 
 def grow(before: State, batch: Batch, only: int | None, most: int | None, run: Run) -> tuple[State, Facts]:
@@ -86,11 +90,23 @@ def _warn_if_scant(rows: Rows, run: Run) -> None:
         run.warnings.append("Too little variety to tell kinds apart: the samples are all the same.")
 
 
+def _warn_if_forgetful(known: State, run: Run) -> None:
+    if run.settings.memory_rows and not len(known.memory):
+        run.warnings.append(
+            "The model remembers no earlier sample. So it can't part kinds that it has mixed up, and any "
+            "samples that waited for company are lost. It remembers from this update on."
+        )
+
+
 def _warn_of_outliers(rows: Rows, outliers: int, run: Run) -> None:
     if outliers > len(rows) / 100:
         run.warnings.append(
-            f"{outliers} strange samples belong to no kind and were left unlearned. If they are a "
-            f"new kind, send at least {SMALLEST} of it in one update, or label them."
+            f"{outliers} strange samples belong to no kind and were left unlearned. "
+            + (
+                f"They wait in the memory, and become a prototype once {SMALLEST} or more are alike."
+                if run.settings.memory_rows and run.settings.recipe == "default"
+                else f"If they are a new kind, send at least {SMALLEST} of it in one update, or label them."
+            )
         )
 
 

@@ -5,7 +5,7 @@ times with rows held out, for calibration, and once with all of them.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from torch import Tensor
 from gmat.encoders.principal import components
 from gmat.learn import growth
 from gmat.learn.calibrating import HeldOut, calibrate
-from gmat.learn.rows import Rows, distinct, positions
+from gmat.learn.copies import twins
+from gmat.learn.rows import Rows, positions
 from gmat.mixture.gaussians import sufficient_statistics
 from gmat.mixture.leaves import NARROW, Leaf, rank_for, replay, tally
 from gmat.mixture.state import State
@@ -35,7 +36,10 @@ class Plan:
 
     def leaf(self, rows: Rows, run: Run, without: Tensor | None = None) -> Leaf:
         index = self.rows if without is None else self.rows[~without[self.rows]]
-        return self.base.absorb(rows.x[index], run, labels=rows.counts(index)) if len(index) else self.base
+        if not len(index):
+            return self.base
+        weight = rows.weight[index].mean().item()
+        return self.base.absorb(rows.x[index], run, weight=weight, labels=rows.counts(index))
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Learned:
     state: State
     held_out: tuple[HeldOut, ...]
     outliers: int = 0  # rows left unlearned
+    kept: Mapping[int, float] = field(default_factory=dict)  # of its rows, by a prototype that remembers them
 
 
 def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
@@ -126,6 +131,26 @@ def fit_and_calibrate(before: State, plans: Sequence[Plan], rows: Rows, run: Run
         return Learned(calibrate(before, after, rows, held, run), (held,))
 
 
+def owners_of(plans: Sequence[Plan], rows: Rows) -> Tensor:
+    """The prototype that learns each row, or -1."""
+    owner = torch.full_like(rows.label, -1)
+    for plan in plans:
+        owner[plan.rows] = plan.base.owner
+    return owner
+
+
+def with_supports(known: State, supports: Mapping[int, float]) -> State:
+    """These prototypes count so many samples. Their leaves keep their shapes and their proportions."""
+    factor = {
+        prototype: supports[prototype] / known.support(prototype)
+        for prototype in known.families.keys() & supports
+    }
+    return replace(
+        known,
+        leaves=tuple(replace(leaf, mass=leaf.mass * factor.get(leaf.owner, 1)) for leaf in known.leaves),
+    )
+
+
 def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> HeldOut:
     """Cross-validation: each fold's distances are to leaves fitted without it."""
     leaf_of = torch.full((len(rows),), -1, device=run.device)
@@ -137,10 +162,10 @@ def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> Held
     chosen = usable[run.subset(len(usable), len(usable))]
     if after.noise_rule == "shared" and 0 < len(chosen) <= 4 * HELD_OUT:
         # Copies are held out together. A wide leaf of few rows knows a row by heart from its twin.
-        twin = distinct(rows.x[chosen], run)[1]
+        twin = twins(rows.x[chosen], run)
         chosen = chosen[run.subset(len(twin), len(twin))[twin].argsort()]
     chosen = chosen[:HELD_OUT]
-    young = [plan.base.mass < ESTABLISHED * len(plan.rows) for plan in plans]
+    young = [plan.base.mass < ESTABLISHED * rows.weight[plan.rows].sum().item() for plan in plans]
     folds = chosen.split(max(1, -(-len(usable) // FOLDS)) if any(young) else HELD_OUT)
     squared = []
     for fold in folds:

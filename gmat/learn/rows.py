@@ -1,6 +1,5 @@
 """Samples as learning sees them: features on the device, with their labels."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,10 +12,12 @@ from gmat.encoders.search import nearest
 from gmat.features import Space, features_of
 from gmat.inputs import Samples
 from gmat.mixture.leaves import precision
+from gmat.records import Array
 from gmat.run import Run
 
 DONORS = 4000
 NEAR = 5
+TENSORS = ("x", "label", "fair", "whole", "copies", "weight")  # the fields with an entry per row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,10 @@ class Rows:
     label: Tensor  # an index into `names`, or -1
     fair: Tensor  # False where a row was picked for being strange
     whole: Tensor  # False where gaps were filled in
+    copies: Tensor  # how often each came
+    weight: Tensor  # the samples that each stands for
+    id: Array  # objects: its sample's id, or None
+    text: Array  # objects: the sample if it is a text, or None
     names: tuple[str, ...]
     dither: Tensor  # the space's
     hidden: bool = False  # the labels only score the report, and aren't learned
@@ -33,27 +38,42 @@ class Rows:
         return len(self.x)
 
     def __getitem__(self, index: Tensor) -> Self:
-        return replace(
-            self, x=self.x[index], label=self.label[index], fair=self.fair[index], whole=self.whole[index]
+        tensors = {n: getattr(self, n)[index] for n in TENSORS}
+        numbers = index.cpu().numpy()
+        return replace(self, **tensors, id=self.id[numbers], text=self.text[numbers])
+
+    @classmethod
+    def of(cls, x: Tensor, dither: Tensor) -> Self:
+        """Plain features: unlabelled, fair, whole and single."""
+        yes, one = x.new_ones(len(x), dtype=torch.bool), x.new_ones(len(x), dtype=torch.float64)
+        label, none = torch.full_like(yes, -1, dtype=torch.long), np.full(len(x), None)
+        return cls(
+            x=x,
+            label=label,
+            fair=yes,
+            whole=yes,
+            copies=one,
+            weight=one,
+            id=none,
+            text=none,
+            names=(),
+            dither=dither,
         )
 
     def unlabelled(self, x: Tensor) -> Self:
         """Other features in the same space."""
-        label = torch.full((len(x),), -1, device=x.device)
-        return replace(self, x=x, label=label, fair=label < 0, whole=label < 0)
+        return replace(self.of(x, self.dither), names=self.names, hidden=self.hidden)
 
     def dithered(self, run: Run) -> Tensor:
         """The features with the space's dither added."""
         return self.x + self.dither * run.normal(*self.x.shape, like=self.x) if self.dither.any() else self.x
 
-    def counts(self, index: Tensor) -> Counter[str]:
+    def counts(self, index: Tensor) -> dict[str, float]:
         """The labels to learn from these rows."""
         if self.hidden:
-            return Counter()
-        codes, counts = self.label[index].unique(return_counts=True)
-        return Counter(
-            {self.names[c]: n for c, n in zip(codes.tolist(), counts.tolist(), strict=True) if c >= 0}
-        )
+            return {}
+        counts = (self.label[index] + 1).bincount(self.weight[index])[1:].tolist()
+        return {self.names[code]: count for code, count in enumerate(counts) if count}
 
 
 def positions(groups: Tensor) -> dict[int, Tensor]:
@@ -62,12 +82,9 @@ def positions(groups: Tensor) -> dict[int, Tensor]:
     return dict(zip(values.tolist(), groups.argsort(stable=True).split(counts.tolist()), strict=True))
 
 
-def distinct(x: Tensor, run: Run) -> tuple[Tensor, Tensor]:
-    """The number of one row for each distinct row, and each row's place among those."""
-    probe = run.normal(x.shape[1], like=x).double()
-    twin = torch.cat([(block * probe).sum(1) for block in x.split(1024)]).unique(return_inverse=True)[1]
-    numbers = torch.arange(len(x), device=x.device)
-    return twin.new_zeros(int(twin.max()) + 1).scatter_reduce_(0, twin, numbers, "amax"), twin
+def places(groups: Array) -> dict[int, Array]:
+    """The same for an array."""
+    return {value: at.numpy() for value, at in positions(torch.from_numpy(groups)).items()}
 
 
 def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
@@ -76,6 +93,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
     label, fair = torch.full((count,), -1), torch.ones(count, dtype=torch.bool)
     names: dict[str, int] = {}
     start, whole = 0, torch.ones(count, dtype=torch.bool)
+    ids, texts = np.full((2, count), None)
     for chunk in chunks:
         span = slice(start, start + len(chunk))
         features = features_of(space, chunk)
@@ -85,14 +103,15 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
             label[span] = torch.tensor(
                 [-1 if n is None else names.setdefault(n, len(names)) for n in chunk.labels]
             )
+        ids[span], texts[span] = chunk.ids, chunk.data if chunk.kind == "text" else None
         start = span.stop
         run.warnings += [note for note in chunk.notes if note not in run.warnings]
         run.tick(start / count)
     x, label, fair, whole = (t.to(run.device) for t in (x, label, fair, whole))
     if not whole.all():
         _fill_gaps(x, run)
-    dither = torch.tensor(space.dither).to(x)
-    return Rows(x=x, label=label, fair=fair, whole=whole, names=tuple(names), dither=dither)
+    rows = Rows.of(x, torch.tensor(space.dither).to(x))
+    return replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from gmat.features.words import count_words
 from gmat.inputs.batch import Batch
-from gmat.learn.rows import Rows
+from gmat.learn.rows import Rows, places
 from gmat.mixture.leaves import tally
+from gmat.mixture.memory import Memory
 from gmat.mixture.state import State
 
 KEPT_WORDS = 300  # per prototype
@@ -26,3 +27,16 @@ def with_words(known: State, batch: Batch, rows: Rows, only: set[int] | None = N
         counts = tally([words.get(owner, {}) if only is None else {}, count_words(texts[owner])])
         words[owner] = {word: int(n) for word, n in Counter(counts).most_common(KEPT_WORDS)}
     return replace(known, words=words)
+
+
+def with_moved_words(known: State, before: Memory, after: Memory) -> State:
+    """The words of remembered texts follow them to their new prototypes."""
+    moved = before.owner != after.owner
+    if known.space.spec.kind != "text" or not moved.any():
+        return known
+    words = {prototype: Counter(counts) for prototype, counts in known.words.items()}
+    for prototype, at in places(before.owner[moved]).items():
+        words[prototype] = words.get(prototype, Counter()) - count_words(before.text[moved][at])
+    for prototype, at in places(after.owner[moved]).items():
+        words[prototype] = words.get(prototype, Counter()) + count_words(after.text[moved][at])
+    return replace(known, words={p: dict(counts.most_common(KEPT_WORDS)) for p, counts in words.items()})

@@ -1,6 +1,7 @@
 """How far familiar samples lie from their nearest leaf, measured on rows that the leaves had not seen."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -41,6 +42,11 @@ class Calibration:
             )
             distance, weight, owner = distance[order[picks]], times * total[-1] / KEPT, owner[order[picks]]
         return cls(distance, weight, owner)
+
+    def weighted(self, shares: Mapping[int, float]) -> Self:
+        """With only these shares left of these prototypes' weight, since the rest is measured again."""
+        weight = self.weight * np.array([shares.get(owner, 1) for owner in self.owner.tolist()])
+        return type(self)(self.distance[weight > 0], weight[weight > 0], self.owner[weight > 0])
 
     @cached_property
     def _curve(self) -> tuple[Array, Array]:

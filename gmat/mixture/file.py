@@ -4,7 +4,7 @@
 |---|---|
 | `gmat_format` | `FORMAT` |
 | `gmat` | The JSON that `dump` builds |
-| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*` and `calibration.*` |
+| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*`, `calibration.*` and `memory.*` |
 
 A reader ignores metadata, top-level JSON keys and settings that it doesn't know, so any that an older release
 can do without may be added freely. Anything else needs a new `FORMAT`. That includes what the file holds only
@@ -13,7 +13,7 @@ by implication: the formulas that turn samples into features, and leaves into an
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -28,6 +28,7 @@ from gmat.features.base import under
 from gmat.inputs import InputSpec
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.leaves import Leaf
+from gmat.mixture.memory import Memory
 from gmat.mixture.state import State
 from gmat.mixture.tree import Tree
 from gmat.records import Array
@@ -69,11 +70,11 @@ def _digest(text: str, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.data)
+        digest.update(array.reshape(-1).data)
     return digest.hexdigest()
 
 
-def dump(known: State, settings: Settings) -> bytes:
+def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False) -> bytes:
     space_meta, space_arrays = known.space.state()
     arrays = {f"space.{name}": array for name, array in space_arrays.items()}
     arrays |= {
@@ -81,6 +82,10 @@ def dump(known: State, settings: Settings) -> bytes:
     }
     for name, join in (("mean", torch.stack), ("rest", torch.stack), ("factors", torch.cat)):
         arrays[f"leaves.{name}"] = join([getattr(leaf, name) for leaf in known.leaves]).cpu().numpy()
+    memory_meta = None
+    if memory:
+        memory_meta, columns = known.memory.state(known.space.width, content=memory != "ids")
+        arrays |= {f"memory.{name}": column for name, column in columns.items()}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     tree, spec, photos = known.tree, known.space.spec, known.space.fixed.name == "photo"
     meta = {
@@ -102,6 +107,9 @@ def dump(known: State, settings: Settings) -> bytes:
             {"id": n, "parent": p, "successors": tree.successors.get(n, ())} for n, p in tree.parents.items()
         ],
         "next_id": tree.next_id,
+        "memory": memory_meta,
+        "scaled_on": known.scaled_on,
+        "merges": known.merges,
         "temperature": known.temperature,
         "trained_noise": known.trained_noise,
         "words": [
@@ -194,6 +202,11 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
             {node["id"]: tuple(node["successors"]) for node in meta["tree"] if node["successors"]},
         ),
         calibration=Calibration(**under("calibration.", arrays)),
+        memory=Memory.from_state(meta["memory"], under("memory.", arrays))
+        if meta.get("memory")
+        else Memory(),
+        scaled_on=meta.get("scaled_on", round(sum(leaf["mass"] for leaf in meta["leaves"]))),
+        merges=tuple(map(tuple, meta.get("merges", ()))),
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},

@@ -14,6 +14,7 @@ from gmat.features import Space
 from gmat.mixture.attention import Attention, Noise, noise_of
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.leaves import Leaf, label_shares, tally
+from gmat.mixture.memory import Memory
 from gmat.mixture.tree import Tree
 
 
@@ -28,6 +29,9 @@ class State:
     temperature: float = 1.0
     trained_noise: bool = False  # the `paper` recipe's leaves
     words: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # text: counts per prototype
+    memory: Memory = field(default_factory=Memory)
+    scaled_on: int = 0  # the rows that the space's scaling was fitted to
+    merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
 
     @property
     def noise_rule(self) -> Noise:

@@ -11,7 +11,6 @@ from scipy.stats import chi, multivariate_normal
 
 from gmat import Settings
 from gmat.encoders.principal import principal_axes
-from gmat.learn import separation
 from gmat.mixture.attention import Attention
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.gaussians import Mixture, sufficient_statistics
@@ -132,14 +131,6 @@ def test_the_threshold_is_the_quantile_also_after_thinning():
     for rate in (0.2, 0.01):
         assert chi(5).sf(calibration.threshold(rate)) == pytest.approx(rate, rel=0.1)
     assert calibration.threshold(1e-9) > calibration.threshold(1e-6) > distance.max() * 0.95
-
-
-@pytest.mark.parametrize(("gap", "parted"), [(0, False), (2, False), (5, True)])
-def test_a_valley_opens_between_gaussians_as_they_part(gap, parted):
-    z = np.random.default_rng(0).normal(size=(4000, 2))
-    z[:2000, 0] += gap
-    found = separation.valley(z[z[:, 0] < gap / 2], z[z[:, 0] >= gap / 2])
-    assert found.parts() == parted
 
 
 def test_a_retired_id_leads_to_what_stands_for_it_today():

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from gmat.encoders.networks import Network
 from gmat.learn.discovery import nmi
+from gmat.learn.paper.evidence import evidence
 from gmat.learn.paper.lessons import Lesson
 from gmat.learn.paper.splitting import JUDGED_ROWS, Split, splitting_indicator
 from gmat.learn.paper.training import Trainer
 from gmat.learn.rows import Rows
-from gmat.learn.separation import evidence
 from gmat.mixture.attention import Attention
 from gmat.mixture.equations import diagonal_m_step
 from gmat.mixture.gaussians import Mixture

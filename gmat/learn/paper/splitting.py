@@ -7,8 +7,9 @@ from torch import Tensor
 
 from gmat.encoders.principal import principal_axes
 from gmat.learn import growth
+from gmat.learn.paper.evidence import Evidence, evidence
 from gmat.learn.paper.lessons import Lesson
-from gmat.learn.separation import SMALLEST, Evidence, evidence
+from gmat.learn.separation import SMALLEST
 from gmat.mixture.equations import diagonal_m_step, log_softmin_weights
 from gmat.mixture.gaussians import Mixture, sufficient_statistics
 from gmat.run import Run

@@ -9,7 +9,8 @@ import torch
 from gmat.inputs import to_label
 from gmat.inputs.batch import Batch
 from gmat.learn import forgetting
-from gmat.learn.rows import Rows
+from gmat.learn.remembering import relabelled
+from gmat.learn.rows import TENSORS, Rows
 from gmat.learn.spreading.belief import believe
 from gmat.learn.spreading.pool import Index, Pool, read, thinned
 from gmat.learn.spreading.refit import reshape
@@ -44,10 +45,10 @@ def spread(known: State, rows: Rows, run: Run) -> State:
     """Add the labels of rows that `known` has just learned without them."""
     device, run.device = run.device, torch.device("cpu")
     labelled = rows.label.cpu() >= 0
-    weight = thinned(~labelled, UNLABELLED, run) + labelled
+    weight = (thinned(~labelled, UNLABELLED, run) + labelled) * rows.weight.cpu()
     kept = rows[(weight > 0).to(device)]
     pool = Pool(
-        rows=replace(kept, **{name: getattr(kept, name).cpu() for name in ("x", "label", "fair", "dither")}),
+        rows=replace(kept, **{name: getattr(kept, name).cpu() for name in (*TENSORS, "dither")}),
         weight=weight[weight > 0],
         previous=torch.full((len(kept),), -1),
         irrelevant=torch.zeros(len(kept), dtype=torch.bool),
@@ -100,7 +101,7 @@ def _taught(known: State, pool: Pool, run: Run) -> State:
     with run.part(0.35, 0.45, "spreading the labels"):
         belief = believe(surveyed, run)
     with run.part(0.45, 1):
-        return reshape(belief, run)
+        return relabelled(reshape(belief, run), pool.rows[pool.rows.label != pool.previous], run)
 
 
 def _unlabelled(known: State) -> State:

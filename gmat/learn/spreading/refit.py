@@ -103,12 +103,11 @@ def _plan(survey: Survey, cell: Tensor, number: int, parent: int, weight: Tensor
 
 def _recalibrating(known: State, plans: list[Plan]) -> State:
     """Without the held-out distances of the samples that are about to be measured again."""
-    old = known.calibration
-    weight = old.weight.copy()
-    for owner, family in known.families.items():
+    shares = {}
+    for owner in known.families:
         again = sum(len(plan.rows) for plan in plans if plan.base.owner == owner)
-        weight[old.owner == owner] *= max(1 - again / sum(leaf.mass for leaf in family), 0.01)
-    return replace(known, calibration=replace(old, weight=weight))
+        shares[owner] = max(1 - again / known.support(owner), 0.01)
+    return replace(known, calibration=known.calibration.weighted(shares))
 
 
 def _counts(
