@@ -36,6 +36,7 @@ def stream(split: Split, method: str, seed: int, *, per_batch: int, labelled: bo
         learn = model.fit if method == "no-replay" else model.partial_fit
         report = learn(split.x_train[rows], split.y_train[rows] if labelled else None).report
         seconds += time.perf_counter() - started
+        model.forget()
         if before is not None and report is not None and report.retained is not None:
             same = model.assign(old).prototype == before
             kept.append(same.mean())
