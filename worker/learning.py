@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Literal
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gmat import GMAT, GmatError
@@ -12,9 +13,9 @@ from gmat.inputs import Samples
 from gmat.records import Report
 from gmat_app.store import batches, captures, jobs, labels, prototypes, samples, versions
 from gmat_app.store.samples import Place
-from gmat_app.store.tables import BatchRow, JobRow, JobStatus, ModelRow
+from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow
 from gmat_worker.lease import Lease
-from gmat_worker.snapshot import Snapshot, Stored, as_ids, require_usable
+from gmat_worker.snapshot import Snapshot, Stock, Stored, as_ids, take_all
 
 TRACED_ROWS = 2000  # to find where an old prototype's samples went
 
@@ -39,6 +40,7 @@ class Lesson:
     new: list[BatchRow]
     answers: labels.Answers  # as the new version will know them
     last_label: int
+    old: Collection[BatchRow] = ()  # the learned batches, if any label has changed
     # For each learned sample whose label changes, the one that was learned.
     previous: dict[Place, str | None] = field(default_factory=dict)
     whole: dict[int, str | None] = field(default_factory=dict)  # labels for whole prototypes
@@ -47,17 +49,17 @@ class Lesson:
 
 
 def train(lease: Lease, device: str) -> None:
-    snapshot = lease.read(lambda session: Snapshot.take(session, lease.job.model_id))
-    _commit(lease, snapshot, _fit(lease, device, snapshot, snapshot.usable))
+    snapshot, stock = lease.read(lambda session: take_all(session, lease))
+    _commit(lease, snapshot, _fit(lease, device, snapshot, stock.usable, stock.answers))
 
 
 def update(lease: Lease, device: str) -> None:
     if "batches" not in lease.job.params:
         lease.write(lambda session, model, _: captures.seal(session, model))
-    lesson = lease.read(lambda session: _lesson(session, lease.job))
+    lesson = lease.read(lambda session: _lesson(session, lease))
     snapshot = lesson.snapshot
     if snapshot.base is None:
-        return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new))
+        return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new, lesson.answers))
     if not (lesson.new or lesson.previous or lesson.whole):
         return _commit(lease, snapshot, _nothing("update", "No batch and no label was pending."))
 
@@ -71,7 +73,7 @@ def update(lease: Lease, device: str) -> None:
         reports.append(_report(learner))
     if lesson.previous:
         learner.teach(
-            Stored(lease, [*snapshot.learned, *lesson.new], lesson.answers.labels, with_ids=True),
+            Stored(lease, [*lesson.old, *lesson.new], lesson.answers.labels),
             previous={str(place): label for place, label in lesson.previous.items()},
             irrelevant=as_ids(lesson.answers.irrelevant),
             progress=lease.progress(middle, 1),
@@ -91,9 +93,9 @@ def update(lease: Lease, device: str) -> None:
 
 
 def grow(lease: Lease, device: str) -> None:
-    snapshot, answers, last_label = lease.read(lambda session: _as_learned(session, lease.job))
+    snapshot, stock, last_label = lease.read(lambda session: _as_learned(session, lease))
     learner = snapshot.learner(lease, device)
-    data = Stored(lease, snapshot.learned, answers.labels) if snapshot.learned else None
+    data = Stored(lease, stock.learned, stock.answers.labels) if stock.learned else None
     report = _report(learner.grow(data, **lease.job.params, progress=lease.progress()))
     _commit(
         lease,
@@ -103,15 +105,17 @@ def grow(lease: Lease, device: str) -> None:
 
 
 def merge(lease: Lease, device: str) -> None:
-    snapshot, _, last_label = lease.read(lambda session: _as_learned(session, lease.job))
+    snapshot, _, last_label = lease.read(lambda session: _as_learned(session, lease))
     learner = snapshot.learner(lease, device).merge(lease.job.params["prototypes"])
     _commit(lease, snapshot, Outcome(report=_report(learner), learner=learner, last_label=last_label))
 
 
-def _fit(lease: Lease, device: str, snapshot: Snapshot, stored: list[BatchRow]) -> Outcome:
+def _fit(
+    lease: Lease, device: str, snapshot: Snapshot, stored: list[BatchRow], answers: labels.Answers
+) -> Outcome:
     if not stored:
         return _nothing("train", "The model has no stored batch to learn from.")
-    data = Stored(lease, stored, snapshot.answers.labels)
+    data = Stored(lease, stored, answers.labels)
     learner = snapshot.learner(lease, device, fresh=True).fit(data, progress=lease.progress())
     learned = {batch.id for batch in stored}
     return Outcome(
@@ -120,7 +124,7 @@ def _fit(lease: Lease, device: str, snapshot: Snapshot, stored: list[BatchRow]) 
         afresh=True,
         learned=stored,
         last_label=snapshot.model.last_label,
-        labels=sum(place.batch_id in learned for place in snapshot.answers.labels),
+        labels=sum(place.batch_id in learned for place in answers.labels),
         successors=_trace(lease, device, snapshot, learner, data, sum(batch.rows for batch in stored)),
     )
 
@@ -140,24 +144,26 @@ def _trace(
     return old.successors_in(new, probe)
 
 
-def _as_learned(session: Session, job: JobRow) -> tuple[Snapshot, labels.Answers, int]:
+def _as_learned(session: Session, lease: Lease) -> tuple[Snapshot, Stock, int]:
     """With the labels that the active version knows. Later changes stay pending."""
-    snapshot = Snapshot.take(session, job.model_id)
+    snapshot = Snapshot.take(session, lease)
     last_label = versions.get(session, snapshot.model).last_label
-    return snapshot, labels.answers(session, snapshot.model, up_to=last_label), last_label
+    return snapshot, Stock.take(session, snapshot.model, up_to=last_label), last_label
 
 
-def _lesson(session: Session, job: JobRow) -> Lesson:
-    snapshot = Snapshot.take(session, job.model_id)
-    model, base, only = snapshot.model, snapshot.base, job.params.get("batches")
+def _lesson(session: Session, lease: Lease) -> Lesson:
+    snapshot = Snapshot.take(session, lease)
+    model, base, only = snapshot.model, snapshot.base, lease.job.params.get("batches")
     new = batches.named(session, model, only) if only else batches.find(session, model, batches.PENDING)
-    known = labels.answers(session, model, up_to=base.last_label if base else None)
-    if base is None or only:
+    if base is None or only or base.last_label == model.last_label:
         last_label = base.last_label if base else model.last_label
-        return Lesson(snapshot=snapshot, new=new, answers=known, last_label=last_label)
+        unlearned = select(BatchRow.id).where(BatchRow.model_id == model.id, batches.PENDING)
+        answers = labels.answers(session, model, LabelChangeRow.batch_id.in_(unlearned), up_to=last_label)
+        return Lesson(snapshot=snapshot, new=new, answers=answers, last_label=last_label)
 
+    stock, known = Stock.take(session, model), labels.answers(session, model, up_to=base.last_label)
     pending = session.scalars(labels.pending(session, model)).all()
-    learned = {batch.id for batch in snapshot.learned}
+    learned = {batch.id for batch in stock.learned}
     changed = [Place(c.batch_id, c.row) for c in pending if c.batch_id in learned and c.row is not None]
     previous: dict[Place, str | None] = {}
     for places, found in samples.fetch(session, changed):
@@ -165,8 +171,9 @@ def _lesson(session: Session, job: JobRow) -> Lesson:
     return Lesson(
         snapshot=snapshot,
         new=new,
-        answers=snapshot.answers,
+        answers=stock.answers,
         last_label=model.last_label,
+        old=stock.learned,
         previous=previous,
         whole=labels.pending_for_prototypes(session, model),
         labels=len(pending),
@@ -194,7 +201,7 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
         learned = [batch.id for batch in outcome.learned]
         if draft:
             version, data = draft
-            require_usable(session, model, outcome.learned)
+            snapshot.require_usable(session, outcome.learned)
             report["held_reason"] = version.held_reason = _held_reason(session, model, job, snapshot, outcome)
             version.parent = None if outcome.afresh else snapshot.model.active_version
             version.job_id, version.report = job.id, dict(report)

@@ -10,8 +10,9 @@ from sqlalchemy.orm import Session
 from gmat import GMAT
 from gmat.inputs import Samples
 from gmat_app.store import batches, captures, labels, models, samples, versions
+from gmat_app.store.memory import Recall
 from gmat_app.store.samples import Place
-from gmat_app.store.tables import BatchRow, ModelRow, VersionRow
+from gmat_app.store.tables import BatchRow, ModelRow, VersionRow, now
 from gmat_worker.lease import Lease, LeaseLostError
 
 
@@ -23,35 +24,58 @@ class StaleError(Exception):
 class Snapshot:
     model: ModelRow
     base: VersionRow | None  # the active version
+    recall: Recall | None  # of that version's remembered samples
+
+    @classmethod
+    def take(cls, session: Session, lease: Lease) -> "Snapshot":
+        model = session.get(ModelRow, lease.job.model_id)
+        if model is None:
+            raise LeaseLostError
+        base = versions.get(session, model) if model.active_version else None
+        return cls(model=model, base=base, recall=Recall(lease.read, model, base) if base else None)
+
+    def learner(self, lease: Lease, device: str, *, fresh: bool = False) -> GMAT:
+        """The active version with the model's present settings, or an untrained model."""
+        settings = self.model.settings.learning
+        if fresh or self.base is None or self.recall is None:
+            learner = GMAT(settings, input=models.spec(self.model), device=device)
+        else:
+            learner = GMAT.from_bytes(lease.read(partial(versions.weights, version=self.base)), device=device)
+            learner.settings = settings
+            # A stream's batches keep expiring. Each new start looks further ahead, so that one finishes.
+            self.recall.attach(learner, lasting=2 * (now() - (lease.job.started_at or now())))
+        learner.next_id = max(learner.next_id, self.model.next_prototype)
+        return learner
+
+    def require_usable(self, session: Session, read: Collection[BatchRow]) -> None:
+        """These batches, and any that remembered samples were recalled from."""
+        used = {batch.id for batch in read} | (self.recall.used if self.recall else set())
+        if batches.usable(session, self.model, used) != used:
+            raise StaleError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stock:
+    """All of a model's samples. This grows with its age, so an update of new rows does without."""
+
     usable: list[BatchRow]  # stored, and not excluded
     answers: labels.Answers
 
     @classmethod
-    def take(cls, session: Session, model_id: str) -> "Snapshot":
-        model = session.get(ModelRow, model_id)
-        if model is None:
-            raise LeaseLostError
+    def take(cls, session: Session, model: ModelRow, *, up_to: int | None = None) -> "Stock":
         return cls(
-            model=model,
-            base=versions.get(session, model) if model.active_version else None,
             usable=batches.find(session, model, batches.USABLE),
-            answers=labels.answers(session, model),
+            answers=labels.answers(session, model, up_to=up_to),
         )
 
     @property
     def learned(self) -> list[BatchRow]:
         return [batch for batch in self.usable if batch.learned_at is not None]
 
-    def learner(self, lease: Lease, device: str, *, fresh: bool = False) -> GMAT:
-        """The active version with the model's present settings, or an untrained model."""
-        settings = self.model.settings.learning
-        if fresh or self.base is None:
-            learner = GMAT(settings, input=models.spec(self.model), device=device)
-        else:
-            learner = GMAT.from_bytes(lease.read(partial(versions.weights, version=self.base)), device=device)
-            learner.settings = settings
-        learner.next_id = max(learner.next_id, self.model.next_prototype)
-        return learner
+
+def take_all(session: Session, lease: Lease) -> tuple[Snapshot, Stock]:
+    snapshot = Snapshot.take(session, lease)
+    return snapshot, Stock.take(session, snapshot.model)
 
 
 class Stored:
@@ -61,14 +85,9 @@ class Stored:
     """
 
     def __init__(
-        self,
-        lease: Lease,
-        stored: Collection[BatchRow],
-        changed: Mapping[Place, str | None],
-        *,
-        with_ids: bool = False,
+        self, lease: Lease, stored: Collection[BatchRow], changed: Mapping[Place, str | None]
     ) -> None:
-        self._lease, self._batches, self._with_ids = lease, stored, with_ids
+        self._lease, self._batches = lease, stored
         self._changed: dict[str, dict[int, str | None]] = defaultdict(dict)
         for place, label in changed.items():
             self._changed[place.batch_id][place.row] = label
@@ -90,15 +109,8 @@ class Stored:
             now = [
                 changed.get(row, label) for row, label in zip(rows, now or [None] * len(rows), strict=True)
             ]
-        ids = [str(Place(batch.id, row)) for row in rows] if self._with_ids else None
+        ids = [str(Place(batch.id, row)) for row in rows]
         return replace(chunk, labels=now, ids=ids, fair=batch.source != captures.NOVEL)
-
-
-def require_usable(session: Session, model: ModelRow, used: Collection[BatchRow]) -> None:
-    if not {batch.id for batch in used} <= {
-        batch.id for batch in batches.find(session, model, batches.USABLE)
-    }:
-        raise StaleError
 
 
 def as_ids(places: Collection[Place]) -> set[str]:

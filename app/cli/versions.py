@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, remote
-from gmat_app.cli.output import say, show
+from gmat_app.cli.output import remark, say, show
 from gmat_app.cli.reports import print_additions, print_report
 
 if TYPE_CHECKING:
@@ -89,9 +89,10 @@ def export(
     model: ModelName,
     file: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help="The model file to write.")],
     version: VersionOption = None,
+    memory: Annotated[bool, typer.Option("--memory", help="Put the remembered samples in the file.")] = False,
 ) -> None:
     """Save a version as one file."""
-    client.export_version(model, file, version=version)
+    client.export_version(model, file, version=version, memory=memory)
     say(f"Wrote {file}.")
 
 
@@ -105,4 +106,6 @@ def import_(
 ) -> None:
     """Add a model file as a new version."""
     version = client.import_version(model, file, activate=activate)
+    for note in version.notes:
+        remark(f"Note: {note}")
     say(f"Version {version.number} of {model} is {version.status}.")

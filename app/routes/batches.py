@@ -228,7 +228,7 @@ def _show_samples(session: Session, model: ModelRow, places: list[Place]) -> lis
     if not places:
         return []
     found = samples.fetch_each(session, places)
-    answers = labels.answers(session, model, batch_id=places[0].batch_id)
+    answers = labels.answers(session, model, LabelChangeRow.batch_id == places[0].batch_id)
     return [
         Sample(
             id=samples.id_of(found[place]),

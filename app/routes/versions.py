@@ -2,9 +2,9 @@
 
 import re
 from datetime import datetime
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from pydantic import Field
 from sqlalchemy import select
 
@@ -30,6 +30,10 @@ from gmat_app.store.tables import ActivationRow, BatchRow, ModelRow, VersionRow,
 router = new_router("Versions")
 
 MODEL_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+MEMORY_DROPPED = (
+    "The file's memory of samples was left out, since a version holds none. No answer changes, "
+    "and the model remembers again from its next update."
+)
 
 
 class Version(Reply):
@@ -49,6 +53,10 @@ class Version(Reply):
 class VersionInFull(Version):
     input: dict[str, Any]
     report: dict[str, Any] | None = Field(description="Cycles, what was added and moved, and retention.")
+
+
+class Imported(Version):
+    notes: list[str] = Field(description="What was left out of the file.")
 
 
 class Activated(model_routes.Model):
@@ -137,11 +145,15 @@ def prune_versions(name: Name, body: Prune, context: Context) -> Pruned:
     response_class=Response,
     responses={200: {"content": MODEL_FILE}},
 )
-def export_version(name: Name, number: Number, context: Context) -> Response:
+def export_version(
+    name: Name,
+    number: Number,
+    context: Context,
+    memory: Annotated[bool, Query(description="Put the remembered samples in the file.")] = False,
+) -> Response:
     """One file with the prototypes' names, which `import` and the library's `GMAT.load` open."""
-    with context.reading(name) as (session, model):
-        file = transfer.export(session, model, versions.get(session, model, number))
-    disposition = f'attachment; filename="{model.name}-{number}.gmat"'
+    file = transfer.export(context.db, name, number, memory=memory)
+    disposition = f'attachment; filename="{name}-{number}.gmat"'
     return Response(file, media_type="application/octet-stream", headers={"Content-Disposition": disposition})
 
 
@@ -151,16 +163,17 @@ def export_version(name: Name, number: Number, context: Context) -> Response:
     dependencies=ADMIN,
     openapi_extra={"requestBody": {"required": True, "content": MODEL_FILE}},
 )
-async def import_version(name: Name, request: Request, context: Context, activate: bool = True) -> Version:
+async def import_version(name: Name, request: Request, context: Context, activate: bool = True) -> Imported:
     """Adds a model file as a version, and creates the model if need be. Prototypes keep their ids."""
 
-    def store(body: IO[bytes]) -> Version:
+    def store(body: IO[bytes]) -> Imported:
         from gmat import GMAT
 
         file = body.read()
         learner = GMAT.from_bytes(file)
         learner.check_backbone()  # refuses another pretrained model before the version can be active
         provenance = transfer.provenance_of(file)
+        notes = [MEMORY_DROPPED] if learner.remembered else []
         with context.write() as session:
             model = session.scalar(select(ModelRow).filter_by(name=name).with_for_update())
             settings = learner.settings.model_dump(mode="json", exclude_defaults=True)
@@ -170,7 +183,7 @@ async def import_version(name: Name, request: Request, context: Context, activat
             )
             session.flush()
             context.audit = {"version": version.number}
-            reply = Version.model_validate(version)
+            reply = Imported(**dict(Version.model_validate(version)), notes=notes)
         context.state.registry.refresh(name)
         return reply
 

@@ -225,7 +225,7 @@ class Registry:
 
 def _open(data: bytes, number: int) -> GMAT:
     try:
-        model = GMAT.from_bytes(data)
+        model = GMAT.from_bytes(data).forget()  # no answer depends on the memory
     except ModelFileError as error:
         raise CorruptVersionError(f"Version {number} can't be opened. {error}") from None
     if model.input and model.input.backbone:  # load the pretrained model now, not in the first request

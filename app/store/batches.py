@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, and_, delete, insert, select
 from sqlalchemy.orm import Session
@@ -10,11 +11,10 @@ from sqlalchemy.orm import Session
 from gmat.inputs import Samples
 from gmat_app.refusals import ConflictError, GoneError, NotFoundError
 from gmat_app.store import models, samples
-from gmat_app.store.database import mark_erasure
+from gmat_app.store.database import IDS_PER_QUERY, in_groups, mark_erasure
 from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, SampleIdRow, now
 
 CHUNK_BYTES = 4 * 1024 * 1024
-IDS_PER_QUERY = 5000
 
 STORED = BatchRow.erased_at.is_(None)
 USABLE = and_(STORED, ~BatchRow.excluded)
@@ -54,6 +54,22 @@ def find(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) ->
             select(BatchRow).where(BatchRow.model_id == model.id, *conditions).order_by(BatchRow.id)
         )
     )
+
+
+def usable(
+    session: Session, model: ModelRow, ids: Iterable[str], *conditions: ColumnElement[bool]
+) -> set[str]:
+    """Those of the ids whose batches are stored and not excluded."""
+    # By id alone: given the model too, SQLite may go through all of its batches.
+    query = select(BatchRow.id, BatchRow.model_id).where(USABLE, *conditions)
+    found = (row for group in in_groups(ids) for row in session.execute(query.where(BatchRow.id.in_(group))))
+    return {row.id for row in found if row.model_id == model.id}
+
+
+def oldest_allowed(model: ModelRow) -> datetime | None:
+    """If the model's retention is a number of days."""
+    retention = model.settings.retention
+    return None if isinstance(retention, str) else now() - timedelta(days=retention)
 
 
 def named(session: Session, model: ModelRow, ids: Iterable[str]) -> list[BatchRow]:

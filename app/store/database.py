@@ -3,7 +3,7 @@
 import errno
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ SCRUB_WAIT_SECONDS = 2
 CONNECT_SECONDS = 3
 SHORTEST_IDLE_SECONDS = 10
 POSTGRES_DISK_FULL = "53100"
+IDS_PER_QUERY = 5000
 
 
 class Database:
@@ -96,6 +97,13 @@ class Database:
 def mark_erasure(session: Session) -> None:
     """Have the deleted bytes removed from SQLite's files once this transaction commits."""
     session.info["erased"] = True
+
+
+def in_groups(ids: Iterable[str]) -> Iterator[list[str]]:
+    """Each id once, in lists short enough for one statement's parameters."""
+    distinct = sorted(set(ids))
+    for start in range(0, len(distinct), IDS_PER_QUERY):
+        yield distinct[start : start + IDS_PER_QUERY]
 
 
 def storage_error(error: BaseException) -> GmatError | None:

@@ -39,14 +39,15 @@ def postpone(session: Session, model: ModelRow, batches: Iterable[BatchRow], *, 
 
 
 def answers(
-    session: Session, model: ModelRow, *, up_to: int | None = None, batch_id: str | None = None
+    session: Session, model: ModelRow, *conditions: ColumnElement[bool], up_to: int | None = None
 ) -> Answers:
     query = select(
         LabelChangeRow.batch_id, LabelChangeRow.row, LabelChangeRow.action, LabelChangeRow.label
     ).where(
         LabelChangeRow.model_id == model.id,
         LabelChangeRow.number <= (model.last_label if up_to is None else up_to),
-        LabelChangeRow.batch_id == batch_id if batch_id else LabelChangeRow.batch_id.is_not(None),
+        LabelChangeRow.batch_id.is_not(None),
+        *conditions,
     )
     result = Answers()
     for change in session.execute(query.order_by(LabelChangeRow.number)):

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples
 from gmat_app.refusals import GoneError, NotFoundError
+from gmat_app.store.database import in_groups
 from gmat_app.store.tables import BatchRow, ChunkRow, ModelRow, SampleIdRow
 
 _DEFAULT_ID = re.compile(r"([0-9a-f]{20}):(0|[1-9][0-9]{0,11})")
@@ -57,9 +58,19 @@ def locate_default(session: Session, model: ModelRow, sample_id: str) -> Place |
     return None
 
 
-def starts(session: Session, batch_id: str) -> list[int]:
-    """The first row of each of a batch's chunks."""
-    return list(session.scalars(select(ChunkRow.start).filter_by(batch_id=batch_id).order_by(ChunkRow.start)))
+def by_chunk(session: Session, places: Iterable[Place]) -> dict[Place, list[Place]]:
+    """Those that are still stored, in order, under the first place of the chunk that holds them."""
+    wanted = sorted(set(places))
+    starts = defaultdict(list)
+    for group in in_groups(place.batch_id for place in wanted):
+        query = select(ChunkRow.batch_id, ChunkRow.start).where(ChunkRow.batch_id.in_(group))
+        for batch_id, start in session.execute(query.order_by(ChunkRow.start)):
+            starts[batch_id].append(start)
+    chunks = defaultdict(list)
+    for place in wanted:
+        if edges := starts[place.batch_id]:
+            chunks[Place(place.batch_id, edges[bisect_right(edges, place.row) - 1])].append(place)
+    return chunks
 
 
 def read_chunk(session: Session, batch_id: str, start: int) -> Samples | None:
@@ -71,18 +82,10 @@ def read_chunk(session: Session, batch_id: str, start: int) -> Samples | None:
 
 def fetch(session: Session, places: Iterable[Place]) -> Iterator[tuple[list[Place], Samples]]:
     """Those that are still stored, with their ids, in order of place and a chunk at a time."""
-    by_batch = defaultdict(list)
-    for place in sorted(set(places)):
-        by_batch[place.batch_id].append(place)
-    for batch_id, wanted in by_batch.items():
-        edges = starts(session, batch_id)
-        by_chunk = defaultdict(list)
-        for place in wanted if edges else ():
-            by_chunk[edges[bisect_right(edges, place.row) - 1]].append(place)
-        for start, here in by_chunk.items():
-            if (chunk := read_chunk(session, batch_id, start)) is not None:
-                found = chunk.take([place.row - start for place in here])
-                yield here, replace(found, ids=found.ids or [str(place) for place in here])
+    for first, here in by_chunk(session, places).items():
+        if (chunk := read_chunk(session, first.batch_id, first.row)) is not None:
+            found = chunk.take([place.row - first.row for place in here])
+            yield here, replace(found, ids=found.ids or [str(place) for place in here])
 
 
 def fetch_each(session: Session, places: Iterable[Place]) -> dict[Place, Samples]:

@@ -1,6 +1,7 @@
 """A version as one file: the library's model file, with the service's own facts as a note in it."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy.orm import Session
@@ -9,6 +10,8 @@ import gmat
 from gmat.errors import ModelFileError
 from gmat_app.refusals import ConflictError
 from gmat_app.store import jobs, models, prototypes, versions
+from gmat_app.store.database import Database
+from gmat_app.store.memory import Recall
 from gmat_app.store.tables import ModelRow, VersionRow, new_id
 
 NOTE = "service"
@@ -23,16 +26,29 @@ class Provenance(BaseModel):
     origins: dict[int, _Text] = {}  # for each prototype, the id of the model that grew it
 
 
-def export(session: Session, model: ModelRow, version: VersionRow) -> bytes:
-    data = versions.weights(session, version)
-    known = prototypes.rows(session, model)
-    rows = [known[node["id"]] for node in version.tree]
+def export(db: Database, name: str, number: int, *, memory: bool) -> bytes:
+    """With the remembered samples that are still usable, or else with no trace of them."""
+
+    def read(look: Callable[[Session], Any]) -> Any:
+        with db.read() as session:
+            return look(session)
+
+    with db.read() as session:
+        model = models.get(session, name)
+        version = versions.get(session, model, number)
+        data = versions.weights(session, version)
+        known = prototypes.rows(session, model)
+        rows = [known[node["id"]] for node in version.tree]
     provenance = Provenance(
         model_id=model.id,
         version=version.number,
         names={row.id: row.name for row in rows if row.name},
         origins={row.id: row.origin or model.id for row in rows},
     )
+    learner = gmat.GMAT.from_bytes(data)
+    if learner.remembered:  # otherwise as stored, so that the release which wrote it can still open it
+        Recall(read, model, version).attach(learner)
+        data = learner.to_bytes(memory=memory)
     return gmat.GMAT.annotate(data, {NOTE: provenance.model_dump_json()})
 
 
@@ -53,7 +69,8 @@ def add(
     activate: bool,
     actor: str,
 ) -> VersionRow:
-    version, data = versions.draft(learner, "import")
+    """Without its memory: samples in a version can't be erased, and a file's pointers may lead anywhere."""
+    version, data = versions.draft(learner.forget(), "import")
     if jobs.unfinished(session, model):
         raise ConflictError(
             "The model has unfinished jobs. Wait for them, or cancel them.", code="jobs_unfinished"

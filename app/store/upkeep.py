@@ -1,7 +1,7 @@
 """What a model's settings ask for as time passes: erasing, pruning, and starting updates."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -36,7 +36,7 @@ class Chores:
 
 def due(session: Session, model: ModelRow) -> Chores:
     settings = model.settings
-    limit = _oldest_allowed(model)
+    limit = batches.oldest_allowed(model)
     idle = not jobs.unfinished(session, model)  # a queued or running job holds the samples and the versions
     keep = settings.keep_versions
     return Chores(
@@ -62,7 +62,7 @@ def perform(session: Session, model: ModelRow, settings: ServiceSettings) -> Non
                 batches.erase(session, model, batch, cause=cause)
                 record("erase_batch", batch=batch.id, cause=cause, unlearned_rows=batch.unlearned_rows)
     if chores.expired_captures:
-        captures.erase(session, model, CaptureRow.created_at < _oldest_allowed(model))
+        captures.erase(session, model, CaptureRow.created_at < batches.oldest_allowed(model))
         record("erase_captures", cause="days", unlearned_rows=chores.expired_captures)
     for version in chores.surplus:
         versions.prune(session, model, version)
@@ -70,11 +70,6 @@ def perform(session: Session, model: ModelRow, settings: ServiceSettings) -> Non
     if chores.update and jobs.queued(session) < settings.max_queued_jobs:
         job = jobs.submit(session, model, JobRow(kind="update", params={}, automatic=True), settings)
         record("update", job=job.id)
-
-
-def _oldest_allowed(model: ModelRow) -> datetime | None:
-    retention = model.settings.retention
-    return None if isinstance(retention, str) else now() - timedelta(days=retention)
 
 
 def _learned_and_free(session: Session, model: ModelRow) -> list[BatchRow]:

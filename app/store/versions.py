@@ -57,7 +57,7 @@ def weights(session: Session, version: VersionRow) -> bytes:
 
 def draft(learner: "GMAT", kind: str) -> tuple[VersionRow, bytes]:
     """The record and the file of a model, made ahead of the transaction that adds them."""
-    data = learner.to_bytes()
+    data = learner.to_bytes(memory="ids")
     if len(data) > MAX_WEIGHT_BYTES:
         raise LimitError(f"The model takes {len(data):,} bytes, over the limit of {MAX_WEIGHT_BYTES:,}.")
     assert learner.input is not None

@@ -343,17 +343,23 @@ class Client:
         """Erase a version's weights and keep its record. This also turns a held version down."""
         self._api.send("DELETE", f"{_admin(name)}/versions/{number}")
 
-    def export_version(self, name: str, path: str | os.PathLike[str], *, version: int | None = None) -> None:
-        """Save a version as one file, which `import_version` and `GMAT.load` open."""
+    def export_version(
+        self, name: str, path: str | os.PathLike[str], *, version: int | None = None, memory: bool = False
+    ) -> None:
+        """Save a version as one file, which `import_version` and `GMAT.load` open.
+
+        With `memory` the file holds the remembered samples, for `GMAT.load` to learn on with.
+        """
         number = self._active(name) if version is None else version
-        Path(path).write_bytes(self._api.send("GET", f"{_admin(name)}/versions/{number}/export").content)
+        reply = self._api.send("GET", f"{_admin(name)}/versions/{number}/export", params={"memory": memory})
+        Path(path).write_bytes(reply.content)
 
     def import_version(
         self, name: str, path: str | os.PathLike[str], *, activate: bool = True
-    ) -> replies.Version:
+    ) -> replies.Imported:
         body, query = Body(Path(path), "application/octet-stream"), {"activate": activate}
         reply = self._api.json("POST", f"{_admin(name)}/import", body, params=query, repeatable=False)
-        return replies.Version(**reply)
+        return replies.Imported(**reply)
 
     # Keys
 

@@ -87,6 +87,10 @@ class Version(Reply):
     report: Report | None = None  # not in lists
 
 
+class Imported(Version):
+    notes: list[str] = []  # what was left out of the file
+
+
 class Prototype(Reply):
     id: int
     name: str | None
