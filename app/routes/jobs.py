@@ -84,7 +84,7 @@ class Job(Reply):
     error: str | None
     error_code: str | None
     attempts: int
-    automatic: bool = Field(description="Started by `auto_update_rows`.")
+    automatic: bool = Field(description="Started by `auto_update_rows` or `auto_update_seconds`.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

@@ -28,6 +28,9 @@ class ModelSettings(Settings):
     auto_update_rows: int | None = Field(
         default=None, ge=1, le=10**9, description="Start an update when this many new rows have gathered."
     )
+    auto_update_seconds: float | None = Field(
+        default=None, gt=0, le=1e9, description="Start an update when a new row has waited this long."
+    )
     queue: Queue = Field(default="default", description="`gpu` leaves this model's jobs to GPU workers.")
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """What a model's settings ask for as time passes: erasing, pruning, and starting updates."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -19,7 +19,7 @@ from gmat_app.store.tables import (
     now,
 )
 
-SETTINGS = frozenset({"retention", "keep_versions", "capture", "auto_update_rows"})
+SETTINGS = frozenset({"retention", "keep_versions", "capture", "auto_update_rows", "auto_update_seconds"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,15 +86,23 @@ def _learned_and_free(session: Session, model: ModelRow) -> list[BatchRow]:
 
 
 def _wants_update(session: Session, model: ModelRow) -> bool:
-    threshold = model.settings.auto_update_rows
-    if threshold is None:
+    rows, seconds = model.settings.auto_update_rows, model.settings.auto_update_seconds
+    if rows is None and seconds is None:
         return False
     # Only rows that no update has been tried on count, so one that fails or is rolled back isn't repeated.
     last_try = model.last_update_at
     pending = batches.find(session, model, batches.PENDING)
-    fresh = sum(batch.rows for batch in pending if last_try is None or batch.created_at > last_try)
-    fresh += captures.count(session, model, *([CaptureRow.created_at > last_try] if last_try else []))
-    return fresh >= threshold and not _awaits_decision(session, model, {batch.id for batch in pending})
+
+    def untried(until: datetime | None = None) -> int:
+        sent = (batch for batch in pending if last_try is None or batch.created_at > last_try)
+        captured = [CaptureRow.created_at > last_try] if last_try else []
+        captured += [CaptureRow.created_at <= until] if until else []
+        stored = sum(batch.rows for batch in sent if until is None or batch.created_at <= until)
+        return stored + captures.count(session, model, *captured)
+
+    enough = rows is not None and untried() >= rows
+    overdue = seconds is not None and untried(now() - timedelta(seconds=seconds)) > 0
+    return (enough or overdue) and not _awaits_decision(session, model, {batch.id for batch in pending})
 
 
 def _awaits_decision(session: Session, model: ModelRow, pending: set[str]) -> bool:

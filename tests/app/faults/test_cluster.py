@@ -101,6 +101,15 @@ def test_ten_updates_at_once_learn_every_batch_exactly_once(cluster):
     assert api.get("/v1/models/ten")["pending_rows"] == 0
 
 
+def test_a_quiet_stream_gets_one_update_though_two_replicas_sweep(cluster):
+    api, path = cluster.api, "/v1/models/quiet"
+    api.trained(name="quiet")
+    api.call("PATCH", path, {"settings": {"auto_update_seconds": 0.2}})
+    batch = api.upload(blobs(0, rows=2, seed=1)[0], name="quiet")
+    eventually(lambda: api.get(f"{path}/batches/{batch}")["learned"], "the automatic update")
+    assert [job["automatic"] for job in api.items("/v1/jobs", model="quiet")] == [True, False]
+
+
 def test_activation_and_rollback_under_load_fail_no_request(cluster):
     api = cluster.api
     api.trained(name="swap")

@@ -10,7 +10,7 @@ from sqlalchemy import select, update
 
 from gmat.inputs import as_samples
 from gmat_app.store import captures, database, history, models
-from gmat_app.store.tables import AuditRow, BatchRow, CaptureRow, JobRow, now
+from gmat_app.store.tables import AuditRow, BatchRow, CaptureRow, JobRow, WeightsRow, now
 from tests.harness.api import blobs, eventually, problem
 
 M = "/v1/models/m"
@@ -212,8 +212,50 @@ def test_twenty_cycles_of_familiar_traffic_add_no_prototype_and_keep_the_false_a
     assert 0.005 <= np.mean([result["is_novel"] for result in fresh]) <= 0.02
 
 
-def test_automatic_updates_wait_while_a_held_version_does(api):
-    api.trained(0, 1, 2, auto_update_rows=50)
+def automatic_jobs(api):
+    api.sweep()
+    api.work()
+    return [job["status"] for job in api.items("/v1/jobs", order="asc") if job["automatic"]]
+
+
+@pytest.mark.parametrize("column", [BatchRow.created_at, CaptureRow.created_at], ids=["sent", "captured"])
+def test_a_few_rows_start_an_update_once_they_have_waited(each_api, column):
+    api = each_api
+    api.trained(capture=True, auto_update_rows=1000, auto_update_seconds=600)
+    rows = blobs(0, rows=3, seed=1)[0]
+    if column.class_ is BatchRow:
+        api.upload(rows)
+    else:
+        capture(api, rows, [1] * 3, fair=True)
+    backdate(api, column, seconds=300)
+    assert automatic_jobs(api) == []
+    backdate(api, column, seconds=601)
+    assert automatic_jobs(api) == automatic_jobs(api) == ["succeeded"]
+    assert (api.get(M)["pending_rows"], api.get(M)["captured_rows"]) == (0, 0)
+
+
+def test_a_failed_update_is_tried_again_only_for_new_rows(api):
+    api.trained()
+    api.call("PATCH", M, {"settings": {"auto_update_seconds": 1e-6}})
+    with api.db.write() as session:
+        session.execute(update(WeightsRow).values(data=b"rotten"))
+    for tries in (1, 2):
+        api.upload(*blobs(2, seed=tries))
+        assert automatic_jobs(api) == automatic_jobs(api) == ["failed"] * tries
+
+
+def test_the_embedded_worker_learns_a_quiet_stream(service):
+    api, path = service.api, "/v1/models/quiet"
+    api.trained(name="quiet")
+    api.call("PATCH", path, {"settings": {"auto_update_seconds": 0.2}})
+    batch = api.upload(blobs(0, rows=2, seed=1)[0], name="quiet")
+    eventually(lambda: api.get(f"{path}/batches/{batch}")["learned"], "the automatic update")
+
+
+@pytest.mark.parametrize("setting", [{"auto_update_rows": 50}, {"auto_update_seconds": 1e-6}])
+def test_automatic_updates_wait_while_a_held_version_does(api, setting):
+    api.trained(0, 1, 2)
+    api.call("PATCH", M, {"settings": setting})
     samples, labels = blobs(0, 1, rows=300, seed=1)
     swapped = api.upload(samples, labels[::-1])
     api.sweep()
