@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 from gmat import GMAT, GmatError
 from gmat.inputs import Samples
 from gmat.records import Report
-from gmat_app.store import batches, captures, jobs, labels, prototypes, samples, versions
+from gmat_app.store import batches, captures, jobs, labels, prototypes, samples, thinning, versions
 from gmat_app.store.samples import Place
-from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow
+from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow, VersionRow
 from gmat_worker.lease import Lease
 from gmat_worker.snapshot import Snapshot, Stock, Stored, as_ids, take_all
 
@@ -206,7 +206,10 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
             version.parent = None if outcome.afresh else snapshot.model.active_version
             version.job_id, version.report = job.id, dict(report)
             version.batches, version.last_label = learned, outcome.last_label
+            version.routine = _is_routine(version, job, outcome)
             versions.add(session, model, version, data, actor=f"job {job.id}")
+            if version.routine:
+                thinning.thin(session, model)
             if snapshot.base and outcome.passed_over:
                 labels.postpone(session, model, outcome.passed_over, after=snapshot.base.last_label)
             known = prototypes.rows(session, model) if outcome.successors else {}
@@ -219,6 +222,11 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
         jobs.finish(job, JobStatus.SUCCEEDED)
 
     lease.write(store)
+
+
+def _is_routine(version: VersionRow, job: JobRow, outcome: Outcome) -> bool:
+    """An update that passed, unless a person asked for it to teach labels."""
+    return version.kind == "update" and not version.held_reason and (job.automatic or not outcome.labels)
 
 
 def _held_reason(

@@ -92,7 +92,8 @@ def list_versions(name: Name, paging: Paged, context: Context) -> Page[Version]:
 @router.get(MODEL + "/versions/{number}", dependencies=READ)
 def get_version(name: Name, number: Number, context: Context) -> VersionInFull:
     with context.reading(name) as (session, model):
-        return VersionInFull.model_validate(versions.get(session, model, number))
+        version = versions.get(session, model, number)
+        return VersionInFull(**VersionInFull.fields_of(version) | {"input": version.input or model.input})
 
 
 @router.post(ADMIN_MODEL + "/versions/{number}/activate", dependencies=ADMIN)
@@ -104,6 +105,7 @@ def activate_version(name: Name, number: Number, context: Context) -> Activated:
         versions.weights(session, version)  # and one that was pruned or damaged since it was loaded
         erased = batches.find(session, model, ~batches.STORED, BatchRow.learned_at.is_not(None))
         context.audit = {"previous": model.active_version}
+        version.routine = False
         versions.activate(session, model, version, actor=context.caller.name)
         return Activated(
             **dict(model_routes.show(session, model)),

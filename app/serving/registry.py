@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60.0  # an inactive version that nobody has asked for is then unloaded
 RETRY_SECONDS = 5.0  # between attempts at a version that failed to load
+UNPRUNED = [status for status in VersionStatus if status != VersionStatus.PRUNED]  # listed, for the index
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
@@ -161,7 +162,7 @@ class Registry:
                 PrototypeRow.model_id == row.id, PrototypeRow.name.is_not(None)
             )
             stored = select(VersionRow.number, VersionRow.checksum, VersionRow.size).where(
-                VersionRow.model_id == row.id, VersionRow.status != VersionStatus.PRUNED
+                VersionRow.model_id == row.id, VersionRow.status.in_(UNPRUNED)
             )
             return _Entry(
                 row=row,

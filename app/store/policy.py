@@ -1,6 +1,6 @@
 """A model's settings: the library's, and what the service does around it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,9 @@ class ModelSettings(Settings):
     keep_versions: int | None = Field(
         default=None, ge=0, le=100_000, description="Prune inactive versions beyond the newest so many."
     )
+    thin_versions: bool = Field(
+        default=True, description="Without `keep_versions`: keep fewer routine updates, the older they are."
+    )
     capture: bool = Field(default=False, description="Store some of what is scored, for the next update.")
     capture_limit: int = Field(
         default=1000, ge=1, le=10_000, description="The most strange samples kept, and the most fair ones."
@@ -32,6 +35,13 @@ class ModelSettings(Settings):
         default=None, gt=0, le=1e9, description="Start an update when a new row has waited this long."
     )
     queue: Queue = Field(default="default", description="`gpu` leaves this model's jobs to GPU workers.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_null_keep_versions_keeps_all(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("keep_versions", 0) is None:
+            return {"thin_versions": False} | given
+        return given
 
     @model_validator(mode="after")
     def _capture_can_gather_enough(self) -> Self:

@@ -16,6 +16,8 @@ def rows(session: Session, model: ModelRow) -> dict[int, PrototypeRow]:
 
 
 def tree(version: VersionRow) -> dict[int, Prototype]:
+    if not version.tree:
+        raise versions.pruned(version)
     return {node["id"]: Prototype.model_validate(node) for node in version.tree}
 
 

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -107,7 +108,7 @@ class ModelRow(Base):
 
 class BatchRow(Base):
     __tablename__ = "batches"
-    __table_args__ = (UniqueConstraint("model_id", "idempotency_key"),)
+    __table_args__ = (UniqueConstraint("model_id", "idempotency_key"), Index(None, "model_id", "learned_at"))
 
     id: Mapped[Id]
     model_id: Mapped[OfModel]
@@ -168,6 +169,7 @@ class LabelChangeRow(Base):
 
 class VersionRow(Base):
     __tablename__ = "versions"
+    __table_args__ = (Index(None, "model_id", "status"),)
 
     model_id: Mapped[OfModel] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
@@ -183,9 +185,10 @@ class VersionRow(Base):
     prototypes: Mapped[int]
     size: Mapped[int]
     checksum: Mapped[str]
+    routine: Mapped[bool] = mapped_column(default=False, server_default=false())  # so it may be thinned
     created_at: Mapped[Created]
     report: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    tree: Mapped[list[Any]] = mapped_column(deferred=True)  # `gmat.records.Prototype`, retired ones too
+    tree: Mapped[list[Any]] = mapped_column(deferred=True)  # of `gmat.records.Prototype`; empty if thinned
 
 
 class WeightsRow(Base):

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from gmat.errors import LimitError, NotTrainedError
 from gmat_app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
-from gmat_app.store.database import mark_erasure
+from gmat_app.store.database import in_groups, mark_erasure
 from gmat_app.store.tables import (
     ActivationRow,
     BatchRow,
@@ -45,7 +45,7 @@ def get(session: Session, model: ModelRow, number: int | None = None) -> Version
 def weights(session: Session, version: VersionRow) -> bytes:
     """The model file, checked against the checksum it was stored with."""
     if version.status == VersionStatus.PRUNED:
-        raise GoneError(f"Version {version.number} was pruned. Use another one.", code="version_pruned")
+        raise pruned(version)
     row = session.get(WeightsRow, (version.model_id, version.number))
     if row is None or hashlib.sha256(row.data).hexdigest() != version.checksum:
         raise CorruptVersionError(
@@ -53,6 +53,10 @@ def weights(session: Session, version: VersionRow) -> bytes:
             "Activate another version, import an exported copy, or restore a backup."
         )
     return row.data
+
+
+def pruned(version: VersionRow) -> GoneError:
+    return GoneError(f"Version {version.number} was pruned. Use another one.", code="version_pruned")
 
 
 def draft(learner: "GMAT", kind: str) -> tuple[VersionRow, bytes]:
@@ -89,19 +93,26 @@ def add(session: Session, model: ModelRow, version: VersionRow, data: bytes, *, 
 
 
 def activate(session: Session, model: ModelRow, version: VersionRow, *, actor: str) -> None:
-    if model.active_version == version.number:
+    previous = model.active_version
+    if previous == version.number:
         return
-    if model.active_version is not None:
-        get(session, model).status = VersionStatus.INACTIVE
-    session.add(
-        ActivationRow(model_id=model.id, version=version.number, previous=model.active_version, actor=actor)
-    )
+    if previous is not None:
+        replaced = get(session, model)
+        replaced.status = VersionStatus.INACTIVE
+        replaced.routine = replaced.routine and version.routine  # what a person did can always be undone
+    session.add(ActivationRow(model_id=model.id, version=version.number, previous=previous, actor=actor))
     version.status = VersionStatus.ACTIVE
     model.active_version = version.number
     model.revision += 1
 
-    learned = learned_batches(session, version)
-    for batch in session.scalars(select(BatchRow).filter_by(model_id=model.id)):
+    if version.parent == previous:  # one step on, which needs no walk through the ancestry
+        learned = set(version.batches)
+        named = (select(BatchRow).where(BatchRow.id.in_(group)) for group in in_groups(learned))
+        changed = [batch for query in named for batch in session.scalars(query)]
+    else:
+        learned = learned_batches(session, version)
+        changed = list(session.scalars(select(BatchRow).filter_by(model_id=model.id)))
+    for batch in changed:
         batch.learned_at = (batch.learned_at or now()) if batch.id in learned else None
 
 
@@ -130,7 +141,11 @@ def prune(session: Session, model: ModelRow, version: VersionRow) -> None:
     if version.status == VersionStatus.ACTIVE:
         message = f"Version {version.number} is active and can't be pruned. Activate another one first."
         raise ConflictError(message, code="version_active")
+    drop_weights(session, model, version)
+    mark_erasure(session)
+
+
+def drop_weights(session: Session, model: ModelRow, version: VersionRow) -> None:
     session.execute(delete(WeightsRow).filter_by(model_id=model.id, version=version.number))
     version.status = VersionStatus.PRUNED
     model.revision += 1
-    mark_erasure(session)

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from gmat import GMAT
+from gmat_app.store import thinning
 from tests.releases.answers import read
 
 HERE = Path(__file__).parent
@@ -56,6 +57,7 @@ def assert_answers_and_learns_on(upgraded, recorded, name):
     results = upgraded.assign(model["probes"], name=name)["results"]
     assert identities(results[FAMILIAR]) == identities(model["answers"]["assign"]["results"][FAMILIAR])
     assert results[-1]["prototype"] in job["result"]["added"]
+    assert job["result"]["remembered"] > 0 or upgraded.get(path)["settings"]["recipe"] == "paper"
     left = upgraded.get(path)
     assert (left["pending_rows"], left["pending_labels"], left["captured_rows"]) == (0, 0, 0)
 
@@ -79,6 +81,25 @@ def test_its_database_lists_what_it_did(release, upgraded):
 @pytest.mark.parametrize(("release", "name"), MODELS)
 def test_a_stored_model_answers_as_it_did_and_learns_on(release, name, upgraded):
     assert_answers_and_learns_on(upgraded, RECORDED[release], name)
+
+
+def test_the_first_releases_versions_are_never_thinned(make_api, database_url, tmp_path, monkeypatch):
+    if database_url:
+        with psycopg.connect(database_url) as database:
+            database.execute(gzip.decompress((HERE / "0.1.0/postgresql.sql.gz").read_bytes()))
+    shutil.copyfile(HERE / "0.1.0/gmat.db", tmp_path / "gmat.db")
+    api = make_api(data_dir=tmp_path, database_url=database_url, **NO_EXPIRY)
+    recorded = read(HERE / "0.1.0/postgresql.json.gz") if database_url else RECORDED["0.1.0"]
+    monkeypatch.setattr(thinning, "_stays", lambda *_: False)
+    api.call("PATCH", "/v1/models/vectors", {"settings": {"keep_versions": None, "thin_versions": True}})
+    stored = api.items("/v1/models/vectors/versions")
+    assert any(each["kind"] == "update" and each["status"] != "pruned" for each in stored)
+    for _ in range(3):
+        api.upload(recorded["models"]["vectors"]["probes"][FAMILIAR], name="vectors")
+        api.run("update", name="vectors")
+    pruned = [each["status"] == "pruned" for each in api.items("/v1/models/vectors/versions")]
+    assert pruned[:-3] == [each["status"] == "pruned" for each in stored]
+    assert pruned[-2:] == [True, False]
 
 
 @pytest.mark.parametrize("release", RECORDED)
