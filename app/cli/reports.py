@@ -37,7 +37,7 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
         say(" ".join([f"{cause}, and changed nothing.", *(job.result or {}).get("warnings", [])]))
         return
     say(f"Version {job.version} of {job.model} is {'active' if job.activated else 'held'}.")
-    print_report(report)
+    print_report(job.model, report)
     print_additions(client, job.model, job.version, report)
     if not job.activated:
         reason = client.version(job.model, job.version).held_reason or ""
@@ -50,7 +50,7 @@ def finish(client: "Client", job: "Job", wait: bool = True) -> None:
     print_prototypes(client, job.model, None, "table")
 
 
-def print_report(report: "Report") -> None:
+def print_report(model: str, report: "Report") -> None:
     rows = f" from {counted(report.rows, 'row')}" if report.rows else ""
     say(f"It has {counted(report.prototypes, 'prototype')}, and learned{rows} in {report.seconds:.1f} s.")
     if report.kind != "train":
@@ -67,6 +67,12 @@ def print_report(report: "Report") -> None:
         )
     if report.outliers:
         say(f"Left unlearned as scattered outliers: {counted(report.outliers, 'row')}.")
+    if report.remembered:
+        waiting = f", {report.waiting:,} of them waiting for company" * bool(report.waiting)
+        say(f"It remembers {counted(report.remembered, 'row')}{waiting}.")
+    for ids in report.suggested_merges:
+        command = " ".join(["gmat merge", model, *map(str, ids)])
+        say(f"Prototypes {_listed(ids)} look like one kind. To join them: {command}")
     for warning in report.warnings:
         say(f"Warning: {warning}")
 

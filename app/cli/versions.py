@@ -36,7 +36,7 @@ def report(client: "Client", model: ModelName, number: OptionalNumber = None) ->
     if version.batches:
         say(f"Batches: {', '.join(version.batches)}.")
     if version.report:
-        print_report(version.report)
+        print_report(model, version.report)
         if version.status != "pruned":
             print_additions(client, model, version.number, version.report)
     if version.held_reason:

@@ -27,6 +27,12 @@ def blobs(*kinds: int, rows: int = 60, seed: int = 0) -> tuple[list[list[float]]
     return samples.round(4).tolist(), [f"kind{kind}" for kind in kinds for _ in range(rows)]
 
 
+def line(start: float, end: float, rows: int, seed: int = 0) -> list[list[float]]:
+    """Evenly along a stretch of one line. Two stretches are two kinds, until the gap between them fills."""
+    rng = np.random.default_rng(seed)
+    return np.column_stack([rng.uniform(start, end, rows), rng.normal(size=(rows, 3))]).round(4).tolist()
+
+
 def problem(reply: httpx.Response, status: int, code: str | None = None) -> str:
     """The detail of a reply that must be this RFC 9457 problem."""
     assert reply.status_code == status, reply.text

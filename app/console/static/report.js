@@ -1,10 +1,12 @@
 // What one run of learning did.
 
+import { may } from "./api.js";
 import { h } from "./dom.js";
+import { merge } from "./editing.js";
 import { number, percent, whole } from "./format.js";
 import { cycleTable, hasSplits, strengthChart } from "./growth.js";
 import { Portraits } from "./portraits.js";
-import { figures, later, longTable, meter, notice, panel } from "./widgets.js";
+import { button, figures, later, longTable, meter, notice, panel } from "./widgets.js";
 
 const NAMED = 40;
 
@@ -16,6 +18,8 @@ export function reportView(context, version, report) {
     report.moved.length > 0 && ["Moved", whole(report.moved.length)],
     ["Samples", whole(report.rows)],
     report.outliers > 0 && ["Outliers left out", whole(report.outliers)],
+    report.remembered > 0 && ["Remembered", whole(report.remembered)],
+    report.waiting > 0 && ["Waiting for company", whole(report.waiting)],
     report.retained != null && ["Old samples retained", percent(report.retained)],
     report.nmi != null && ["NMI with labels", number(report.nmi)],
     ["Time", `${number(report.seconds)} s`],
@@ -33,7 +37,7 @@ export function cyclesPanel(cycles) {
   return panel("Split strength per cycle", hasSplits(cycles) && strengthChart(cycles), cycleTable(cycles));
 }
 
-async function changes(context, version, { added, retention }) {
+async function changes(context, version, { added, retention, suggested_merges: merges = [] }) {
   const current = await context.all(`${context.path}/prototypes`, { version });
   const byId = new Map(current.map((prototype) => [prototype.id, prototype]));
   const portraits = new Portraits(context, version);
@@ -47,8 +51,21 @@ async function changes(context, version, { added, retention }) {
     (row) => [named(row.prototype), share(row.retained), share(row.label_retained), row.moved.toFixed(2)],
     10,
   );
+  const mayMerge = may("admin") && version === context.model.active_version;
+  const suggestion = (ids) => {
+    const chosen = ids.map((id) => byId.get(id));
+    const about = { "aria-label": `Merge ${ids.join(" and ")}` };
+    const action = mayMerge && button("Merge", () => merge(context, chosen), "plain", about);
+    return h(".row.apart", h(".row.links", ids.map(named)), action);
+  };
   return h(
     ".stack",
+    merges.length > 0 &&
+      panel(
+        "Suggested merges",
+        h("small", "Each of these groups has turned out to be one kind. An update never merges them itself."),
+        merges.map(suggestion),
+      ),
     added.length > 0 &&
       panel(
         "New prototypes",

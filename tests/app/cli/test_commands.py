@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
+from gmat import GMAT
 from gmat_app.cli import main
-from tests.harness.api import blobs
+from tests.harness.api import blobs, line
 
 
 @pytest.fixture
@@ -95,6 +96,25 @@ def test_a_held_version_can_be_turned_down_so_that_later_files_are_learned(gmat,
     assert "is pruned" in gmat("report", name, 2).out
     gmat("learn", name, table("next.csv", *blobs(2)), "--label-column", "kind")
     assert [row["status"] for row in gmat("versions", name).rows] == ["inactive", "pruned", "active"]
+
+
+def test_a_report_counts_the_memory_and_offers_a_merge_that_runs(gmat, name):
+    np.save("ends.npy", line(0, 3, 100) + line(17, 20, 100, seed=1))
+    np.save("middle.npy", [*line(3, 17, 600, seed=2), [500] * 4])
+    assert "It remembers 200 rows" in gmat("learn", name, "ends.npy", "--set", "memory_rows=700").out
+    out = gmat("learn", name, "middle.npy").out
+    assert re.search(r"It remembers 700 rows, \d+ of them waiting", out)
+    (command,) = re.findall("To join them: gmat (.*)", out)
+    assert "Retired: 0, 1." in gmat(*command.split()).out
+
+
+def test_the_memory_is_exported_on_request_and_an_import_says_that_it_drops_it(gmat, name):
+    np.save("rows.npy", blobs(0, 1)[0])
+    gmat("learn", name, "rows.npy")
+    for options, remembered in (((), 0), (("--memory",), 120)):
+        gmat("export", name, "m.gmat", "--version", 1, *options)
+        assert len(GMAT.load("m.gmat").remembered) == remembered
+        assert ("memory" in gmat("import", name, "m.gmat").err) == bool(remembered)
 
 
 def test_a_retired_id_says_what_replaced_it(gmat, name):

@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
-from tests.harness.api import blobs, eventually
+from tests.harness.api import blobs, eventually, line
 from tests.harness.processes import missing
 
 
@@ -167,6 +167,53 @@ def test_prototypes_are_merged_and_split(console):
     console.link("See the prototypes").click()
     expect(console.cards).to_have_count(3)
     console.shows("2 new in version 3")
+
+
+def test_a_prototype_and_its_bud_both_have_a_row_in_the_tree(console):
+    api, name = console.api, "console-bud"
+    api.trained(name=name)
+    api.upload(blobs(2)[0] + [[500, 500, 500, 500]], name=name)
+    job = api.run("update", name=name)
+    (bud,) = job["result"]["added"]
+    parent = api.get(f"/v1/models/{name}/prototypes/{bud}")["parent"]
+    api.call("PATCH", f"/v1/models/{name}/prototypes/{parent}", {"name": "the elder"})
+    console.sign_in()
+    console.open(f"{name}/jobs/{job['id']}")
+    console.shows("Remembered181", f"Waiting for company{job['result']['waiting']}")
+    console.open(f"{name}/tree")
+    rows = console.page.locator(".tree li")
+    expect(rows).to_have_count(3)
+    expect(rows.filter(has_text="the elder")).to_contain_text("samples")
+    console.open(f"{name}/prototypes/{bud}")
+    console.shows("Budded fromthe elder")
+
+
+def test_a_suggested_merge_is_made_from_the_report(console):
+    api, name = console.api, "console-suggested"
+    api.create(name)
+    for rows in (line(0, 3, 100) + line(17, 20, 100, seed=1), line(3, 17, 600, seed=2)):
+        api.upload(rows, name=name)
+        job = api.run("update", name=name)
+    (ids,) = job["result"]["suggested_merges"]
+    console.sign_in()
+    console.open(f"{name}/jobs/{job['id']}")
+    console.button(f"Merge {' and '.join(map(str, ids))}").click()
+    console.confirm("Merge")
+    console.shows("Version 3 is active")
+    assert api.get(f"/v1/models/{name}/versions/3")["report"]["retired"] == ids
+
+
+def test_a_streams_settings_are_saved(console):
+    api, name = console.api, "console-stream"
+    api.trained(name=name, keep_versions=3)
+    console.sign_in()
+    console.open(f"{name}/settings")
+    for label, value in (("Longest wait", "90"), ("Samples to remember", "500"), ("Inactive versions", "")):
+        console.page.get_by_label(label).fill(value)
+    console.button("Save").click()
+    expect(console.page.get_by_text("Settings saved")).to_be_visible()
+    saved = {"auto_update_seconds": 90, "memory_rows": 500, "keep_versions": None, "thin_versions": True}
+    assert api.get(f"/v1/models/{name}")["settings"].items() >= saved.items()
 
 
 def test_a_held_version_says_why_and_can_be_activated(console):

@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from gmat import GMAT
-from tests.harness.api import problem
+from tests.harness.api import blobs, problem
 from tests.harness.processes import missing
 
 M, A = "/v1/models/m", "/v1/admin/models/m"
@@ -156,3 +156,39 @@ def test_a_text_prototype_keeps_its_words_but_not_its_examples(api):
         api.http.post("/v1/admin/models/new/import", content=foreign.to_bytes()), 503, "backbone_mismatch"
     )
     problem(api.http.get("/v1/models/new"), 404)
+
+
+def test_a_prototype_that_buds_stays_current_with_its_name_and_label(api):
+    api.trained()
+    before = {item["id"]: item["label"] for item in api.items(f"{M}/prototypes")}
+    for prototype in before:
+        api.call("PATCH", f"{M}/prototypes/{prototype}", {"name": f"old {prototype}"})
+    api.upload(blobs(2)[0])
+    result = api.run("update")["result"]
+    (bud,) = result["added"]
+    tree = {node["id"]: node for node in api.items(f"{M}/tree")}
+    number = tree[bud]["parent"]
+    parent = api.get(f"{M}/prototypes/{number}")
+    assert (result["retired"], parent["retired"], parent["replaced_by"]) == ([], False, [])
+    assert (parent["name"], parent["label"], parent["support"]) == (f"old {number}", before[number], 60)
+    assert len(parent["examples"]) == 5
+    assert (tree[bud]["name"], tree[bud]["label"]) == (None, None)
+    assert [point["id"] for point in api.get(f"{M}/map")["prototypes"]] == [*before, bud]
+    assert len(api.run("queries", {"budget": 2})["result"]["queries"]) == 2
+
+    def labels():
+        return {item["id"]: item["label"] for item in api.items(f"{M}/prototypes")}
+
+    api.call("POST", f"{M}/labels", {"labels": [{"prototype": number, "label": "parent's"}]})
+    taught = api.run("update")["version"]
+    assert labels() == before | {number: "parent's", bud: None}
+
+    (merged,) = api.run("merge", {"prototypes": list(before)})["result"]["added"]
+    assert api.get(f"{M}/prototypes/{number}")["replaced_by"] == [merged]
+    assert set(labels()) == {merged, bud}
+
+    api.activate(taught)
+    api.run("train", {"replace": True})
+    heirs = [api.get(f"{M}/prototypes/{old}")["replaced_by"] for old in (number, bud)]
+    assert [len(each) for each in heirs] == [1, 1]
+    assert heirs[0] != heirs[1]

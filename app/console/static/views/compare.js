@@ -46,6 +46,7 @@ export async function compare(context) {
     retained.has(id) ? percent(retained.get(id)) : "—",
   ];
   const settings = Object.keys(to.settings)
+    .filter((name) => name in from.settings)
     .map((name) => [name, String(from.settings[name]), String(to.settings[name])])
     .filter(([, before, after]) => before !== after);
   const names = [`Version ${from.number}`, `Version ${to.number}`];

@@ -24,11 +24,17 @@ export async function prototype(context) {
     return gallery(model.input, samples);
   }
 
+  const nodes = found.parent == null ? [] : (await get(`${path}/tree`, { version })).items;
+  const parent = nodes.find((node) => node.id === found.parent);
   const shares = Object.entries(found.labels).sort((a, b) => b[1] - a[1]);
   const about = figures([
     ["Samples", whole(found.support)],
     ["Label", h("span.labels", labelsOf(found))],
     ["Leaves", whole(found.leaves)],
+    parent?.retired === false && [
+      "Budded from",
+      h("a", { href: within(`prototypes/${parent.id}`) }, h("bdi", title(parent))),
+    ],
     [
       "Appeared in",
       h("a", { href: context.href(`versions/${found.created_in}`) }, `Version ${found.created_in}`),

@@ -14,7 +14,17 @@ const NUMBERS = {
   false_alarm_rate: ["False-alarm rate", "The share of familiar samples flagged as novel.", share],
   min_retention: ["Least retention", "An update is held if an old prototype keeps less.", share],
   auto_update_rows: ["Update by itself after", "This many new samples. Empty means never.", { min: 1 }],
-  keep_versions: ["Inactive versions to keep", "Older ones are pruned. Empty keeps all.", { min: 0 }],
+  auto_update_seconds: [
+    "Longest wait for an update",
+    "In seconds, for a quiet stream. Empty means no limit.",
+    { min: 0, step: "any" },
+  ],
+  memory_rows: [
+    "Samples to remember",
+    "They let updates find kinds that arrive bit by bit.",
+    { min: 0, required: true },
+  ],
+  keep_versions: ["Inactive versions to keep", "Older ones are pruned. Empty sets no limit.", { min: 0 }],
 };
 
 export async function settings(context) {
@@ -34,6 +44,9 @@ function editor({ model, path, refresh }) {
   const capture = checkbox("Capture some of what is scored, for review and the next update", {
     checked: now.capture,
   });
+  const thin = checkbox("Without a limit on versions, keep fewer routine updates the older they are", {
+    checked: now.thin_versions,
+  });
   const days = [...new Set([7, 30, 90, 365, now.retention])].filter((each) => typeof each === "number");
   const retention = select(
     [["keep", "Until erased"], ["until_learned", "Until learned"], ...days.map((n) => [n, `For ${n} days`])],
@@ -44,18 +57,20 @@ function editor({ model, path, refresh }) {
     const chosen = [
       ...numbers.map(({ name, input }) => [name, input.value === "" ? null : Number(input.value)]),
       ["capture", capture.control.checked],
+      ["thin_versions", thin.control.checked],
       ["retention", Number(retention.value) || retention.value],
     ];
-    await patch(path, {
-      settings: Object.fromEntries(chosen.filter(([name, value]) => value !== now[name])),
-    });
+    const changes = Object.fromEntries(chosen.filter(([name, value]) => value !== now[name]));
+    // On its own, a null would also turn the thinning off.
+    if (changes.keep_versions === null) changes.thin_versions = thin.control.checked;
+    await patch(path, { settings: changes });
     toast("Settings saved.");
     await refresh();
   }
 
   const kept = field("Keep samples", retention, "After that they are erased for good.");
   const fields = h(".inputs.broad", ...numbers.map(({ element }) => element), kept);
-  return form(save, fields, capture, h(".row", h("button.primary", "Save")));
+  return form(save, fields, capture, thin, h(".row", h("button.primary", "Save")));
 }
 
 function upkeep(context) {

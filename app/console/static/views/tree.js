@@ -17,7 +17,7 @@ export async function tree(context) {
   return [
     heading(
       "Tree of splits",
-      "Prototypes that part late are alike. A kind that an update found has its own root.",
+      "Prototypes that part late are alike. A kind that an update found joins the one that it left.",
     ),
     panel(null, dendrogram(context, items)),
     growth(context, versions),
@@ -30,8 +30,11 @@ function dendrogram(context, nodes) {
   const [ends, forks] = [[], []];
 
   function place(node) {
-    const below = children.get(node.id).map(place);
-    if (!below.length) return { row: ends.push(node) - 1, height: 0 };
+    // A current prototype has a row of its own, even if others have budded from it.
+    const hasRow = !node.retired || !children.get(node.id).length;
+    const own = hasRow ? [{ row: ends.push(node) - 1, height: 0 }] : [];
+    const below = [...own, ...children.get(node.id).map(place)];
+    if (hasRow && below.length === 1) return own[0];
     const row = (below[0].row + below.at(-1).row) / 2;
     const fork = { node, below, row, height: 1 + Math.max(...below.map(({ height }) => height)) };
     forks.push(fork);
@@ -54,7 +57,9 @@ function dendrogram(context, nodes) {
     forks.map((fork) =>
       h("span.fork", {
         style: { left: `${x(fork)}%`, top: `${y(fork)}px` },
-        title: `${title(fork.node)}: ${count(fork.node.support, "sample")}, split in ${fork.below.length}`,
+        title: fork.node.retired
+          ? `${title(fork.node)}: ${count(fork.node.support, "sample")}, split in ${fork.below.length}`
+          : `${count(fork.below.length - 1, "prototype")} budded from ${title(fork.node)}`,
       }),
     ),
   );
@@ -87,8 +92,10 @@ function growth({ get, path, version }, versions) {
   }
 
   const show = () => fill(place, later(cycles));
-  const options = line.map(({ number, kind }) => [number, `Version ${number}: ${sentence(kind)}`]);
+  // A stream leaves thousands of pruned updates, most of them without their cycles.
+  const offered = line.filter((each) => each === first || each.kind !== "update" || each.status !== "pruned");
+  const options = offered.map(({ number, kind }) => [number, `Version ${number}: ${sentence(kind)}`]);
   const choice = select(options, { value: first.number, "aria-label": "Cycles of", onchange: show });
   show();
-  return [line.length > 1 && h(".row", h("span.muted", "How it grew in"), choice), place];
+  return [offered.length > 1 && h(".row", h("span.muted", "How it grew in"), choice), place];
 }
