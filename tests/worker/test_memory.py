@@ -9,6 +9,7 @@ from gmat import GMAT
 from gmat_app.store import batches, models, samples, versions
 from gmat_app.store.memory import Recall
 from gmat_app.store.tables import BatchRow, now
+from gmat_worker import snapshot
 from tests.harness.api import blobs
 
 M, A = "/v1/models/m", "/v1/admin/models/m"
@@ -146,6 +147,16 @@ def test_a_batch_past_its_days_is_forgotten_before_the_sweep_erases_it(make_api)
         session.execute(update(BatchRow).filter_by(id=first).values(created_at=now() - timedelta(days=8)))
     second, _ = learn(api, blobs(2)[0])
     assert remembered(api) == places(second, 60)
+
+
+@pytest.mark.parametrize(("minutes", "kept"), [(10, True), (40, False)])
+def test_a_job_that_has_run_long_does_without_a_batch_that_is_about_to_expire(
+    api, monkeypatch, minutes, kept
+):
+    first = started(api, retention=1 / 24)
+    monkeypatch.setattr(snapshot, "now", lambda: now() + timedelta(minutes=minutes))
+    learn(api, blobs(2)[0])
+    assert (f"{first}:0" in remembered(api)) == kept
 
 
 @pytest.mark.parametrize(("method", "body"), WITHDRAWALS)
