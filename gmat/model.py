@@ -192,7 +192,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         0
         """
         known, scorer = self._trained
-        gone = set(known.memory.id if ids is None else ids)
+        gone = set(known.memory.id if ids is None else [ids] if isinstance(ids, str) else ids)
         kept = np.array([name not in gone for name in known.memory.id], bool)
         self._state = replace(known, memory=known.memory[kept]), scorer
         if callable(self._labels):  # which refers to the last batch
@@ -354,8 +354,10 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
 
         With "ids" it only points at those that came with an id. Set `recall` after loading such a file.
         """
+        if memory not in (True, False, "ids"):
+            raise InputError(f'`memory` is {memory!r}. Give True, False or "ids".')
         known = self._known
-        if memory is True:
+        if memory and memory != "ids":
             known = remembering.recalled(known, Run(self.settings, "cpu", recall=self.recall))
         return file.dump(known, self.settings, memory)
 

@@ -27,7 +27,7 @@ class Run:
         self.cycles: list[Cycle] = []
         self.warnings: list[str] = []
         self.replayed = 0
-        self.recall = recall or (lambda ids: ())
+        self.recall = recall
         # Drawn on the CPU whatever the device, and never from torch's global state.
         self.generator = torch.Generator().manual_seed(settings.seed)
         self._progress = progress

@@ -15,7 +15,7 @@ from torch import Tensor
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
 from gmat.learn.copies import stock_rows
-from gmat.learn.doubt import is_scattered, is_strange
+from gmat.learn.doubt import DOUBTED, is_scattered, is_strange
 from gmat.learn.rows import Rows, places
 from gmat.learn.separation import SINGLE, SMALLEST, UNENCODED, Level, Valley, valley
 from gmat.mixture.leaves import replay
@@ -59,6 +59,7 @@ class Budding:
 
     def regroup(self) -> Self:
         for number, at in sorted(self.clusters.items(), key=lambda item: -len(item[1])):
+            at = self.clusters[number] = at[~self._at_home(at)]
             if claimants := [prototype for prototype, core in self.cores.items() if core == number]:
                 self._gather(at, claimants)
             elif self.free[at].sum() >= (1 if number in self.stock else SMALLEST):
@@ -66,6 +67,17 @@ class Budding:
             self.run.tick()
         self._limit_losses()
         return self
+
+    def _at_home(self, at: Array) -> Array:
+        """Familiar rows of a prototype without a core, which were too few to be a cluster themselves."""
+        rows, x = self.memory[at], self.rows.x[at]
+        home = ~np.isin(rows.owner, list(self.cores)) & (
+            rows.distance <= self.known.calibration.threshold(DOUBTED)
+        )
+        if home.any():
+            nearest = torch.cdist(x, self.known.attention.mean).amin(1)
+            home &= (nearest < (x - x.mean(0)).norm(dim=1) / 2**0.5).cpu().numpy()
+        return home
 
     def _gather(self, at: Array, claimants: list[int]) -> None:
         """The rest of a core's rows go to its prototype."""

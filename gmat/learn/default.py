@@ -8,11 +8,12 @@ from gmat.learn.copies import once_each
 from gmat.learn.doubt import gross_outliers
 from gmat.learn.labelled import learn_labelled
 from gmat.learn.plans import Learned
-from gmat.learn.remembering import remember_learned
+from gmat.learn.remembering import relabelled, remember_learned
 from gmat.learn.rows import Rows
 from gmat.learn.spreading import spread
 from gmat.learn.unlabelled import learn_first_clusters, learn_more_clusters
 from gmat.mixture.leaves import moments
+from gmat.mixture.memory import STRAY
 from gmat.mixture.state import State
 from gmat.run import Run
 
@@ -54,5 +55,21 @@ def _by_labels(known: State, rows: Rows, run: Run) -> Learned:
             learned = (learn_more_clusters if known.leaves else learn_first_clusters)(known, hidden, run)
         if share:
             with run.part(0.8, 1, "spreading labels"):
-                learned = replace(learned, state=spread(learned.state, rows, run))
+                learned = replace(
+                    learned, state=_with_few_labels(learned.state, rows, bool(known.leaves), run)
+                )
     return learned
+
+
+def _with_few_labels(known: State, rows: Rows, update: bool, run: Run) -> State:
+    """A labelled stray is learned under its label, which would be wrong for the prototype nearest to it."""
+    labelled = (rows.label >= 0).nonzero()[:, 0]
+    strays = labelled[known.attention.place(rows.x[labelled]).distance > known.calibration.outlying]
+    if not update or not len(strays):
+        return spread(known, rows, run)
+    if len(strays) < len(labelled):
+        known = spread(known, rows[torch.ones_like(rows.fair).index_fill_(0, strays, False)], run)
+    memory = relabelled(known, rows[strays], run).memory
+    waited = memory.label.astype(bool) & (memory.status == STRAY)
+    with run.part(1, 1):
+        return learn_labelled(replace(known, memory=known.memory[~waited]), rows[strays], run).state

@@ -84,7 +84,7 @@ def is_scattered(known: State, x: Tensor) -> bool:
 
     If they are many, it is the known clusters that were too tight.
     """
-    attention, variance = known.attention, x.var(0).sum()
+    attention, variance = known.attention, x.var(0, correction=0).sum()
     if len(x) > attention.mass.sum() / 2:
         return False
     widths = torch.stack([leaf.variance.sum() for leaf in known.leaves])

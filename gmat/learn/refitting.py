@@ -64,7 +64,9 @@ def _plan(known: State, change: Change, run: Run) -> tuple[list[Plan], dict[int,
         at, had = now.get(prototype, none), earlier.get(prototype, none)
         at, had = at[settled[at]], had[was[had]]
         if prototype not in known.families:
-            given = Counter(label for label in before.label[at] if label is not None)
+            # A label that was withdrawn from a whole prototype is still on its remembered rows.
+            pairs = zip(before.label[at], before.owner[at].tolist(), strict=True)
+            given = Counter(label for label, owner in pairs if label in known.label_shares[owner])
             plans += _labelled(plan_leaves(prototype, rows, _index(at, run), run), given, {})
             afresh[prototype] = 0.0
             continue

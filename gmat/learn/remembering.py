@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gmat.encoders.search import nearest
+from gmat.errors import InputError
 from gmat.inputs import conform
 from gmat.inputs.samples import objects
 from gmat.learn.rows import Rows, gather
@@ -102,6 +103,10 @@ def recalled(known: State, run: Run) -> State:
     missing = np.flatnonzero(~memory.at_hand)
     if not len(missing):
         return known
+    if run.recall is None:
+        raise InputError(
+            "The model's file only points at its remembered samples. Set `recall`, or call `forget`."
+        )
     places: dict[str, list[int]] = {}
     for row in missing.tolist():
         places.setdefault(memory.id[row], []).append(row)
@@ -116,6 +121,8 @@ def recalled(known: State, run: Run) -> State:
         for name, column in columns.items():
             column[target] = getattr(found, name)[source]
         memory = replace(memory, **columns)
+    if lost := int((~memory.at_hand).sum()):
+        run.warnings.append(f"{lost} remembered samples could not be recalled, and were forgotten.")
     return replace(known, memory=memory[memory.at_hand])
 
 

@@ -48,7 +48,12 @@ def review(known: State, batch: Rows, run: Run) -> Learned:
     old, placed = _with_current_owners(known, run), known.attention.place(batch.x)
     remembered = old.supports
     unremembered = {p: max(known.support(p) - remembered.get(p, 0), 0) for p in known.families}
-    covered = {p: 1 - rest / known.support(p) for p, rest in unremembered.items()}
+    # A handful of rows stand for nothing but themselves, whatever their weights.
+    witnesses = replace(old, weight=old.copies).supports
+    covered = {
+        p: 1 - rest / known.support(p) if witnesses.get(p, 0) >= min(SMALLEST, known.support(p) / 2) else 0
+        for p, rest in unremembered.items()
+    }
     # The batch comes in as strays, which no prototype has counted.
     strays = torch.full_like(placed.leaf, STRAY)
     arrivals = entries(known, batch, placed.prototype, strays, placed.distance, fresh=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gmat import GMAT
+from gmat.errors import InputError
 from gmat.inputs import as_samples
 
 X = 10 * np.eye(6)[[0, 1] * 100 + [2] * 14] + np.random.default_rng(0).normal(size=(214, 6))
@@ -64,6 +65,15 @@ def test_samples_that_can_no_longer_be_fetched_are_forgotten(model):
     loaded.recall = lambda ids: recall([name for name in ids if name not in named(EARLY).ids])
     report = loaded.partial_fit(named(LATE)).report
     assert (report.added, report.remembered) == ([], 207)
+    assert "7 remembered samples could not be recalled" in report.warnings[0]
+
+
+def test_a_slip_neither_writes_samples_nor_keeps_or_loses_them(model):
+    with pytest.raises(InputError, match="Give True, False"):
+        model.to_bytes(memory="id")
+    with pytest.raises(InputError, match="Set `recall`"):
+        GMAT.from_bytes(model.to_bytes(memory="ids")).partial_fit(named(LATE))
+    assert "row 200" not in model.forget("row 200").remembered
 
 
 def test_the_memory_never_passes_its_limit_even_when_that_is_lowered(model):

@@ -147,6 +147,35 @@ def test_a_full_memory_keeps_rare_kinds_and_still_finds_new_ones():
     assert len(set(model.predict(blobs([0, 1, 2], seed=2)))) == 3
 
 
+@pytest.mark.parametrize("memory_rows", [2, 20, 50, "forgotten"])
+def test_a_scant_memory_does_no_harm(memory_rows):
+    old = np.arange(320) % 8
+    model = GMAT(memory_rows=10_000 if memory_rows == "forgotten" else memory_rows).fit(blobs(old, 9))
+    model = model.forget() if memory_rows == "forgotten" else model
+    before = model.predict(blobs(old, 9, seed=1))
+    for day in range(3):
+        model.partial_fit(blobs([*range(8), *[8] * 15], 9, seed=2 + day))
+    np.testing.assert_array_equal(model.predict(blobs(old, 9, seed=1)), before)
+    *known, new = (prototype.support for prototype in model.prototypes)
+    assert known == pytest.approx([43] * 8, abs=1)
+    assert new > 30
+
+
+def test_a_few_labelled_strays_found_a_prototype_and_label_no_other():
+    model = (
+        GMAT().fit(blobs([0, 1] * 60)).partial_fit(blobs([0] * 30 + [2] * 3, seed=1), [None] * 30 + ["c"] * 3)
+    )
+    fed(model, blobs([0, 2] * 45, seed=2), 30)
+    assert model.predict(blobs([0, 1, 2], seed=3)).tolist() == [None, None, "c"]
+    assert len(model.prototypes) == 3
+
+
+def test_a_withdrawn_label_does_not_come_back_with_a_bud():
+    model = GMAT().fit(blobs([0, 1] * 60), ["a", "b"] * 60).partial_fit(blobs([2] * 5, seed=1), ["a"] * 5)
+    model.label_prototype(0, None).partial_fit(blobs([2] * 30 + [0] * 10, seed=2))
+    assert [prototype.label for prototype in model.prototypes] == [None, "b", None]
+
+
 def test_max_prototypes_holds_for_buds():
     assert len(fed(GMAT(max_prototypes=3), blobs(np.repeat(np.arange(6), 30)), 30).prototypes) == 3
 
