@@ -37,6 +37,10 @@ class Constants(BaseModel):
     colour_weight: _Positive
     token_limit: Annotated[int, Field(ge=1, le=2048)]
 
+    # Trained encoders
+    code_floor: _Positive  # in place of `floor`
+    gap_refills: Annotated[int, Field(ge=0, le=100)]  # round trips that fill in a row's gaps
+
     # Reconstructions and explanations
     reach: _Positive  # standard deviations from a leaf's mean, along each axis, that a reconstruction may go
     faulty: _Positive  # standard deviations off, past which a feature is set aside to judge the others
@@ -63,6 +67,8 @@ DEFAULTS = Constants(
     pixel_weight=0.08,
     colour_weight=2,
     token_limit=512,
+    code_floor=0.05,
+    gap_refills=5,
     reach=3,
     faulty=4,
     explained_noise=0.002,

@@ -141,8 +141,6 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
 
     def _growing(self) -> State:
         known = self._known
-        if known.trained_noise != (self.settings.recipe == "paper"):
-            raise InputError("The model was trained with another recipe. Set that one, or train it anew.")
         return replace(known, tree=replace(known.tree, next_id=max(known.tree.next_id, self.next_id)))
 
     def _run(

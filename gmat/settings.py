@@ -1,8 +1,8 @@
 """What a user may choose about learning. The defaults are meant to be left alone."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 MAX_PROTOTYPES = 2000
 MAX_MEMORY_ROWS = 30_000  # the search for their neighbours is quadratic
@@ -12,7 +12,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     recipe: Literal["default", "paper"] = Field(
-        "default", description="`paper` stays as close to the published method as can work."
+        "default", description="With `paper`, the `auto` encoder is a trained one, as the paper has it."
     )
     granularity: float = Field(
         1.0, ge=0.1, le=10, description="Above 1 finds finer kinds, below 1 coarser ones."
@@ -36,17 +36,15 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model on a CPU.")
     encoder: Literal["auto", "identity", "neighbours", "mlp", "cnn"] = Field(
         "auto",
-        description="The latent space that prototypes grow in. `mlp` and `cnn` belong to the `paper` recipe, "
-        "`neighbours` to the default one.",
+        description="The latent space that prototypes grow in. `mlp` and `cnn` are trained with a decoder, "
+        "and stay with the model until it is trained anew.",
     )
     latent_width: int = Field(10, ge=1, le=32, description="The width of that latent space.")
-    max_epochs: int = Field(500, ge=1, le=10_000, description="`paper`: the most passes in a round.")
-    patience: int = Field(
-        10, ge=1, le=1000, description="`paper`: a round ends after this many passes without gain."
+    training_steps: int = Field(
+        2500,
+        ge=1,
+        le=1_000_000,
+        description="A trained encoder's budget for 30,000 new rows or more. Fewer rows take fewer steps.",
     )
-
-    @model_validator(mode="after")
-    def _encoder_fits_recipe(self) -> Self:
-        if self.encoder in (("neighbours",) if self.recipe == "paper" else ("mlp", "cnn")):
-            raise ValueError(f"the `{self.recipe}` recipe has no `{self.encoder}` encoder")
-        return self
+    max_epochs: int = Field(500, ge=1, le=10_000, description="The most passes in a round of its training.")
+    patience: int = Field(10, ge=1, le=1000, description="A round ends after this many passes without gain.")

@@ -1,13 +1,14 @@
 """An encoding that keeps neighbours together, so that wide clusters become islands in a narrow space.
 
-Each row gets a latent vector of its own rather than a network's output. It is needed only while clusters
-are sought, and a network is four times slower to train and folds many clusters into few dimensions.
+`encode` gives each row a latent vector of its own, which is quick, and serves only while clusters are sought.
+A network learns the same encoding from `neighbour_loss`.
 """
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from gmat.encoders.search import nearest_others
+from gmat.encoders.search import nearest_others, squared_distances
 from gmat.run import Run
 
 COMPONENTS = 96
@@ -15,6 +16,7 @@ WHITENING = 0.4  # 1 would give every component the same variance
 NEIGHBOURS = 10
 NEGATIVES = 4
 REPULSION = 1.5
+NETWORK_REPULSION = 5  # more, since a smooth map is slower to part clusters
 EPOCHS = 500
 RATE = 0.5
 
@@ -27,17 +29,31 @@ def directions(principal: Tensor) -> Tensor:
     return normalize(pad(z, (0, 1), value=0.3 * z.norm(dim=1).median().item() + 1e-6))
 
 
+def count_for(rows: int) -> int:
+    return min(NEIGHBOURS, max(rows // 10, 3))
+
+
+def partners(near: Tensor, run: Run) -> Tensor:
+    """One of each row's neighbours, with the nearer ones the likelier."""
+    return near.gather(1, (run.uniform(len(near), 1) ** 1.5 * near.shape[1]).long())[:, 0]
+
+
+def neighbour_loss(z: Tensor, partner: Tensor, others: Tensor) -> Tensor:
+    """The cross-entropy of each row being its partner's neighbour, and not that of the `others`."""
+    near, apart = (z - partner).square().sum(1), squared_distances(z, others)
+    return (2 + near).log().mean() + NETWORK_REPULSION * torch.log1p(1 / (1 + apart)).mean()
+
+
 def encode(principal: Tensor, run: Run) -> Tensor:
     """A latent vector per row, such that two rows are neighbours with probability 1 / (2 + distance^2)."""
     rows, unit = len(principal), directions(principal)
     with run.part(0, 0.5):
-        near = nearest_others(unit, min(NEIGHBOURS, max(rows // 10, 3)), run)[1]
+        near = nearest_others(unit, count_for(rows), run)[1]
     z = unit[:, : run.settings.latent_width]
     z = 2 * z / z[:, 0].std().clamp_min(1e-6)
     for epoch in range(EPOCHS):
         # Stochastic gradient descent on the cross-entropy, written out: autograd would double the time.
-        rank = (run.uniform(rows, 1) ** 1.5 * near.shape[1]).long()
-        partner = near.gather(1, rank)[:, 0]
+        partner = partners(near, run)
         gap = z - z.index_select(0, partner)
         pull = 2 * gap / (2 + gap.square().sum(1, keepdim=True))
         step = (-pull).index_add_(0, partner, pull)

@@ -1,62 +1,65 @@
 """Section 3.3: the encoders, each with its decoder."""
 
 import math
+from collections.abc import Sequence
 from copy import deepcopy
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from gmat.encoders.principal import principal_axes
 from gmat.run import Run
 
-HIDDEN = 100  # the paper's; wider input gets as many units as features, up to MOST_HIDDEN
-MOST_HIDDEN = 512
-CHANNELS = 32
+FEWEST_HIDDEN, MOST_HIDDEN = 100, 256  # between these, a layer has as many units as there are features
+DEPTH = 2
+CHANNELS = 16
+AXES = 48  # of what a round trip loses, for replay
 BLOCK = 512
 FARTHEST = 1e4  # of an input, in units of the data's spread
 
 
-class Autoencoder(nn.Module):
-    """The identity: attention alone, on the features as they are."""
+class Network(nn.Module):
+    """An MLP for a `shape` of (width,), a CNN for (channels, height, width). Its weights start unset.
 
-    def encode(self, x: Tensor) -> Tensor:
-        return x
-
-    def decode(self, z: Tensor) -> Tensor:
-        return z
-
-    @torch.no_grad()
-    def encode_all(self, x: Tensor) -> Tensor:
-        return torch.cat([self.encode(block) for block in x.split(BLOCK)])
-
-    @torch.no_grad()
-    def decode_all(self, z: Tensor) -> Tensor:
-        return torch.cat([self.decode(block) for block in z.split(BLOCK)])
-
-    def generate(self, z: Tensor, run: Run) -> Tensor:
-        """Rows that could pass for real ones with these codes."""
-        return z
-
-
-class Network(Autoencoder):
-    """An MLP for a `shape` of (width,), a CNN for (channels, height, width). Its weights start unset."""
+    It reads as many of a row's first features as its shape holds. For an image those are the pixels.
+    """
 
     centre: Tensor
     scale: Tensor
     residual: Tensor  # per feature: the variance that a round trip leaves unexplained
+    residual_axes: Tensor  # the main directions of that, each one standard deviation long
 
-    def __init__(self, shape: tuple[int, ...], latent: int, hidden: int | None = None) -> None:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        latent: int,
+        hidden: int | None = None,
+        depth: int = DEPTH,
+        channels: int = CHANNELS,
+        axes: int = AXES,
+    ) -> None:
         super().__init__()
-        self.shape, self.latent = shape, latent
-        self.hidden = hidden or min(max(HIDDEN, shape[0]), MOST_HIDDEN)
+        self.shape, self.latent, self.width = tuple(shape), latent, math.prod(shape)
+        hidden = hidden or min(max(FEWEST_HIDDEN, self.width), MOST_HIDDEN)
+        self.sizes: dict[str, Any] = {
+            "latent": latent,
+            "hidden": hidden,
+            "depth": depth,
+            "channels": channels,
+            "axes": axes,
+        }
         with torch.device("meta"):  # where torch's own initialisation draws nothing from its global generator
-            self.encoder, self.decoder = (
-                _mlp(shape[0], self.hidden, latent) if len(shape) == 1 else _cnn(shape, latent)
-            )
-            for name, size in (("centre", math.prod(shape)), ("scale", 1), ("residual", math.prod(shape))):
+            if len(shape) == 1:
+                down, up = _mlp([self.width, *[hidden] * depth, latent])
+            else:
+                down, up = _cnn(self.shape, channels, [*[hidden] * (depth - 1), latent])
+            self.encoder, self.decoder = nn.Sequential(*down), nn.Sequential(*up)
+            for name, size in (("centre", self.width), ("scale", 1), ("residual", self.width)):
                 self.register_buffer(name, torch.empty(size))
         self.to_empty(device="cpu")
+        self.register_buffer("residual_axes", torch.zeros(axes, self.width), persistent=axes > 0)
 
     @torch.no_grad()
     def initialised(self, x: Tensor, generator: torch.Generator) -> Self:
@@ -68,31 +71,68 @@ class Network(Autoencoder):
                 bound = layer.weight[0].numel() ** -0.5
                 nn.init.uniform_(layer.get_parameter("bias"), -bound, bound, generator=generator)
         self.to(x.device)
-        self.centre.copy_(x.mean(0))
-        self.residual.copy_(x.var(0, correction=0))
+        self.centre.copy_(self.read(x).mean(0))
+        self.residual.copy_(self.read(x).var(0, correction=0))
         self.scale.copy_(self.residual.mean().sqrt().clamp_min(1e-3))
         return self
 
+    def read(self, x: Tensor) -> Tensor:
+        return x[:, : self.width].float()
+
+    def standard(self, x: Tensor) -> Tensor:
+        """Rows as `encoder` takes them and `decoder` gives them. A missing feature counts as its mean."""
+        return ((self.read(x) - self.centre) / self.scale).nan_to_num().clamp(-FARTHEST, FARTHEST)
+
     def encode(self, x: Tensor) -> Tensor:
-        """In float64, as leaves of a narrow space are. A missing feature counts as its mean."""
-        standard = ((x.float() - self.centre) / self.scale).nan_to_num().clamp(-FARTHEST, FARTHEST)
-        z: Tensor = self.encoder(standard)
+        """In float64, as leaves of a narrow space are."""
+        z: Tensor = self.encoder(self.standard(x))
         return z.double()
 
     def decode(self, z: Tensor) -> Tensor:
         standard: Tensor = self.decoder(z.float())
         return standard * self.scale + self.centre
 
+    @torch.no_grad()
+    def encode_all(self, x: Tensor) -> Tensor:
+        return torch.cat([self.encode(block) for block in x.split(BLOCK)])
+
+    @torch.no_grad()
+    def decode_all(self, z: Tensor) -> Tensor:
+        return torch.cat([self.decode(block) for block in z.split(BLOCK)])
+
+    @torch.no_grad()
+    def errors(self, x: Tensor, z: Tensor) -> Tensor:
+        """Per row: the mean squared difference from its decoded code, over the features that it has."""
+        blocks = zip(x.split(BLOCK), z.split(BLOCK), strict=True)
+        errors = [
+            (self.read(rows) - self.decode(codes)).double().square().nanmean(1) for rows, codes in blocks
+        ]
+        return torch.cat(errors).nan_to_num()
+
+    @torch.no_grad()
+    def note_residuals(self, x: Tensor, share: float, run: Run) -> None:
+        """What a round trip loses of these rows, which stand for this share of all that were learned."""
+        lost = (self.read(x) - self.decode_all(self.encode_all(x))) / len(x) ** 0.5
+        self.residual.lerp_(lost.square().sum(0), share)
+        spread = torch.cat([(1 - share) ** 0.5 * self.residual_axes, share**0.5 * lost])
+        values, axes = principal_axes(spread, len(self.residual_axes), run)
+        self.residual_axes.zero_()[: len(values)] = values[:, None] * axes
+
     def generate(self, z: Tensor, run: Run) -> Tensor:
-        # Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that alone.
-        x = self.decode_all(z)
-        return x + self.residual.sqrt() * run.normal(*x.shape, like=x)
+        """Rows that could pass for real ones with these codes, on the codes' device.
+
+        Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that alone.
+        """
+        x, axes = self.decode_all(z.to(self.centre.device)), self.residual_axes
+        rest = (self.residual - axes.square().sum(0)).clamp_min(0).sqrt()
+        x.addmm_(run.normal(len(x), len(axes), like=x), axes).addcmul_(run.normal(*x.shape, like=x), rest)
+        return x.to(z.device)
 
     def copy(self, width: int) -> "Network":
-        """A copy to train on. Features past its own, a table's new categories, start with no weight."""
-        if width == len(self.centre):
+        """A copy to train on. Features past an MLP's own, a table's new categories, start with no weight."""
+        if width == self.width or len(self.shape) > 1:
             return deepcopy(self).requires_grad_()
-        wider = Network((width,), self.latent, self.hidden)
+        wider = Network((width,), **self.sizes)
         state = {name: torch.zeros_like(tensor) for name, tensor in wider.state_dict().items()}
         for name, tensor in self.state_dict().items():
             state[name][tuple(slice(size) for size in tensor.shape)] = tensor
@@ -100,27 +140,27 @@ class Network(Autoencoder):
         return wider
 
 
-def _mlp(width: int, hidden: int, latent: int) -> tuple[nn.Sequential, nn.Sequential]:
-    return (
-        nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, latent)),
-        nn.Sequential(nn.Linear(latent, hidden), nn.ReLU(), nn.Linear(hidden, width)),
-    )
+def _mlp(widths: list[int]) -> tuple[list[nn.Module], list[nn.Module]]:
+    """Layers through these widths, and their mirror image."""
+
+    def layers(sizes: list[int]) -> list[nn.Module]:
+        return [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.ReLU())][:-1]
+
+    return layers(widths), layers(widths[::-1])
 
 
-def _cnn(shape: tuple[int, ...], latent: int) -> tuple[nn.Sequential, nn.Sequential]:
-    """Three layers that halve the image and one that covers what is left, and their mirror image."""
+def _cnn(shape: tuple[int, ...], channels: int, widths: list[int]) -> tuple[list[nn.Module], list[nn.Module]]:
+    """Three layers that halve the image and an MLP over what is left, and their mirror image."""
     down: list[nn.Module] = []
     up: list[nn.Module] = []
     _, height, width = shape
-    for outer, inner in pairwise([shape[0], CHANNELS, CHANNELS, CHANNELS]):
+    for outer, inner in pairwise([shape[0], channels, channels, channels]):
         kernel = (4 - height % 2, 4 - width % 2)  # so that the transposed layer restores an odd side too
         down += [nn.Conv2d(outer, inner, kernel, 2, 1), nn.ReLU()]
         up += [nn.ConvTranspose2d(inner, outer, kernel, 2, 1), nn.ReLU()]
         height, width = (height + 1) // 2, (width + 1) // 2
-    left = CHANNELS * height * width
+    head, tail = _mlp([channels * height * width, *widths])
     return (
-        nn.Sequential(nn.Unflatten(1, shape), *down, nn.Flatten(), nn.Linear(left, latent)),
-        nn.Sequential(
-            nn.Linear(latent, left), nn.Unflatten(1, (CHANNELS, height, width)), *reversed(up), nn.Flatten()
-        ),
+        [nn.Unflatten(1, shape), *down, nn.Flatten(), *head],
+        [*tail, nn.Unflatten(1, (channels, height, width)), *reversed(up), nn.Flatten()],
     )

@@ -8,14 +8,31 @@ from torch import Tensor
 
 from gmat.constants import Constants
 from gmat.encoders.networks import Network
+from gmat.errors import InputError
 from gmat.features import SPACES, Comparison, Space, features_of
 from gmat.features.base import under
+from gmat.features.image import PixelSpace
 from gmat.inputs import InputSpec, Samples
 from gmat.records import Array, Features
+from gmat.settings import Settings
+
+FORMAT_1 = {"depth": 1, "channels": 32, "axes": 0}  # the sizes that it leaves unsaid
+
+
+def network_shape(space: Space, settings: Settings) -> tuple[int, ...]:
+    """The shape of the input of the network that these settings ask for. Empty for none."""
+    encoder, pixels = settings.encoder, space.kept if isinstance(space, PixelSpace) else ()
+    if encoder == "auto" and settings.recipe == "paper":
+        return pixels or (() if space.narrow or space.distinct_features else (space.width,))
+    if encoder == "cnn" and not pixels:
+        raise InputError(
+            "The `cnn` encoder reads the pixels of small images. Use `mlp` or `auto` for this data."
+        )
+    return {"cnn": pixels, "mlp": (space.width,)}.get(encoder, ())
 
 
 class NetworkSpace(Space):
-    """Unlike a fixed space it moves with every update, which therefore fits all the leaves again."""
+    """Unlike a fixed space it moves a little whenever it is trained, and the leaves follow it."""
 
     name = "network"
 
@@ -37,8 +54,20 @@ class NetworkSpace(Space):
         return self if inner is self.inner else type(self)(inner, self.network)
 
     def encode(self, x: Tensor) -> Tensor:
-        """Rows of fixed features as codes, on their own device."""
-        return self.network.encode_all(x.cpu()).to(x.device)
+        """Rows of fixed features as codes, on their own device. The decoder fills in any gaps."""
+        rows, network = self.network.read(x).cpu(), self.network
+        z, gappy = network.encode_all(rows), rows.isnan().any(1)
+        for _ in range(self.constants.gap_refills if gappy.any() else 0):
+            known = rows[gappy]
+            z[gappy] = network.encode_all(known.where(~known.isnan(), network.decode_all(z[gappy])))
+        return z.to(x.device)
+
+    def errors(self, x: Tensor, z: Tensor) -> Tensor:
+        return self.network.errors(x.cpu(), z.cpu()).to(z.device)
+
+    @property
+    def floor(self) -> Array:
+        return np.full(self.width, self.constants.code_floor)
 
     def features(self, samples: Samples) -> Array:
         return self.encode(torch.tensor(features_of(self.inner, samples))).numpy()
@@ -50,7 +79,7 @@ class NetworkSpace(Space):
         """What a step of one standard deviation along each latent axis changes, and what no code explains."""
         steps = (self._decoded(mean + np.diag(spread)) - self._decoded(mean - np.diag(spread))) / 2
         variance = np.square(steps).sum(0) + self.network.residual.numpy()
-        return np.maximum(np.sqrt(variance), self.inner.floor)
+        return np.maximum(np.sqrt(variance), self.inner.floor[: len(variance)])
 
     def decode(self, features: Array) -> Any:
         return self.inner.decode(self._decoded(features))
@@ -60,7 +89,7 @@ class NetworkSpace(Space):
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
         """A latent axis's evidence is shared among the features, by how far each moves the sample on it."""
-        value = features_of(self.inner, sample)[0]
+        value = features_of(self.inner, sample)[0, : self.network.width]
         x = torch.tensor(value).float()
         slope = torch.autograd.functional.jacobian(lambda row: self.network.encode(row[None])[0], x)
         push = (slope * (x - self.network.centre)).nan_to_num().abs().numpy()
@@ -76,7 +105,7 @@ class NetworkSpace(Space):
         network, (inner_meta, inner_arrays) = self.network, self.inner.state()
         meta = {
             "inner": {"name": self.inner.name, "state": inner_meta},
-            "network": {"shape": network.shape, "latent": network.latent, "hidden": network.hidden},
+            "network": {"shape": network.shape, **network.sizes},
         }
         arrays = {f"network.{name}": tensor.numpy() for name, tensor in network.state_dict().items()}
         return meta, arrays | {f"inner.{name}": array for name, array in inner_arrays.items()}
@@ -85,8 +114,8 @@ class NetworkSpace(Space):
     def from_state(
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self:
-        stored, sizes = meta["inner"], meta["network"]
+        stored = meta["inner"]
         inner = SPACES[stored["name"]].from_state(spec, constants, stored["state"], under("inner.", arrays))
-        network = Network(tuple(sizes["shape"]), sizes["latent"], sizes["hidden"])
+        network = Network(**FORMAT_1 | meta["network"])
         network.load_state_dict({name: torch.tensor(a) for name, a in under("network.", arrays).items()})
         return cls(inner, network)

@@ -19,11 +19,11 @@ SPACES: dict[str, type[Space]] = {
 }
 
 
-def fit_space(spec: InputSpec, constants: Constants, samples: Samples, *, filters: bool = True) -> Space:
-    """The space for this input. Without `filters`, small images are their pixels alone."""
+def fit_space(spec: InputSpec, constants: Constants, samples: Samples) -> Space:
+    """The space for this input."""
     name = str(spec.kind)
     if name == "image":
-        name = "photo" if spec.backbone else "image" if filters else "pixels"
+        name = "photo" if spec.backbone else "image"
     return SPACES[name].fit(spec, constants, samples)
 
 

@@ -87,6 +87,10 @@ class Space(ABC):
         """Rows of `fixed` features, in this space."""
         return x
 
+    def errors(self, x: Tensor, z: Tensor) -> Tensor:
+        """Per row of `fixed` features: the mean squared difference from what `z` stands for."""
+        return (x - z).square().nanmean(1).nan_to_num()
+
     @property
     def narrow(self) -> bool:
         """Narrow leaves can be far tighter than the gaps between them, so they need float64."""

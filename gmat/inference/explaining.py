@@ -27,7 +27,7 @@ def reconstruct(scorer: Scorer, x: Array) -> Array:
     """Equation 3, in feature space: the weighted sum of each leaf's best account of the row.
 
     A leaf uses at most half of the dimensions that it spans, or it would hand any row back as it came.
-    Missing features are filled in from all its axes.
+    Missing features are filled in from all its axes, and so is a code, which is narrow already.
     """
     weights = scorer.score(x).weights
     weights = np.where(weights >= 1e-3 * weights.max(1, keepdims=True), weights, 0)
@@ -41,7 +41,7 @@ def reconstruct(scorer: Scorer, x: Array) -> Array:
         spanned = (
             (lengths > 1e-4 * lengths.max(initial=0)).sum() if len(factors) == x.shape[1] else x.shape[1]
         )
-        half = spanned // 2
+        half = spanned if scorer.novelty.error_weight else spanned // 2
         offset = np.where(np.isnan(x[rows]), along @ factors, along[:, :half] @ factors[:half])
         rebuilt[rows] += weights[rows, leaf, None] * (scorer.mean[leaf] + offset)
     return rebuilt

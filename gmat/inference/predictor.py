@@ -48,7 +48,14 @@ class Predictor:
         rate = self.settings.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
         if not 0 < rate < 1:
             raise InputError(f"false_alarm_rate is {rate}; it must lie between 0 and 1.")
-        return self._scorer.assign(features_of(self.space, self._samples(data)), rate)
+        return self._assigned(self._samples(data), rate)
+
+    def _assigned(self, samples: Samples, rate: float) -> Assignments:
+        if not self._known.with_error:
+            return self._scorer.assign(features_of(self.space, samples), rate)
+        x = torch.from_numpy(features_of(self.space.fixed, samples))
+        z = self.space.encode(x)
+        return self._scorer.assign(z.numpy(), rate, self.space.errors(x, z).numpy())
 
     def predict(self, data: Any) -> Array:
         """(n,) labels, if the model has learned any. Otherwise prototype ids.
@@ -94,19 +101,24 @@ class Predictor:
     def score_samples(self, data: Any) -> Array:
         """(n,) novelty scores, negated: as in scikit-learn, lower is stranger. A typical sample has -1."""
         rate = self.settings.false_alarm_rate
-        return -self._chunked(data, lambda x: self._scorer.assign(x, rate).novelty_score)
+        return -np.concatenate([self._assigned(chunk, rate).novelty_score for chunk in self._chunks(data)])
 
     def _chunked(self, data: Any, answer: Callable[[Array], Array]) -> Array:
         """`answer` for each chunk's features, joined."""
+        return np.concatenate([answer(features_of(self.space, chunk)) for chunk in self._chunks(data)])
+
+    def _chunks(self, data: Any) -> Batch:
         spec = self.space.spec
-        batch = data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
-        return np.concatenate([answer(features_of(self.space, chunk)) for chunk in batch])
+        return data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
 
     def reconstruct(self, data: Any) -> Reconstructions:
         """The n samples as their prototypes would rebuild them, in their own form, and (n,) errors."""
-        x = features_of(self.space, self._samples(data))
-        rebuilt = explaining.reconstruct(self._scorer, x)
-        error = np.nansum((x - rebuilt) ** 2, axis=1) / (~np.isnan(x)).sum(1).clip(1)
+        x = torch.from_numpy(features_of(self.space.fixed, self._samples(data)))
+        z = self.space.encode(x)
+        rebuilt = explaining.reconstruct(self._scorer, z.numpy())
+        # Format 1 measured a network's error in its codes.
+        space, rows = (self.space, x) if self._known.with_error else (self.space.fixed, z)
+        error = space.errors(rows, torch.from_numpy(rebuilt)).numpy()
         return Reconstructions(samples=self.space.decode(rebuilt), error=error)
 
     def explain(self, data: Any, *, top: int | None = None) -> list[Explanation]:

@@ -51,7 +51,7 @@ class Scorer:
         self.log_support, self.log_share = (array(prior) for prior in attention.priors)
         self.bias, self.temperature = array(attention.bias), known.temperature
         self.typical, self.volume = attention.typical, attention.volume
-        self.calibration, self.constants = known.calibration, known.space.constants
+        self.novelty, self.constants = known.novelty, known.space.constants
         self.classes = np.array([*known.classes, None], dtype=object)
         self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
         centre, slopes, offsets, _ = attention.expanded
@@ -151,8 +151,10 @@ class Scorer:
     def per_prototype(self, weights: Array) -> Array:
         return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
 
-    def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
-        scores = self.score(x, shortlist=True)
+    def assign(self, x: Array, false_alarm_rate: float, error: Array | None = None) -> Assignments:
+        """`error` is each row's reconstruction error, where novelty counts it."""
+        scores, calibration = self.score(x, shortlist=True), self.novelty.calibration
+        distance = scores.nearest if error is None else self.novelty.distance(scores.nearest, error)
         weights = self.per_prototype(scores.weights)
         best, rows = weights.argmax(1), np.arange(len(x))
         if len(self.classes) > 1:
@@ -169,8 +171,8 @@ class Scorer:
             weights=weights,
             label=self.classes[label],
             confidence=confidence,
-            novelty_score=scores.nearest / self.calibration.typical,
-            is_novel=scores.nearest > self.calibration.threshold(false_alarm_rate),
+            novelty_score=distance / calibration.typical,
+            is_novel=distance > calibration.threshold(false_alarm_rate),
         )
 
 

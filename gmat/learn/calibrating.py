@@ -37,8 +37,7 @@ class HeldOut:
 
 def calibrate(before: State, after: State, rows: Rows, held: HeldOut, run: Run) -> State:
     """`after`, with `before`'s calibration and that of the held-out rows, each weighed by its samples."""
-    # A value that was filled in fits worse than the true one would, and would raise the threshold.
-    sound = rows.whole[held.rows] | (rows.whole[held.rows].sum() < WHOLE)
+    sound = is_sound(rows.whole, held.rows)[held.rows]
     told = held.planned >= 0
     fresh = Calibration.of(
         held.squared[sound].amin(1).sqrt(), held.planned.where(told, held.won)[sound], held.samples
@@ -54,6 +53,11 @@ def calibrate(before: State, after: State, rows: Rows, held: HeldOut, run: Run) 
     fitted = fit_temperature(after.attention, held.squared[told], held.planned[told], run)
     share = min(1, held.samples / sum(leaf.mass for leaf in after.leaves))
     return replace(after, temperature=before.temperature ** (1 - share) * fitted**share)
+
+
+def is_sound(whole: Tensor, held: Tensor) -> Tensor:
+    """A value that was filled in fits worse than the true one would, and would raise the threshold."""
+    return whole | (whole[held].sum() < WHOLE)
 
 
 def fit_temperature(attention: Attention, squared: Tensor, owner: Tensor, run: Run) -> float:
@@ -77,6 +81,17 @@ def familiar_tail(old: Calibration, distance: Array, owner: Array, rows: int, ru
     share = old.weight[old.distance > old.outlying].sum() / max(old.weight.sum(), 1)
     kept = distance.argsort()[: int(share * rows + run.uniform(1).item())]
     return Calibration(distance[kept], np.ones(len(kept)), owner[kept])
+
+
+def with_fitted_noise(known: State, run: Run) -> State:
+    """A model of format 1's `paper` recipe, with the noise that the leaves it will gain need."""
+    if not known.trained_noise:
+        return known
+    after = replace(known, trained_noise=False)
+    factor = stretch(known.attention, after.attention, replay(known.leaves, 500, run)[0])
+    return replace(
+        after, calibration=replace(known.calibration, distance=known.calibration.distance * factor)
+    )
 
 
 def _carried_over(before: State, after: State, run: Run) -> Calibration:

@@ -59,7 +59,7 @@ def _is_lattice(distinct: Tensor, run: Run) -> bool:
 
 def once_each(rows: Rows, run: Run) -> Rows:
     """One row for each set of copies, weighted by their number, in an order that only the values decide."""
-    first, group = sets_of_copies(rows.x, run, rows.label)
+    first, group = sets_of_copies(rows.fixed, run, rows.label)
     if len(first) == len(rows) > SORTED:
         return rows
     copies = group.bincount(rows.copies)
@@ -70,9 +70,9 @@ def stock_rows(rows: Rows, run: Run) -> Tensor:
     """The numbers of the rows that are a cluster each: repeated far more than others, and apart from them."""
     usual = rows.copies.median() if len(rows) >= 2 * SMALLEST else 1
     repeated = rows.copies >= SMALLEST * usual
-    numbers, others = repeated.nonzero()[:, 0], rows.x[~repeated]
+    numbers, others = repeated.nonzero()[:, 0], rows.fixed[~repeated]
     if len(numbers) and len(others) > SMALLEST:
         others = others[run.subset(len(others), 4 * PROBED)]
         reach = nearest_others(others, SMALLEST, run)[0][:, -1].quantile(ISOLATED)
-        numbers = numbers[nearest(rows.x[numbers], others, SMALLEST, run)[0][:, -1] > reach]
+        numbers = numbers[nearest(rows.fixed[numbers], others, SMALLEST, run)[0][:, -1] > reach]
     return numbers[rows.copies[numbers].argsort(descending=True)]

@@ -1,10 +1,9 @@
-"""The default recipe: gross outliers are set aside, and the labels decide how the rest is learned."""
+"""Fitting the prototypes: gross outliers are set aside, and the labels decide how the rest is learned."""
 
 from dataclasses import replace
 
 import torch
 
-from gmat.learn.copies import once_each
 from gmat.learn.doubt import gross_outliers
 from gmat.learn.labelled import learn_labelled
 from gmat.learn.plans import Learned
@@ -21,7 +20,6 @@ PLENTY = 0.25  # of the rows labelled
 
 
 def fit(known: State, rows: Rows, run: Run) -> Learned:
-    rows = once_each(rows, run)
     # An update's unlabelled outliers wait in the memory, where they may find company.
     gross = gross_outliers(known, rows) & ((rows.label >= 0) | (not known.leaves))
     outliers = round(rows.copies[gross].sum().item())

@@ -35,13 +35,14 @@ def nmi(label: Tensor, groups: Tensor) -> float | None:
     return float(normalized_mutual_info_score(label[known].cpu().numpy(), groups[known].cpu().numpy()))
 
 
-def latent(x: Tensor, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor]:
+def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The rows in their principal axes; in the narrow space that leaves grow in; and there, blurred."""
+    x = rows.dithered(run)
     if plain:
         z = components(x, NARROW if x.shape[1] <= NARROW else NARROW // 2, run)
         return z, z, z
-    principal = components(x, neighbours.COMPONENTS, run)
-    encoded = neighbours.encode(principal, run)
+    principal = components(x if rows.source is None else rows.source, neighbours.COMPONENTS, run)
+    encoded = neighbours.encode(principal, run) if rows.source is None else x
     blur = BLUR * max(1, len(x) / SHARP) ** 0.4 / run.settings.granularity**0.5
     blurred = encoded + blur * run.normal(*encoded.shape, like=encoded)
     clean, blurred = components(torch.cat([encoded, blurred]), NARROW, run).chunk(2)
@@ -62,6 +63,8 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
         return torch.zeros_like(rows.label)
     encoder, width = run.settings.encoder, rows.x.shape[1]
+    if rows.source is not None:  # a trained encoder has done the encoding
+        return _discover(rows, run, most, plain=plain)
     if plain or encoder == "identity" or (encoder == "auto" and width <= DIRECT):
         return _discover(rows, run, most, plain=True)
     # Rounded rows that coincide would be each other's only neighbours.
@@ -104,7 +107,7 @@ def _discover(
     rows: Rows, run: Run, most: int, *, plain: bool, level: Level = SINGLE, budget: int = LEAVES
 ) -> Tensor:
     with run.part(0, 0.55, "finding neighbours"):
-        principal, z, blurred = latent(rows.dithered(run), run, plain=plain)
+        principal, z, blurred = latent(rows, run, plain=plain)
 
     def observe(candidates: list[Candidate], loss: float, leaf: Tensor) -> None:
         count = len(leaf.unique())

@@ -89,7 +89,7 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
     x, sizes = torch.cat(drawn), [len(part) for part in drawn]
     old_codes = new_codes = x
     if isinstance(before.space, NetworkSpace):  # each model's encoder reads the decoded replay
-        x = before.space.network.generate(x.cpu(), run).to(x.device)
+        x = before.space.network.generate(x, run)
         old_codes, new_codes = before.space.encode(x), after.space.encode(x)
     columns = [
         column.split(sizes)

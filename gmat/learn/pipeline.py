@@ -1,4 +1,4 @@
-"""A batch's way through learning, for either recipe."""
+"""A batch's way through learning."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 from gmat import constants
 from gmat.features import Space, fit_space
 from gmat.inputs.batch import Batch
-from gmat.learn import default, editing, forgetting, paper
+from gmat.learn import default, editing, forgetting, training
+from gmat.learn.calibrating import with_fitted_noise
+from gmat.learn.copies import once_each
 from gmat.learn.discovery import nmi
+from gmat.learn.plans import Learned
 from gmat.learn.rescaling import rescaled
 from gmat.learn.rows import Rows, gather, positions
 from gmat.learn.separation import SMALLEST
@@ -23,25 +26,25 @@ JUDGED_ROWS = 5000  # that a report's NMI is measured on
 
 def blank(batch: Batch, next_id: int, run: Run) -> State:
     """A model with no prototypes, whose features are fitted to this batch. Training is an update of it."""
-    trained = run.settings.recipe == "paper"
-    space = fit_space(batch.spec, constants.DEFAULTS, batch.sample(run.settings.seed), filters=not trained)
-    return State(space=space, tree=Tree(next_id), trained_noise=trained, scaled_on=batch.count)
+    space = fit_space(batch.spec, constants.DEFAULTS, batch.sample(run.settings.seed))
+    return State(space=space, tree=Tree(next_id), scaled_on=batch.count)
 
 
 def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     """Read the features, fit and calibrate the prototypes, count their words, and check for forgetting."""
-    before = before.moved(run.device, _extended(before.space, batch))
+    before = with_fitted_noise(before.moved(run.device, _extended(before.space, batch)), run)
     rows = _read(batch, before.space.fixed, run)
-    if not before.leaves:
-        _warn_if_scant(rows, run)
-    if before.leaves and not before.trained_noise:
+    if before.leaves:
         _warn_if_forgetful(before, run)
+        _warn_if_unencoded(before, run)
         before, rows = rescaled(before, rows, run)
+    else:
+        _warn_if_scant(rows, run)
     with run.part(_reading(batch), 0.95):
-        learned = (paper if before.trained_noise else default).fit(before, rows, run)
+        learned = _fit(before, once_each(rows, run), run)
     _warn_of_outliers(rows, learned.outliers, run)
     after = learned.state
-    encoded = replace(rows, x=after.space.encode(rows.x))
+    encoded = rows.encoded(after.space)
     after = with_words(after, batch, encoded)
     facts: Facts = {"outliers": learned.outliers}
     if not before.leaves:
@@ -52,17 +55,32 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
 
 def grow(before: State, batch: Batch, only: int | None, most: int | None, run: Run) -> tuple[State, Facts]:
     """Split the prototypes, or `only` one, by their rows in the batch. `most` caps the prototypes gained."""
-    before = before.moved(run.device)
+    before = with_fitted_noise(before.moved(run.device), run)
     rows = _read(batch, before.space, run)
     homes = positions(before.attention.place(rows.x).prototype) if len(rows) else {}
     stored = {p: rows[homes.get(p, rows.label[:0])] for p in (before.families if only is None else [only])}
     room = run.settings.max_prototypes - len(before.families)
     with run.part(_reading(batch), 1, "splitting prototypes"):
-        after = (paper if before.trained_noise else editing).split(
+        after = editing.split(
             before, stored, room if most is None else min(room, most), run, insist=only is not None
         )
     after = with_words(after, batch, rows, after.families.keys() - before.families.keys())
     return after, _agreement(after, rows, run)
+
+
+def _fit(known: State, rows: Rows, run: Run) -> Learned:
+    """An encoder with something to learn is trained before the prototypes are fitted, and then with them."""
+    if not training.is_due(known, rows, run):
+        known = replace(known, untrained=known.untrained + len(rows))
+        return default.fit(known, rows.encoded(known.space), run)
+    with run.part(0, 0.05, "finding neighbours"):
+        course = training.Course(known, rows, run)
+    with run.part(0.05, 0.6, "training the encoder"):
+        known = course.warm_up()
+    with run.part(0.6, 0.75):
+        learned = default.fit(known, rows.encoded(known.space), run)
+    with run.part(0.75, 1, "training the encoder with the prototypes"):
+        return replace(learned, state=course.finish(learned.state))
 
 
 def _extended(space: Space, batch: Batch) -> Space:
@@ -98,13 +116,21 @@ def _warn_if_forgetful(known: State, run: Run) -> None:
         )
 
 
+def _warn_if_unencoded(known: State, run: Run) -> None:
+    if run.settings.encoder in ("mlp", "cnn") and known.space is known.space.fixed:
+        run.warnings.append(
+            f"The model was trained without an encoder, so it takes `{run.settings.encoder}` only when it is "
+            "trained anew."
+        )
+
+
 def _warn_of_outliers(rows: Rows, outliers: int, run: Run) -> None:
     if outliers > len(rows) / 100:
         run.warnings.append(
             f"{outliers} strange samples belong to no kind and were left unlearned. "
             + (
                 f"They wait in the memory, and become a prototype once {SMALLEST} or more are alike."
-                if run.settings.memory_rows and run.settings.recipe == "default"
+                if run.settings.memory_rows
                 else f"If they are a new kind, send at least {SMALLEST} of it in one update, or label them."
             )
         )

@@ -40,7 +40,7 @@ def entries(
         leaning=np.full(count, NOWHERE),
         sightings=np.zeros(count, np.int8),
         id=rows.id,
-        features=one_by_one(rows.x.cpu().numpy()),
+        features=one_by_one(rows.fixed.cpu().numpy()),
         whole=rows.whole.cpu().numpy(),
         # Hidden labels are remembered by `relabelled`, once they have been spread.
         label=np.full(count, None) if rows.hidden else names[rows.label.cpu().numpy()],
@@ -113,7 +113,7 @@ def recalled(known: State, run: Run) -> State:
     chunks = [conform(chunk, known.space.spec) for chunk in run.recall(list(places))]
     if count := sum(map(len, chunks)):
         with run.part(0, 0, "recalling samples"):
-            rows = gather(chunks, count, known.space, run)
+            rows = gather(chunks, count, known.space.fixed, run)
         found = entries(known, rows, rows.label, rows.label, rows.weight, fresh=False)
         pairs = np.array([(row, k) for k, name in enumerate(rows.id) for row in places.get(name, ())], int)
         target, source = pairs.reshape(-1, 2).T
@@ -128,13 +128,14 @@ def recalled(known: State, run: Run) -> State:
 
 def as_rows(known: State, memory: Memory, run: Run) -> Rows:
     """Remembered rows, all at hand. Their labels have been learned, so they are hidden."""
-    x = torch.from_numpy(memory.stacked(known.space.width)).to(run.device, precision(known.space))
+    space = known.space.fixed
+    x = torch.from_numpy(memory.stacked(space.width)).to(run.device, precision(space))
     names = {name: code for code, name in enumerate(sorted(set(memory.label) - {None}))}
     return Rows(
         x=x,
         label=torch.tensor([names.get(name, -1) for name in memory.label], device=x.device).long(),
         names=tuple(names),
-        dither=torch.tensor(known.space.dither).to(x),
+        dither=torch.tensor(space.dither).to(x),
         hidden=True,
         id=memory.id,
         text=memory.text,
@@ -142,7 +143,7 @@ def as_rows(known: State, memory: Memory, run: Run) -> Rows:
             n: torch.tensor(getattr(memory, n), device=x.device)
             for n in ("fair", "whole", "copies", "weight")
         },
-    )
+    ).encoded(known.space)
 
 
 def relabelled(known: State, rows: Rows, run: Run) -> State:
@@ -150,7 +151,7 @@ def relabelled(known: State, rows: Rows, run: Run) -> State:
     at_hand = np.flatnonzero(known.memory.at_hand)
     if not len(at_hand) or not len(rows):
         return known
-    x = torch.from_numpy(known.memory[at_hand].stacked(known.space.width)).to(rows.x)
+    x = as_rows(known, known.memory[at_hand], run).x.to(rows.x)
     with run.part(1, 1):
         twin = nearest(rows.x, x, 1, run)[1][:, 0]
     same = (rows.x - x[twin]).square().mean(1) < SAME_ROW**2

@@ -21,7 +21,8 @@ def rescaled(known: State, rows: Rows, run: Run) -> tuple[State, Rows]:
         return known, rows
     known = recalled(known, run)
     remembered = as_rows(known, known.memory, run)
-    x, whole = (torch.cat([getattr(r, name) for r in (remembered, rows)]) for name in ("x", "whole"))
+    both = remembered + rows
+    x, whole = both.x, both.whole
     if len(x) < GROWTH * known.scaled_on:
         return known, rows
     x = x[whole] if whole.sum() >= len(x) / 2 else x

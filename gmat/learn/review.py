@@ -114,7 +114,7 @@ def _with_current_owners(known: State, run: Run) -> Memory:
 def _once_each(known: State, memory: Memory, run: Run) -> tuple[Memory, Rows, Array]:
     """The oldest of each set of copies stands for them all. Also, each row's place among those."""
     rows = as_rows(known, memory, run)
-    first, group = (t.cpu().numpy() for t in sets_of_copies(rows.x, run, rows.label))
+    first, group = (t.cpu().numpy() for t in sets_of_copies(rows.fixed, run, rows.label))
     kept, group = np.unique(first[group], return_inverse=True)
     if len(kept) < len(memory):
         copies, weight, fair = (

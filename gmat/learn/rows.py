@@ -23,6 +23,7 @@ TENSORS = ("x", "label", "fair", "whole", "copies", "weight")  # the fields with
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     x: Tensor  # no NaN
+    source: Tensor | None = None  # the fixed features, if `x` is a trained encoder's codes of them
     label: Tensor  # an index into `names`, or -1
     fair: Tensor  # False where a row was picked for being strange
     whole: Tensor  # False where gaps were filled in
@@ -40,7 +41,28 @@ class Rows:
     def __getitem__(self, index: Tensor) -> Self:
         tensors = {n: getattr(self, n)[index] for n in TENSORS}
         numbers = index.cpu().numpy()
-        return replace(self, **tensors, id=self.id[numbers], text=self.text[numbers])
+        source = None if self.source is None else self.source[index]
+        return replace(self, **tensors, source=source, id=self.id[numbers], text=self.text[numbers])
+
+    def __add__(self, other: Self) -> Self:
+        """Rows of fixed features, one set after the other."""
+        names = (*self.names, *(name for name in other.names if name not in self.names))
+        codes = other.label.new_tensor([*map(names.index, other.names), -1])
+        other = replace(other, label=codes[other.label])
+        tensors = {n: torch.cat([getattr(self, n), getattr(other, n)]) for n in TENSORS}
+        ids, texts = np.concatenate([self.id, other.id]), np.concatenate([self.text, other.text])
+        return replace(self, **tensors, names=names, id=ids, text=texts)
+
+    @property
+    def fixed(self) -> Tensor:
+        return self.x if self.source is None else self.source
+
+    def encoded(self, space: Space) -> Self:
+        """The same rows in this space, whose fixed features they have."""
+        if space is space.fixed:
+            return self
+        x = space.encode(self.fixed)
+        return replace(self, x=x, source=self.fixed, dither=torch.tensor(space.dither).to(x))
 
     @classmethod
     def of(cls, x: Tensor, dither: Tensor) -> Self:
@@ -89,14 +111,14 @@ def places(groups: Array) -> dict[int, Array]:
 
 def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
     """The features of `count` conformed samples, a chunk at a time. Gaps are filled from the nearest rows."""
-    x = torch.empty(count, space.width, dtype=precision(space))
+    x = torch.empty(count, space.fixed.width, dtype=precision(space.fixed))
     label, fair = torch.full((count,), -1), torch.ones(count, dtype=torch.bool)
     names: dict[str, int] = {}
     start, whole = 0, torch.ones(count, dtype=torch.bool)
     ids, texts = np.full((2, count), None)
     for chunk in chunks:
         span = slice(start, start + len(chunk))
-        features = features_of(space, chunk)
+        features = features_of(space.fixed, chunk)
         whole[span] = torch.from_numpy(~np.isnan(features).any(1))
         x[span], fair[span] = torch.from_numpy(features), chunk.fair
         if chunk.labels is not None:
@@ -110,8 +132,9 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
     x, label, fair, whole = (t.to(run.device) for t in (x, label, fair, whole))
     if not whole.all():
         _fill_gaps(x, run)
-    rows = Rows.of(x, torch.tensor(space.dither).to(x))
-    return replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
+    rows = Rows.of(x, torch.tensor(space.fixed.dither).to(x))
+    rows = replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
+    return rows.encoded(space)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:

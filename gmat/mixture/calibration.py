@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -12,6 +12,8 @@ from torch import Tensor
 from gmat.records import Array
 
 KEPT = 8000
+
+Numbers = TypeVar("Numbers", Array, Tensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +88,16 @@ class Calibration:
     def percentile(self, distance: Array) -> Array:
         """The share of familiar samples that lie nearer."""
         return np.interp(distance, *self._curve, left=0, right=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """An encoder can fold a strange sample among familiar ones, but its decoder can't give that one back."""
+
+    calibration: Calibration  # of `distance`
+    error_weight: float = 0
+
+    def distance(self, nearest: Numbers, error: Numbers) -> Numbers:
+        """From a row's distance to the nearest leaf, and its reconstruction error."""
+        both: Numbers = (nearest**2 + self.error_weight * error) ** 0.5
+        return both

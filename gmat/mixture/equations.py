@@ -49,15 +49,19 @@ def kl_divergence(p_mean: Tensor, p_variance: Tensor, q_mean: Tensor, q_variance
     return (ratio + (p_mean - q_mean).square() / q_variance - 1 - ratio.log()).sum(1) / 2
 
 
-def r1(log_weights: Tensor, source: Tensor) -> Tensor:
-    """Equation 8: each row should lean on one prototype: its `source`, or where that is -1 its heaviest."""
-    chosen = source.where(source >= 0, log_weights.argmax(1))
-    return -log_weights.gather(1, chosen[:, None]).mean()
+def r1(log_weights: Tensor, home: Tensor) -> Tensor:
+    """Equation 8: each row should lean on one prototype. The paper's is its heaviest, and here its `home`."""
+    return -log_weights.gather(1, home[:, None]).mean()
 
 
 def r2(log_weights: Tensor) -> Tensor:
     """Equation 9: each prototype should be some row's own."""
     return -log_weights.amax(0).mean()
+
+
+def distillation(z: Tensor, before: Tensor, held: Tensor) -> Tensor:
+    """Not the paper's: the mean squared distance from the codes before training, of rows that are `held`."""
+    return ((z - before).square().sum(1) * held).mean()
 
 
 def label_matching(z: Tensor, label: Tensor) -> Tensor:

@@ -4,7 +4,7 @@
 |---|---|
 | `gmat_format` | `FORMAT` |
 | `gmat` | The JSON that `dump` builds |
-| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*`, `calibration.*` and `memory.*` |
+| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*`, `calibration.*`, `with_error.*`, `memory.*` |
 
 A reader ignores metadata, top-level JSON keys and settings that it doesn't know, so any that an older release
 can do without may be added freely. Anything else needs a new `FORMAT`. That includes what the file holds only
@@ -26,7 +26,7 @@ from gmat.errors import GmatError, InputError, ModelFileError
 from gmat.features import SPACES
 from gmat.features.base import under
 from gmat.inputs import InputSpec
-from gmat.mixture.calibration import Calibration
+from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf
 from gmat.mixture.memory import Memory
 from gmat.mixture.state import State
@@ -57,6 +57,8 @@ FORMAT_1 = {
     "pixel_weight": 0.08,
     "colour_weight": 2,
     "token_limit": 512,
+    "code_floor": 1e-3,
+    "gap_refills": 0,
     "reach": 3,
     "faulty": 4,
     "explained_noise": 0.002,
@@ -74,17 +76,21 @@ def _digest(text: str, arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def _calibration(prefix: str, calibration: Calibration) -> dict[str, Array]:
+    return {f"{prefix}.{name}": getattr(calibration, name) for name in ("distance", "weight", "owner")}
+
+
 def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False) -> bytes:
     space_meta, space_arrays = known.space.state()
     arrays = {f"space.{name}": array for name, array in space_arrays.items()}
-    arrays |= {
-        f"calibration.{name}": getattr(known.calibration, name) for name in ("distance", "weight", "owner")
-    }
+    arrays |= _calibration("calibration", known.calibration)
+    if known.with_error:
+        arrays |= _calibration("with_error", known.with_error.calibration)
     for name, join in (("mean", torch.stack), ("rest", torch.stack), ("factors", torch.cat)):
         arrays[f"leaves.{name}"] = join([getattr(leaf, name) for leaf in known.leaves]).cpu().numpy()
     memory_meta = None
     if memory:
-        memory_meta, columns = known.memory.state(known.space.width, content=memory != "ids")
+        memory_meta, columns = known.memory.state(known.space.fixed.width, content=memory != "ids")
         arrays |= {f"memory.{name}": column for name, column in columns.items()}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     tree, spec, photos = known.tree, known.space.spec, known.space.fixed.name == "photo"
@@ -110,6 +116,8 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         "memory": memory_meta,
         "scaled_on": known.scaled_on,
         "merges": known.merges,
+        "untrained": known.untrained,
+        "error_weight": known.novelty.error_weight,
         "temperature": known.temperature,
         "trained_noise": known.trained_noise,
         "words": [
@@ -202,6 +210,10 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
             {node["id"]: tuple(node["successors"]) for node in meta["tree"] if node["successors"]},
         ),
         calibration=Calibration(**under("calibration.", arrays)),
+        with_error=Novelty(Calibration(**under("with_error.", arrays)), meta["error_weight"])
+        if meta.get("error_weight")
+        else None,
+        untrained=meta.get("untrained", 0),
         memory=Memory.from_state(meta["memory"], under("memory.", arrays))
         if meta.get("memory")
         else Memory(),

@@ -140,10 +140,5 @@ class Mixture(Gaussian[Tensor]):
 
         With no shift they give exactly the parent's output. With one below its spread, they keep its moments.
         """
-        if self.factors.shape[1]:
-            child = Mixture.full(
-                self.mass / 2, self.mean, self.covariance - shift[:, :, None] * shift[:, None]
-            )
-        else:
-            child = Mixture.diagonal(self.mass / 2, self.mean, self.rest - shift.square())
+        child = Mixture.full(self.mass / 2, self.mean, self.covariance - shift[:, :, None] * shift[:, None])
         return replace(child, mean=self.mean + shift), replace(child, mean=self.mean - shift)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gmat.features import Space
 from gmat.mixture.attention import Attention, Noise, noise_of
-from gmat.mixture.calibration import Calibration
+from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf, label_shares, tally
 from gmat.mixture.memory import Memory
 from gmat.mixture.tree import Tree
@@ -27,11 +27,17 @@ class State:
         default_factory=lambda: Calibration(np.empty(0), np.empty(0), np.empty(0, int))
     )
     temperature: float = 1.0
-    trained_noise: bool = False  # the `paper` recipe's leaves
+    with_error: Novelty | None = None  # a trained encoder's, which counts the reconstruction error too
+    untrained: int = 0  # the rows that were learned since the encoder was last trained
+    trained_noise: bool = False  # format 1's `paper` recipe, until the model learns again
     words: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # text: counts per prototype
     memory: Memory = field(default_factory=Memory)
     scaled_on: int = 0  # the rows that the space's scaling was fitted to
     merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
+
+    @property
+    def novelty(self) -> Novelty:
+        return self.with_error or Novelty(self.calibration)
 
     @property
     def noise_rule(self) -> Noise:

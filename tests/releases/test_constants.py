@@ -5,12 +5,13 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import torch
 
 from gmat import GMAT, constants
 from gmat.inputs import InputSpec, as_samples, conforming, infer_spec
 from gmat.mixture import file
 from tests.harness.processes import missing
-from tests.releases.answers import BACKBONES, CASES, HERE, check
+from tests.releases.answers import BACKBONES, CASES, HERE, check, stored
 
 # For each constant: another value, and a model of 0.1.0 that depends on it.
 RETUNED = {
@@ -32,6 +33,7 @@ RETUNED = {
     "pixel_weight": (0.09, "colour_images"),
     "colour_weight": (2.2, "colour_images"),
     "token_limit": (256, "text"),
+    "code_floor": (0.5, "paper_cnn"),
     "reach": (3.5, "leaves"),
     "faulty": (5, "table"),
     "explained_noise": (0.003, "digits"),
@@ -46,13 +48,23 @@ def need(name):
 
 @pytest.mark.parametrize(
     ("constant", "value", "name"),
-    [*((constant, *RETUNED[constant]) for constant in file.FORMAT_1), ("narrow", 31, "widest_narrow")],
+    [
+        # No fixture has both a network and gaps. The next test stands in.
+        *((constant, *RETUNED[constant]) for constant in file.FORMAT_1 if constant != "gap_refills"),
+        ("narrow", 31, "widest_narrow"),
+    ],
 )
 def test_a_fixture_shows_a_change_in_format_1(constant, value, name, monkeypatch):
     need(name)
     monkeypatch.setitem(file.FORMAT_1, constant, value)
     with pytest.raises(AssertionError, match=f"0.1.0 {name}"):
         check("0.1.0", name)
+
+
+def test_a_network_of_format_1_takes_a_gap_for_the_mean():
+    with stored("0.1.0", "paper_cnn") as model:
+        mean = model.space.network.centre[None]
+        assert torch.equal(model.space.encode(mean * torch.nan), model.space.encode(mean))
 
 
 def test_a_fixture_shows_a_change_in_the_unstated_photo_side(monkeypatch):

@@ -57,7 +57,7 @@ def assert_answers_and_learns_on(upgraded, recorded, name):
     results = upgraded.assign(model["probes"], name=name)["results"]
     assert identities(results[FAMILIAR]) == identities(model["answers"]["assign"]["results"][FAMILIAR])
     assert results[-1]["prototype"] in job["result"]["added"]
-    assert job["result"]["remembered"] > 0 or upgraded.get(path)["settings"]["recipe"] == "paper"
+    assert job["result"]["remembered"] > 0
     left = upgraded.get(path)
     assert (left["pending_rows"], left["pending_labels"], left["captured_rows"]) == (0, 0, 0)
 

@@ -238,7 +238,9 @@ def test_a_held_version_says_why_and_can_be_activated(console):
 
 def test_a_bad_file_is_refused_in_words_and_a_running_job_is_cancelled(console):
     page, api, name = console.page, console.api, "console-cancel"
-    api.create(name, recipe="paper", max_epochs=10_000, patience=1000)  # minutes of work
+    api.create(
+        name, encoder="mlp", training_steps=1_000_000, max_epochs=10_000, patience=1000
+    )  # minutes of work
     console.sign_in()
     console.open(name)
     console.expected_failures.append("status of 422")

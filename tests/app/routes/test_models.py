@@ -84,8 +84,8 @@ def test_the_input_can_change_only_while_nothing_depends_on_it(api):
     api.call("PATCH", M, wider)  # saying the same again changes nothing
 
 
-def test_changed_settings_are_checked_with_those_already_set(api):
+def test_changed_settings_are_checked_and_keep_those_already_set(api):
     api.create(recipe="paper")
     assert api.call("PATCH", M, {"settings": {"encoder": "mlp"}})["settings"]["encoder"] == "mlp"
-    assert "mlp" in problem(api.http.patch(M, json={"settings": {"recipe": "default"}}), 422)
+    assert "latent_width" in problem(api.http.patch(M, json={"settings": {"latent_width": 33}}), 422)
     assert api.get(M)["settings"]["recipe"] == "paper"

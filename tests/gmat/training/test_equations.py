@@ -9,17 +9,15 @@ from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
-from gmat.encoders.networks import Autoencoder, Network
-from gmat.learn.paper.lessons import Lesson, generative_replay
-from gmat.learn.paper.splitting import splitting_indicator
-from gmat.learn.paper.training import Trainer
+from gmat.encoders.neighbours import NETWORK_REPULSION, neighbour_loss
+from gmat.encoders.networks import Network
+from gmat.learn.growth import score_splits
+from gmat.learn.training.following import _carried
 from gmat.mixture import equations
-from gmat.mixture.gaussians import Mixture
+from gmat.mixture.gaussians import Mixture, sufficient_statistics
 from gmat.mixture.leaves import Leaf
 from gmat.run import Run
 from gmat.settings import Settings
-
-FLOOR = torch.full((3,), 1e-3, dtype=torch.float64)
 
 
 def normal(*shape, seed=0):
@@ -31,24 +29,14 @@ def prototypes(count=4, seed=0):
     return Mixture.diagonal(draws[0, :, 0].exp(), draws[1], draws[2].exp())
 
 
-def lesson(x):
-    none = torch.full((len(x),), -1)
-    return Lesson(x, none, none, x.new_ones(len(x)))
-
-
 def new_run():
-    return Run(Settings(recipe="paper"), "cpu")
-
-
-def output(of, z):
-    weights = equations.log_softmin_weights(of, z).exp()
-    return weights, equations.reparameterised_reconstruction(weights, of.mean, of.variance, 0 * of.mean)
+    return Run(Settings(), "cpu")
 
 
 def test_the_weights_are_the_posterior_of_the_gaussian_mixture():
     mixture, z = prototypes(), normal(50, 3, seed=1)
     density = Normal(mixture.mean, mixture.variance.sqrt()).log_prob(z[:, None]).sum(2)
-    assert_close(output(mixture, z)[0], (density + mixture.mass.log()).softmax(1))
+    assert_close(equations.log_softmin_weights(mixture, z).exp(), (density + mixture.mass.log()).softmax(1))
 
 
 def test_the_reconstruction_has_the_weighted_mean_and_the_squared_weights_variance():
@@ -78,14 +66,9 @@ def test_the_kl_term_is_that_of_two_normals():
     assert_close(equations.kl_divergence(p.mean, p.variance, q.mean, q.variance), expected)
 
 
-def test_r1_and_r2_take_the_largest_weight_of_each_row_and_of_each_prototype():
+def test_r1_takes_each_rows_weight_at_home_and_r2_each_prototypes_largest():
     log_weights = torch.tensor([[0.7, 0.3], [0.6, 0.4], [0.9, 0.1]]).log()
-    assert equations.r1(log_weights, torch.tensor([-1, -1, -1])) == pytest.approx(
-        -math.log(0.7 * 0.6 * 0.9) / 3
-    )
-    assert equations.r1(log_weights, torch.tensor([-1, -1, 1])) == pytest.approx(
-        -math.log(0.7 * 0.6 * 0.1) / 3
-    )
+    assert equations.r1(log_weights, torch.tensor([0, 0, 1])) == pytest.approx(-math.log(0.7 * 0.6 * 0.1) / 3)
     assert equations.r2(log_weights) == pytest.approx(-math.log(0.9 * 0.4) / 2)
 
 
@@ -104,17 +87,18 @@ def test_label_matching_prefers_the_nearest_class_and_leaves_each_row_out_of_its
 @given(seed=st.integers(0, 1000), number=st.integers(0, 3))
 def test_a_split_leaves_the_output_unchanged_before_the_children_move(seed, number):
     before, z = prototypes(seed=seed), normal(30, 3, seed=seed + 1)
+    before = Mixture.full(before.mass, before.mean, before.covariance)
     first, second = before[[number]].morph(torch.zeros(1, 3))
     after = before[:number] + first + before[number + 1 :] + second
-    (weights, rebuilt), (new_weights, new_rebuilt) = output(before, z), output(after, z)
-    assert_close(new_rebuilt, rebuilt)
+    weights, new_weights = (mixture.e_step(sufficient_statistics(z))[0] for mixture in (before, after))
+    assert_close(new_weights @ after.mean, weights @ before.mean)
     assert_close(new_weights[:, 4], weights[:, number] / 2)
     assert_close(new_weights[:, :4].index_add(1, torch.tensor([number]), new_weights[:, 4:]), weights)
 
 
 def test_displaced_children_keep_their_parents_moments():
     parent = prototypes(1)
-    first, second = parent.morph(0.8 * parent.variance.sqrt())
+    first, second = parent.morph(0.5 * parent.variance.sqrt())
     children = first + second
     assert_close(children.mass.sum(), parent.mass[0])
     assert_close(children.mean.mean(0), parent.mean[0])
@@ -122,47 +106,41 @@ def test_displaced_children_keep_their_parents_moments():
 
 
 def test_the_strength_of_two_distant_blobs_is_what_their_two_gaussians_gain():
-    z = normal(3000, 3)
-    one = splitting_indicator(lesson(z), FLOOR, new_run())
-    assert one.strength < 0.01
-    assert not one.evidence.distinct
-    two = splitting_indicator(
-        lesson(z + torch.tensor([[5, 0, 0], [-5, 0, 0]]).repeat(1500, 1)), FLOOR, new_run()
-    )
-    assert two.strength == pytest.approx(math.log(26) / 2 - math.log(2), abs=0.04)
-    assert two.evidence.distinct
+    def strength(z):
+        return score_splits(sufficient_statistics(z), torch.zeros(3000).long(), 1)[0].item() / 3000
+
+    assert strength(normal(3000, 3)) < 0.01
+    two = normal(3000, 3) + torch.tensor([[5, 0, 0], [-5, 0, 0]]).repeat(1500, 1)
+    assert strength(two) == pytest.approx(math.log(26) / 2 - math.log(2), abs=0.04)
 
 
-def test_gradient_descent_alone_carries_a_prototype_to_its_rows(monkeypatch):
-    monkeypatch.setattr(Trainer, "settle", lambda _, trained: trained)
-    z, run = 0.5 * normal(1000, 3) + 1, new_run()
-    start = Mixture.diagonal(z.new_ones(1), z.new_zeros(1, 3), z.new_ones(1, 3))
-    trained, _ = Trainer(Autoencoder(), lesson(z), FLOOR, run).train(start)
-    assert_close(trained.mean[0], z.mean(0), atol=0.08, rtol=0)
-    assert_close(trained.variance[0].sqrt(), z.std(0), atol=0.1, rtol=0)
+def test_the_neighbour_loss_is_the_cross_entropy_of_its_kernel():
+    z, partner, others = normal(5, 3), normal(5, 3, seed=1), normal(7, 3, seed=2)
+    near, far = 1 / (2 + (z - partner).square().sum(1)), 1 / (2 + torch.cdist(z, others).square())
+    expected = -near.log().mean() - NETWORK_REPULSION * (1 - far).log().mean()
+    assert_close(neighbour_loss(z, partner, others), expected)
 
 
-def test_replay_is_even_however_uneven_the_prototypes_and_stands_for_their_mass():
-    mixture, run = prototypes(2), new_run()
-    leaves = [
-        Leaf(
-            owner=k,
-            mass=mass,
-            mean=mixture.mean[k],
-            factors=FLOOR[None][:0],
-            rest=mixture.variance[k],
-            labels=labels,
-        )
-        for k, (mass, labels) in enumerate([(5000, {"a": 1, "b": 9}), (10, {})])
-    ]
-    drawn = generative_replay(leaves, Autoencoder(), 100, ["a", "b"], run)
-    assert drawn.label.tolist() == [1] * 100 + [-1] * 100
-    assert run.replayed == 200
-    for k, leaf in enumerate(leaves):
-        mine = drawn[drawn.source == k]
-        assert mine.weight.sum() == pytest.approx(leaf.mass)
-        assert_close(mine.x.mean(0), leaf.mean)
-        assert_close(mine.x.var(0, correction=0), leaf.rest)
+def test_distillation_counts_only_the_rows_that_are_held():
+    z = torch.tensor([[3.0, 4], [9, 9]])
+    assert equations.distillation(z, torch.zeros(2, 2), torch.tensor([True, False])) == 25 / 2
+
+
+def test_a_leaf_follows_an_affine_move_of_its_codes_and_widens_by_the_rest():
+    z, turn, run = normal(40_000, 3) @ normal(3, 3, seed=1), normal(3, 3, seed=2), new_run()
+    moved = z @ turn + 7 + 0.5 * normal(40_000, 3, seed=3)
+    leaf = _carried(Leaf.empty(0, z).absorb(z, run), z, moved - z, z.new_ones(len(z)))
+    assert_close(leaf.mean, moved.mean(0))
+    assert_close(leaf.covariance, moved.T.cov(), atol=0.01, rtol=0.002)
+
+
+def test_replay_has_the_covariance_that_a_round_trip_loses():
+    x, run = normal(4000, 4) @ normal(4, 4, seed=1), new_run()
+    network = Network((4,), 2).initialised(x, run.generator)
+    network.note_residuals(x, 1, run)
+    lost, z = x.float() - network.decode_all(network.encode_all(x)), torch.zeros(50_000, 2)
+    added = network.generate(z, run) - network.decode_all(z)
+    assert_close(added.T.cov(), lost.T @ lost / len(x), atol=0.1, rtol=0.03)
 
 
 @pytest.mark.parametrize("shape", [(7,), (1, 28, 28), (3, 5, 32), (1, 1, 2)], ids=str)
