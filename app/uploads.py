@@ -12,7 +12,7 @@ import orjson
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from gmat.inputs import InputSpec, ReadOptions, Samples, conform, infer_spec, read
+from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, conform, infer_spec, read
 from gmat_app.bodies import PIECE_BYTES, stream_body
 from gmat_app.refusals import BusyError, StalledError
 from gmat_app.settings import ServiceSettings
@@ -42,6 +42,11 @@ class ReadQuery(BaseModel):
     sheet: str | None = Field(None, description="Of a workbook with several.")
 
 
+class UploadQuery(ReadQuery):
+    filename: str | None = Field(None, max_length=256, description="For the list of batches to show.")
+    skip_stored_ids: bool = Field(False, description="Leave out rows whose id is taken, and store the rest.")
+
+
 @dataclass(kw_only=True)
 class Upload:
     body: IO[bytes]
@@ -56,11 +61,25 @@ class Upload:
         self.spec, self.notes = given if model.input else None, {}
         self.body.seek(0)
         for part in read(self.body, self.content_type, self.options, given):
-            self.spec = self.spec or infer_spec(part, given)
+            if self.spec is None:
+                self.spec = infer_spec(part, given)
+                self.notes |= dict.fromkeys(_ignored_in_vain(part, given))
             conformed = conform(part, self.spec)
             if len(self.notes) < MAX_NOTES:
                 self.notes |= dict.fromkeys((*part.notes, *conformed.notes))
             yield conformed
+
+
+def _ignored_in_vain(first: Samples, given: InputSpec | None) -> list[str]:
+    """Only a note, since such a column may come in a later batch."""
+    if given is None or first.kind != "table":
+        return []
+    present = set(map(column_key, first.data.columns))
+    return [
+        f"The input ignores a column {column.name!r}, but the samples have none of that name."
+        for column in given.columns or ()
+        if column.type == "ignore" and column_key(column.name) not in present
+    ]
 
 
 class Spool:
@@ -118,7 +137,7 @@ class Uploads:
         """Receive a body of samples, then hand it to `use` in a thread."""
         limits = self._settings
         options = ReadOptions(
-            **query.model_dump(),
+            **query.model_dump(include=set(ReadQuery.model_fields)),
             max_rows=limits.max_upload_rows,
             max_bytes=EXPANSION * limits.max_upload_bytes,
         )

@@ -29,7 +29,7 @@ from gmat_app.routes.common import (
 from gmat_app.store import batches, labels, models, samples
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow
-from gmat_app.uploads import ReadQuery, Spool, Upload
+from gmat_app.uploads import ReadQuery, Spool, Upload, UploadQuery
 
 router = new_router("Batches")
 
@@ -64,6 +64,9 @@ class Batch(Reply):
     id: str = Field(examples=["0665f1c2a3b4d5e1a2b3"])
     rows: int = Field(examples=[1000])
     labelled: int = Field(description="Rows that came with a label.")
+    skipped: int = Field(description="Rows that `skip_stored_ids` left out.")
+    filename: str | None = Field(description="As given with the upload. It is erased with the samples.")
+    duplicate_of: str | None = Field(description="An earlier batch of these samples, as the first note says.")
     source: Literal["upload", "captured_fair", "captured_novel"]
     status: Literal["pending", "learned", "excluded", "erased"]
     pending: bool
@@ -110,17 +113,24 @@ def show(batch: BatchRow) -> Batch:
     return Batch(**Batch.fields_of(batch), status=status, pending=status == "pending", learned=learned)
 
 
-@router.post(MODEL + "/batches", status_code=201, dependencies=WRITE, openapi_extra=SAMPLES_BODY)
+@router.post(
+    MODEL + "/batches",
+    status_code=201,
+    dependencies=WRITE,
+    response_model=StoredBatch,
+    responses={204: {"description": "Every row was skipped. The header `Gmat-Skipped-Rows` counts them."}},
+    openapi_extra=SAMPLES_BODY,
+)
 async def add_batch(
     name: Name,
-    query: Annotated[ReadQuery, Query()],
+    query: Annotated[UploadQuery, Query()],
     request: Request,
     context: Context,
     idempotency_key: IdempotencyKey = None,
-) -> StoredBatch:
+) -> StoredBatch | Response:
     """Stores all of the samples or none. Nothing is learned until `train` or `update`."""
 
-    def store(upload: Upload) -> StoredBatch:
+    def store(upload: Upload) -> StoredBatch | Response:
         while True:
             read_for = _model(context, name)
             with context.state.uploads.scratch_file() as file:
@@ -131,10 +141,13 @@ async def add_batch(
                         continue  # another request settled the input meanwhile
                     batch = BatchRow(
                         notes=list(upload.notes),
+                        filename=query.filename or None,
                         idempotency_key=idempotency_key,
                         fingerprint=chunks.fingerprint,
                     )
-                    batch = batches.add(session, model, batch, chunks)
+                    batch = batches.add(session, model, batch, chunks, skip_taken=query.skip_stored_ids)
+                    if not batch.rows:
+                        return Response(status_code=204, headers={"Gmat-Skipped-Rows": str(batch.skipped)})
                     if batch.erased_at is None:
                         model.input = upload.spec.model_dump(mode="json")
                     return StoredBatch(**dict(show(batch)), input=models.spec(model))

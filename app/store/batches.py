@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, and_, delete, insert, select
+from sqlalchemy import ColumnElement, and_, delete, insert, or_, select
 from sqlalchemy.orm import Session
 
+from gmat.errors import InputError
 from gmat.inputs import Samples
 from gmat_app.refusals import ConflictError, GoneError, NotFoundError
-from gmat_app.store import models, samples
-from gmat_app.store.database import IDS_PER_QUERY, in_groups, mark_erasure
-from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, SampleIdRow, now
+from gmat_app.store import models, sample_ids, samples
+from gmat_app.store.database import in_groups, mark_erasure
+from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, now
 
 CHUNK_BYTES = 4 * 1024 * 1024
 
@@ -84,27 +85,72 @@ def named(session: Session, model: ModelRow, ids: Iterable[str]) -> list[BatchRo
     return unlearned
 
 
-def add(session: Session, model: ModelRow, batch: BatchRow, chunks: Iterable[Chunk]) -> BatchRow:
-    """Store the batch, or return the one that an earlier try with its idempotency key stored."""
+def add(
+    session: Session, model: ModelRow, batch: BatchRow, chunks: Iterable[Chunk], *, skip_taken: bool = False
+) -> BatchRow:
+    """Store the batch, or return the one that an earlier try with its idempotency key stored.
+
+    With `skip_taken`, a row whose id another sample has is left out. If all are, no batch is stored.
+    """
     if batch.idempotency_key is not None:
         for earlier in find(session, model, BatchRow.idempotency_key == batch.idempotency_key):
             if earlier.fingerprint != batch.fingerprint:
                 message = f"This Idempotency-Key stored other samples, as batch {earlier.id}. Use a new key."
                 raise ConflictError(message, code="idempotency_key_reused")
             return earlier
-    batch.model_id, batch.rows, batch.labelled = model.id, 0, 0
+    _warn_if_sent_before(session, model, batch)
+    batch.model_id, batch.rows, batch.labelled, batch.skipped = model.id, 0, 0, 0
     session.add(batch)
     session.flush()
-    for chunk in chunks:
-        fields = {"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids, "data": chunk.data}
-        session.execute(insert(ChunkRow), [{"batch_id": batch.id, "start": batch.rows, **fields}])
-        for offset in range(0, len(chunk.ids or ()), IDS_PER_QUERY):
-            ids = (chunk.ids or [])[offset : offset + IDS_PER_QUERY]
-            _index(session, model, batch, ids, batch.rows + offset)
-            batch.has_ids = True
-        batch.rows += chunk.rows
-        batch.labelled += sum(label is not None for label in chunk.labels or ())
+    for given in chunks:
+        if skip_taken and given.ids is None:
+            raise InputError("These samples have no ids to skip by. Name their column with id_column.")
+        taken = sample_ids.taken(session, model, given.ids or [])
+        if taken and not skip_taken:
+            raise ConflictError(
+                f"Row {batch.rows + taken[0]} has the id {(given.ids or [])[taken[0]]!r}, which another "
+                "sample has. Ids are unique in a model: to leave such rows out, give skip_stored_ids.",
+                code="duplicate_id",
+            )
+        batch.skipped += len(taken)
+        for chunk in _without(given, taken):
+            _append(session, model, batch, chunk)
+    if not batch.rows:
+        session.delete(batch)
     return batch
+
+
+def _warn_if_sent_before(session: Session, model: ModelRow, batch: BatchRow) -> None:
+    """Only a batch that counts: one that is learned or will be. The others may well be sent again."""
+    if batch.fingerprint is None:
+        return
+    counts = or_(USABLE, BatchRow.learned_at.is_not(None))
+    same = select(BatchRow).where(BatchRow.fingerprint == batch.fingerprint, BatchRow.model_id == model.id)
+    if earlier := session.scalar(same.where(counts).order_by(BatchRow.id).limit(1)):
+        batch.duplicate_of = earlier.id
+        batch.notes = [
+            f"The same samples were sent on {earlier.created_at:%Y-%m-%d at %H:%M} UTC, as batch "
+            f"{earlier.id}. They are now stored a second time.",
+            *batch.notes,
+        ]
+
+
+def _without(chunk: Chunk, rows: list[int]) -> Iterable[Chunk]:
+    if not rows:
+        return [chunk]
+    kept = sorted(set(range(chunk.rows)) - set(rows))
+    whole = replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids)
+    return split(whole.take(kept)) if kept else []
+
+
+def _append(session: Session, model: ModelRow, batch: BatchRow, chunk: Chunk) -> None:
+    fields = {"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids, "data": chunk.data}
+    session.execute(insert(ChunkRow), [{"batch_id": batch.id, "start": batch.rows, **fields}])
+    if chunk.ids:
+        sample_ids.add(session, model, chunk.ids, samples.Place(batch.id, batch.rows))
+        batch.has_ids = True
+    batch.rows += chunk.rows
+    batch.labelled += sum(label is not None for label in chunk.labels or ())
 
 
 def erase(session: Session, model: ModelRow, batch: BatchRow, *, cause: str) -> None:
@@ -113,30 +159,7 @@ def erase(session: Session, model: ModelRow, batch: BatchRow, *, cause: str) -> 
         return
     for table in (ChunkRow, LabelChangeRow, PickRow):
         session.execute(delete(table).filter_by(batch_id=batch.id))
-    batch.erased_at, batch.erased_by, batch.notes = now(), cause, []
+    batch.erased_at, batch.erased_by, batch.notes, batch.filename = now(), cause, [], None
     if models.is_blank(session, model):
         model.input = None  # a wrong first file doesn't bind the model
     mark_erasure(session)
-
-
-def _index(session: Session, model: ModelRow, batch: BatchRow, ids: list[str], start: int) -> None:
-    rows: dict[bytes, int] = {}
-    for row, sample_id in enumerate(ids, start):
-        taken_by_default = samples.locate_default(session, model, sample_id) is not None
-        if rows.setdefault(samples.digest(model, sample_id), row) != row or taken_by_default:
-            raise _taken(sample_id, row)
-    holders = select(SampleIdRow.digest, BatchRow.erased_at, BatchRow.learned_at).join(BatchRow)
-    found = session.execute(holders.where(SampleIdRow.digest.in_(rows))).all()
-    for digest, erased_at, learned_at in found:
-        # An id is free again if its sample left no trace, so that a faulty file can be mended and resent.
-        if erased_at is None or learned_at is not None:
-            raise _taken(ids[rows[digest] - start], rows[digest])
-    if found:
-        session.execute(delete(SampleIdRow).where(SampleIdRow.digest.in_(rows)))
-    entries = [{"digest": digest, "batch_id": batch.id, "row": row} for digest, row in sorted(rows.items())]
-    session.connection().execute(insert(SampleIdRow), entries)
-
-
-def _taken(sample_id: str, row: int) -> ConflictError:
-    message = f"Row {row} has the id {sample_id!r}, which another sample has. Ids are unique in a model."
-    return ConflictError(message, code="duplicate_id")

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, AnyStr
 
 import orjson
 from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
@@ -99,7 +99,7 @@ def mark_erasure(session: Session) -> None:
     session.info["erased"] = True
 
 
-def in_groups(ids: Iterable[str]) -> Iterator[list[str]]:
+def in_groups(ids: Iterable[AnyStr]) -> Iterator[list[AnyStr]]:
     """Each id once, in lists short enough for one statement's parameters."""
     distinct = sorted(set(ids))
     for start in range(0, len(distinct), IDS_PER_QUERY):

@@ -108,13 +108,20 @@ class ModelRow(Base):
 
 class BatchRow(Base):
     __tablename__ = "batches"
-    __table_args__ = (UniqueConstraint("model_id", "idempotency_key"), Index(None, "model_id", "learned_at"))
+    __table_args__ = (
+        UniqueConstraint("model_id", "idempotency_key"),
+        Index(None, "model_id", "learned_at"),
+        Index(None, "fingerprint"),
+    )
 
     id: Mapped[Id]
     model_id: Mapped[OfModel]
     source: Mapped[str] = mapped_column(default="upload")  # or `captured_fair`, or `captured_novel`
     rows: Mapped[int]
     labelled: Mapped[int]
+    skipped: Mapped[int] = mapped_column(default=0, server_default="0")  # rows whose ids were taken
+    filename: Mapped[str | None]
+    duplicate_of: Mapped[str | None]  # an earlier batch with the same fingerprint
     has_ids: Mapped[bool] = mapped_column(default=False)
     notes: Mapped[list[Any]] = mapped_column(default=list)
     excluded: Mapped[bool] = mapped_column(default=False)

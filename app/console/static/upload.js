@@ -100,10 +100,11 @@ export function upload(context, files, cancel) {
       const headers = { "Idempotency-Key": attempt };
       const batch = await send("POST", `${path}/batches`, {
         body: filesForm(files),
-        query: query(),
+        query: { ...query(), filename: files.length === 1 ? files[0].name : "" },
         headers,
       });
-      toast(`Stored ${count(batch.rows, "sample")}.`);
+      const again = batch.duplicate_of ? " The same ones were sent before." : "";
+      toast(`Stored ${count(batch.rows, "sample")}.${again}`);
     } catch (error) {
       if (isRetyped) await patch(path, { input: model.input }).catch(() => {});
       throw error;

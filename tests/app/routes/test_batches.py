@@ -202,3 +202,55 @@ def test_deleting_reports_unlearned_rows(each_api):
     problem(api.http.get(f"{M}/samples/{learned}:0"), 410)
     problem(api.http.get(f"{M}/batches/{learned}/samples"), 410)
     assert api.run("update")["version"] is None
+
+
+def test_taken_ids_are_skipped_on_request(each_api):
+    api, samples, labels = each_api, *blobs(0, 1, rows=3)
+    api.create()
+    api.upload(samples[:2], ids=["a", "b"])
+    body = {"samples": samples, "labels": labels, "ids": ["c", "a", "d", "c", "e", "b"]}
+
+    def post(key, body=body, **params):
+        return api.http.post(f"{M}/batches", json=body, params=params, headers={"Idempotency-Key": key})
+
+    assert "Row 1 has the id 'a'" in problem(post("strict"), 409, "duplicate_id")
+    batch, retried = (post("lenient", skip_stored_ids=True).json() for _ in range(2))
+    assert (batch["rows"], batch["skipped"], retried) == (3, 3, batch)
+    stored = [api.get(f"{M}/samples/{sample_id}") for sample_id in "cde"]
+    assert [(each["sample"], each["label"]) for each in stored] == [
+        (samples[i], labels[i]) for i in (0, 2, 4)
+    ]
+
+    nothing_new = post("again", skip_stored_ids=True)
+    assert (nothing_new.status_code, nothing_new.headers["Gmat-Skipped-Rows"]) == (204, "6")
+    assert "no ids" in problem(post("bare", {"samples": samples}, skip_stored_ids=True), 422)
+    assert len(api.items(f"{M}/batches")) == 2
+
+
+def test_the_same_samples_draw_a_note_while_the_first_ones_count(each_api):
+    api = each_api
+
+    def again(name="m"):
+        body = {"samples": blobs(0, 1)[0], "labels": blobs(0, 1)[1]}
+        return api.call("POST", f"/v1/models/{name}/batches", body, params={"filename": "monday.json"})
+
+    learned = api.trained()
+    api.call("DELETE", f"{M}/batches/{learned}")
+    second = again()
+    assert (second["duplicate_of"], second["filename"]) == (learned, "monday.json")
+    assert learned in second["notes"][0]
+
+    api.create("other")
+    first = again("other")
+    api.call("DELETE", f"/v1/models/other/batches/{first['id']}")
+    assert first["duplicate_of"] is again("other")["duplicate_of"] is None
+    assert api.get(f"/v1/models/other/batches/{first['id']}")["filename"] is None
+
+
+def test_ignoring_a_column_that_is_not_there_draws_a_note(api):
+    columns = [{"name": name, "type": "ignore"} for name in ("STATE", "stat")]
+    api.call("POST", "/v1/models", {"name": "m", "input": {"kind": "table", "columns": columns}})
+    notes = send(api, TABLE.to_csv(index=False), "text/csv").json()["notes"]
+    assert [note for note in notes if "have none" in note] == [
+        "The input ignores a column 'stat', but the samples have none of that name."
+    ]

@@ -61,7 +61,11 @@ function row({ path, refresh }, batch) {
   ];
   return [
     [when(batch.created_at), h("small.block", h("code", batch.id))],
-    [SOURCES[batch.source], batch.notes.map((note) => h("small.block", note))],
+    [
+      SOURCES[batch.source],
+      batch.filename && h("small.block", h("bdi", batch.filename)),
+      batch.notes.map((note) => h("small.block", note)),
+    ],
     whole(batch.rows),
     whole(batch.labelled),
     statusBadge(batch.status),
