@@ -1,9 +1,12 @@
 """What a caller may say about a file, and the limits on what is read."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gmat.errors import InputError, LimitError
+
+if TYPE_CHECKING:
+    from gmat.inputs.transcript import Transcript
 
 MAX_WIDTH = 65_536  # numbers in a vector
 MAX_COLUMNS = 4_096  # of a table
@@ -37,6 +40,7 @@ class ReadOptions:
     sheet: str | None = None  # of a workbook with several
     max_rows: int = 10_000_000
     max_bytes: int = 4 * 2**30  # what an archive, a workbook, a Parquet file or images may expand to
+    transcript: "Transcript | None" = None  # internal: set by `sifting`, which checks the rows itself
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,0 +1,288 @@
+"""A file's rows, each with its number and its cells as written, and the bad ones set aside."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gmat.errors import InputError
+from gmat.inputs import tables, values
+from gmat.inputs.conforming import conform
+from gmat.inputs.labels import show
+from gmat.inputs.majority import majority_spec
+from gmat.inputs.notation import Typed
+from gmat.inputs.options import ReadOptions
+from gmat.inputs.samples import Samples, Table, objects
+from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.transcript import Damaged, Deferred, Transcript, Unreadable
+from gmat.records import Array
+
+MOST_BAD_AT_FIRST = 1000  # rows before the first good one. After so many, the file itself is at fault
+
+_NOTHING = Samples(kind="table", data=Table({}))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Rows:
+    """Some good rows of a file. There may be none, and then `written` still names the columns."""
+
+    numbers: Array  # from 0, counting the bad rows too
+    samples: Samples
+    written: Table  # the file's own columns, if it has any; for image files, `filename`
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(numbers=self.numbers[rows], samples=self.samples.take(rows), written=self.written[rows])
+
+    def columns(self, *, typed: bool) -> dict[str, list[Any]]:
+        """If `typed`, what the model or a workbook takes for a number is one, however it was written."""
+        columns = {name: column.tolist() for name, column in self.written.columns.items()}
+        if not typed:
+            return columns
+        known = self.samples.data.columns if self.samples.kind == "table" else {}
+        numbers = {column_key(name): each.tolist() for name, each in known.items() if each.dtype.kind == "f"}
+        return {
+            name: numbers.get(column_key(name)) or [float(c) if type(c) is Typed else c for c in cells]
+            for name, cells in columns.items()
+        }
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BadRow:
+    """A row that was set aside."""
+
+    file: str | None = None
+    row: int  # from 0 in its file
+    reason: str
+    cells: dict[str, Any]  # by column. A line that could not be split into cells is under `line`
+
+
+SetAside = Callable[[BadRow], None]
+Read = Callable[[ReadOptions, InputSpec | None], Iterable[Samples]]
+Check = Callable[[Samples], Samples]
+
+
+class Sieve:
+    """Reads one file. Without `set_aside`, the first bad row raises its error.
+
+    To score, samples come conformed to `spec`, but for images, which would grow. To store, they come as they
+    were read, each id must be new to the file, and a `spec` that isn't `complete` is completed.
+    """
+
+    def __init__(
+        self,
+        options: ReadOptions,
+        spec: InputSpec | None,
+        set_aside: SetAside | None = None,
+        *,
+        to_store: bool = False,
+        complete: bool = True,
+    ) -> None:
+        self._options, self._given, self._set_aside, self._to_store = options, spec, set_aside, to_store
+        self._spec = spec if complete else None
+        self._transcript = Transcript()
+        self._fields: list[str] = []  # of the records so far: writers leave out empty ones
+        self._ids: set[str] = set()
+        self._faults: dict[int, InputError] = {}  # of the chunk at hand, by position
+        self._first_fault: InputError | None = None
+        self._any_good = False
+
+    def sift(self, read: Read, *, may_be_empty: bool) -> Iterator[Rows]:
+        try:
+            if self._spec is None and self._set_aside:
+                self._spec = Sieve(self._options, self._given, _forget)._infer(read)
+                self._given = self._spec or self._given
+            for chunk, lines in self._chunks(read):
+                yield self._rows(chunk, lines)
+        except InputError as error:
+            if error.code != "empty" or not may_be_empty or self._any_good or self._first_fault:
+                raise
+            yield self._header()
+        if self._first_fault and not self._any_good:
+            raise self._no_good_row("every row")
+
+    def column_names(self, read: Read) -> Iterator[str]:
+        """Those of each chunk in turn, whatever its rows hold."""
+        self._set_aside = _forget
+        with _perhaps_empty():
+            for chunk, _ in self._chunks(read):
+                yield from self._written(chunk).columns
+        yield from self._transcript.columns or ()
+
+    def _chunks(self, read: Read) -> Iterator[tuple[Samples, dict[int, str]]]:
+        """Each with its lines that are no rows at all, by position. Those are refused already."""
+        for chunk in read(replace(self._options, transcript=self._transcript), self._given):
+            self._faults = {}
+            lines = self._unreadable(chunk)
+            yield self._tabulated(chunk, lines), lines
+
+    def _infer(self, read: Read) -> InputSpec | None:
+        """From the first chunk. The file is then read again, since its columns' types say how."""
+        with _perhaps_empty():
+            for chunk, _ in self._chunks(read):
+                if chunk.kind == "image":
+                    return None
+                return majority_spec([part for _, part in self._sound_rows(chunk, _as_it_is)], self._given)
+        return None
+
+    def _header(self) -> Rows:
+        """A file with no rows must still have the columns that the model and the options name."""
+        names = list(self._transcript.columns or ())
+        try:
+            if names:
+                blank = Table({name: objects(["0"]) for name in names})
+                self._check(tables.to_samples(blank, self._options, self._given))
+        except InputError as error:
+            if error.code in ("missing_column", "wrong_kind"):
+                raise
+        written = Table({name: objects([]) for name in names})
+        return Rows(
+            numbers=np.arange(0), samples=replace(_NOTHING, notes=("The file has no rows.",)), written=written
+        )
+
+    def _rows(self, chunk: Samples, lines: dict[int, str]) -> Rows:
+        sound = self._sound_rows(chunk, self._check)
+        places = np.concatenate([np.arange(0), *(at for at, _ in sound)])
+        samples = Samples.concat([part for _, part in sound]) if sound else _NOTHING
+        if self._to_store and samples.ids:
+            is_new = np.array(
+                [self._is_new(*pair) for pair in zip(places.tolist(), samples.ids, strict=True)]
+            )
+            places, samples = places[is_new], samples.take(is_new)
+        written = self._written(chunk)
+        for place, error in sorted(self._faults.items()):
+            cells = {"line": lines[place]} if place in lines else _cells(written, place)
+            assert self._set_aside is not None
+            self._set_aside(BadRow(row=chunk.start + place, reason=str(error), cells=cells))
+        return Rows(numbers=chunk.start + places, samples=samples, written=written[places])
+
+    def _refuse(self, place: int, error: InputError) -> None:
+        if self._set_aside is None:
+            raise error
+        self._faults[place], self._first_fault = error, self._first_fault or error
+
+    def _no_good_row(self, which: str) -> InputError:
+        assert self._first_fault is not None
+        self._first_fault.add_note(f"There is a fault in {which}, so the file is refused.")
+        return self._first_fault
+
+    def _unreadable(self, chunk: Samples) -> dict[int, str]:
+        """Refuse the lines that the reader marked, and return them by position."""
+        rows = (
+            chunk.data.rows
+            if isinstance(chunk.data, Deferred)
+            else chunk.data
+            if chunk.kind == "image"
+            else ()
+        )
+        if isinstance(rows, Table):
+            rows = next(iter((self._transcript.columns or {}).values()), ())
+        marks = {place: row for place, row in enumerate(rows) if isinstance(row, Unreadable | Damaged)}
+        for place, mark in marks.items():
+            self._refuse(place, mark.error)
+        return {place: mark.line for place, mark in marks.items() if isinstance(mark, Unreadable)}
+
+    def _tabulated(self, chunk: Samples, lines: dict[int, str]) -> Samples:
+        """Records as one table, so that a field counts as a column whichever of the rows are looked at."""
+        rows = chunk.data.rows if isinstance(chunk.data, Deferred) else None
+        if not isinstance(rows, list | tuple):
+            return chunk
+        if 2 * sum(isinstance(row, Mapping) for row in rows) <= len(rows) - len(lines):
+            return chunk
+        for place, row in enumerate(rows):
+            if not isinstance(row, Mapping) and place not in lines:
+                message = f"Row {chunk.start + place}: expected an object like the others, got {show(row)}."
+                self._refuse(place, InputError(message))
+                lines[place] = str(row)
+        records: list[Any] = [{} if place in lines else row for place, row in enumerate(rows)]
+        table = tables.from_records(records, chunk.start, self._fields)
+        self._fields = list(table.columns)
+        return replace(chunk, data=Deferred(table, tables.to_samples))
+
+    def _sound_rows(self, chunk: Samples, check: Check) -> list[tuple[Array, Samples]]:
+        return list(self._sound(chunk, np.delete(np.arange(len(chunk)), list(self._faults)), check))
+
+    def _sound(self, chunk: Samples, places: Array, check: Check) -> Iterator[tuple[Array, Samples]]:
+        """Runs of rows that pass, in order. A run that fails is halved until the rows at fault are alone."""
+        if not len(places):
+            return
+        try:
+            samples = check(self._converted(chunk, places))
+        except InputError as error:
+            if self._set_aside is None or error.code == "missing_column":
+                raise
+            if len(places) > 1:
+                for half in np.array_split(places, 2):
+                    yield from self._sound(chunk, half, check)
+                return
+            self._refuse(int(places[0]), error)
+            if not self._any_good and chunk.start + places[0] + 1 >= MOST_BAD_AT_FIRST:
+                raise self._no_good_row(f"each of the first {MOST_BAD_AT_FIRST:,} rows") from None
+        else:
+            self._any_good = True
+            yield places, samples
+
+    def _converted(self, chunk: Samples, places: Array) -> Samples:
+        part = chunk if len(places) == len(chunk) else chunk.take(places)
+        start = chunk.start + int(places[0])
+        if not isinstance(part.data, Deferred):
+            return replace(part, start=start)
+        samples = part.data.convert(part.data.rows, self._options, self._given, start)
+        return values.annotate(replace(samples, notes=(*part.notes, *samples.notes)), part.labels, part.ids)
+
+    def _check(self, samples: Samples) -> Samples:
+        spec = self._spec
+        if samples.kind == "image" and (spec is None or spec.kind == "image"):
+            if self._set_aside:  # otherwise it is left to the service, as decoding is slow
+                _check_images(samples, spec)
+            return samples
+        conformed = conform(samples, spec) if spec else samples
+        return samples if self._to_store else conformed
+
+    def _is_new(self, place: int, sample_id: str) -> bool:
+        if sample_id in self._ids:
+            self._refuse(place, InputError(f"An earlier row has the same id, {show(sample_id)}."))
+            return False
+        self._ids.add(sample_id)
+        return True
+
+    def _written(self, chunk: Samples) -> Table:
+        if (columns := self._transcript.columns) is not None and any(map(len, columns.values())):
+            return Table({name: objects(cells) for name, cells in columns.items()})
+        is_table = isinstance(chunk.data, Deferred) and isinstance(chunk.data.rows, Table)
+        return chunk.data.rows if is_table else Table({})
+
+
+@contextmanager
+def _perhaps_empty() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.code != "empty":
+            raise
+
+
+def _forget(_: BadRow) -> None:
+    return None
+
+
+def _as_it_is(samples: Samples) -> Samples:
+    return samples
+
+
+def _cells(table: Table, row: int) -> dict[str, Any]:
+    return {name: column.item(row) for name, column in table.columns.items()}
+
+
+def _check_images(samples: Samples, spec: InputSpec | None) -> None:
+    from gmat.inputs import photos
+
+    if isinstance(samples.data, list):
+        for row, file in enumerate(samples.data, samples.start):
+            photos.decode(file, row)
+    elif spec:
+        conform(samples, spec)
