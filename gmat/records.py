@@ -1,11 +1,16 @@
 """What a model answers with, and what a learning run reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+
+from gmat.errors import GmatError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Array = NDArray[Any]
 
@@ -30,6 +35,7 @@ Strategy = Literal[
 
 MAX_BUDGET = 1000  # samples in one query
 FINDINGS = 10  # the most that an explanation lists, of each sort
+FINDINGS_IN_BRIEF = 3
 
 
 class Record(BaseModel):
@@ -47,6 +53,11 @@ class Assignments:
     confidence: Array  # NaN where the label is None
     novelty_score: Array
     is_novel: Array
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas DataFrame with a row for each sample, and every field but `weights`."""
+        names = ("prototype", "weight", "label", "confidence", "novelty_score", "is_novel")
+        return _frame({name: getattr(self, name) for name in names})
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -82,6 +93,14 @@ class Features(Record):
 class Explanation(Record):
     weights: list[Weight]
     features: Features
+
+    def brief(self) -> dict[str, Any]:
+        """As a row of a table: the heaviest prototype, and the strongest findings of each sort in words."""
+        findings = {"deviating": self.features.deviating, "deciding": self.features.deciding}
+        return self.weights[0].model_dump() | {
+            sort: "; ".join(each.text for each in found[:FINDINGS_IN_BRIEF])
+            for sort, found in findings.items()
+        }
 
 
 class Prototype(Record):
@@ -196,3 +215,22 @@ class Doubt(Record):
     label: str
     suggested: str
     confidence: float
+
+
+def to_frame(records: Iterable[BaseModel]) -> "DataFrame":
+    """A pandas DataFrame with a row for each record or reply, and a column for each field."""
+
+    def row(record: BaseModel) -> dict[str, Any]:
+        if isinstance(record, Explanation):
+            return record.model_dump(exclude={"weights", "features"}) | record.brief()
+        return record.model_dump()
+
+    return _frame([row(record) for record in records])
+
+
+def _frame(data: Any) -> "DataFrame":
+    try:
+        import pandas
+    except ImportError:
+        raise GmatError("A DataFrame needs pandas. Run: pip install pandas", code="missing_extra") from None
+    return pandas.DataFrame(data)

@@ -1,151 +1,63 @@
-"""One method per thing that the service does."""
+"""The client, with its calls on models, jobs, labels, prototypes and versions."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Unpack
 from uuid import uuid4
 
 from gmat.client import replies
+from gmat.client.administration import Administration
+from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
-from gmat.client.parts import PART_BYTES, FileOptions, Source
-from gmat.client.replies import Batch, Job, Model, Scored
-from gmat.client.transport import Body, Transport, escaped, segment
+from gmat.client.replies import Job, Model
+from gmat.client.scoring import Scoring
+from gmat.client.sources import FileOptions
+from gmat.client.storing import Storing
+from gmat.client.transport import Body, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
 from gmat.inputs import to_label
-from gmat.records import Doubt, Explanation, Query
+from gmat.inputs.sifting import SetAside
+from gmat.records import Doubt, Query
 
-T = TypeVar("T")
-Json = Mapping[str, Any]
+log = logging.getLogger("gmat.client")
 
-_UPLOAD = {"file_bytes": 2**30, "rows": 1_000_000}
-_SCORING = {"file_bytes": PART_BYTES, "rows": 10_000}
 _LABELS_PER_REQUEST = 5000
 
 
-def _model(name: str) -> str:
-    return f"/v1/models/{segment(name)}"
-
-
-def _admin(name: str) -> str:
-    return f"/v1/admin/models/{segment(name)}"
-
-
-def _given(**fields: Any) -> Body:
-    return Body.json({name: value for name, value in fields.items() if value is not None})
-
-
-class Client:
+class Client(Storing, Scoring, Administration):
     """A connection to a gmat service, which threads may share.
 
     `url` defaults to GMAT_URL, then to http://127.0.0.1:8000. `key` defaults to GMAT_KEY, then to
     GMAT_ADMIN_KEY, then, for a service on this machine, to the admin key in `data_dir`.
 
-    `data` is an array, a DataFrame, a list of samples, or the path of a file or of a folder of images.
+    `data` is an array, a DataFrame, a list of samples, the path of a file or a folder, or `Files`.
     Large inputs go in parts. A request that got no answer, or a busy one, is sent up to `retries` more times,
-    and never takes effect twice. Waiting shows a bar in a terminal or a notebook, unless `progress` says.
+    and never takes effect twice. Progress shows in a terminal or a notebook, unless `progress` says.
+
+    One bad row refuses its whole input, unless `set_aside` is given. That is called with each `BadRow`.
     """
-
-    def __init__(
-        self,
-        url: str | None = None,
-        key: str | None = None,
-        *,
-        data_dir: str | os.PathLike[str] | None = None,
-        timeout: float = 600,
-        retries: int = 5,
-        progress: bool | None = None,
-    ) -> None:
-        self._api = Transport(url, key, data_dir, timeout=timeout, retries=retries)
-        self._progress = progress
-        self.url = self._api.url
-
-    def close(self) -> None:
-        self._api.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
     # Models
 
     def create(self, name: str, *, input: Json | None = None, settings: Json | None = None) -> Model:
-        body = _given(name=name, input=input, settings=settings)
+        body = given(name=name, input=input, settings=settings)
         return Model(**self._api.json("POST", "/v1/models", body, repeatable=False))
 
     def models(self) -> list[Model]:
         return [Model(**item) for item in self._api.pages("/v1/models")]
 
-    def model(self, name: str) -> Model:
-        return Model(**self._api.json("GET", _model(name)))
-
     def configure(self, name: str, *, input: Json | None = None, settings: Json | None = None) -> Model:
         """Change the settings given, and leave the rest."""
-        return Model(**self._api.json("PATCH", _model(name), _given(input=input, settings=settings)))
+        return Model(**self._api.json("PATCH", model_path(name), given(input=input, settings=settings)))
 
     def delete(self, name: str) -> None:
         """Erase a model, with its samples and its versions."""
-        self._api.send("DELETE", _model(name))
-
-    # Samples
-
-    def upload(
-        self,
-        name: str,
-        data: Any,
-        labels: Any = None,
-        *,
-        ids: Any = None,
-        idempotency_key: str | None = None,
-        **options: Unpack[FileOptions],
-    ) -> list[Batch]:
-        """Store samples for the next update: as one batch or, if there are very many, as several.
-
-        If a part fails, the earlier ones are erased again. With an `idempotency_key` they stay instead,
-        and the same call stores only what is missing.
-        """
-        key = idempotency_key or uuid4().hex
-
-        def post(body: Body, query: Json, part: str) -> Batch:
-            path = f"{_model(name)}/batches"
-            return Batch(**self._api.json("POST", path, body, params=query, idempotency_key=f"{key}:{part}"))
-
-        batches: list[Batch] = []
-        try:
-            for batch in Source(data, labels, ids, **options).send(
-                post, lambda: self.model(name).input_spec, **_UPLOAD
-            ):
-                batches.append(batch)
-        except BaseException as error:
-            with suppress(GmatError):
-                while batches and not idempotency_key:
-                    self.erase(name, batches[-1].id)
-                    batches.pop()
-            if batches:
-                error.add_note(f"The parts before it stay stored: {', '.join(b.id for b in batches)}.")
-            raise
-        return batches
-
-    def batches(self, name: str) -> list[Batch]:
-        return [Batch(**item) for item in self._api.pages(f"{_model(name)}/batches")]
-
-    def exclude(self, name: str, batch: str, excluded: bool = True) -> Batch:
-        """Keep later jobs from learning a batch."""
-        path = f"{_model(name)}/batches/{segment(batch)}"
-        return Batch(**self._api.json("PATCH", path, _given(excluded=excluded)))
-
-    def erase(self, name: str, batch: str) -> int:
-        """Erase a batch's samples, and return how many of them had not been learned."""
-        reply = self._api.send("DELETE", f"{_model(name)}/batches/{segment(batch)}")
-        return int(reply.headers.get("Gmat-Unlearned-Rows", 0))
-
-    def sample(self, name: str, sample_id: str) -> replies.StoredSample:
-        return replies.StoredSample(**self._api.json("GET", f"{_model(name)}/samples/{escaped(sample_id)}"))
+        self._api.send("DELETE", model_path(name))
 
     # Learning. With `wait`, a job that fails raises JobError. A held version does not: see `job.activated`.
 
@@ -167,28 +79,47 @@ class Client:
             raise
 
     def learn(
-        self, name: str, data: Any, labels: Any = None, *, ids: Any = None, **options: Unpack[FileOptions]
+        self,
+        name: str,
+        data: Any,
+        labels: Any = None,
+        *,
+        ids: Any = None,
+        settings: Json | None = None,
+        input: Json | None = None,
+        skip_stored_ids: bool = False,
+        set_aside: SetAside | None = None,
+        **options: Unpack[FileOptions],
     ) -> Job:
-        """Create the model if there is none, upload the samples, and wait for the update that learns them."""
+        """Create the model if there is none, `configure` it, `upload`, and wait for the update.
+
+        Samples that were sent before draw a warning from the logger `gmat.client`.
+        """
         with self.ensured(name):
-            self.upload(name, data, labels, ids=ids, **options)
+            if settings or input:
+                self.configure(name, settings=settings, input=input)
+            stored = self.upload(
+                name, data, labels, ids=ids, skip_stored_ids=skip_stored_ids, set_aside=set_aside, **options
+            )
+        for warning in stored.warnings:
+            log.warning("%s", warning)
         return self.update(name)
 
     def train(self, name: str, *, replace: bool = False, wait: bool = True) -> Job:
         """Learn from nothing, on every stored batch."""
-        return self._submit(f"{_admin(name)}/train", wait, replace=replace)
+        return self._submit(f"{admin_path(name)}/train", wait, replace=replace)
 
     def update(self, name: str, *, batches: Sequence[str] | None = None, wait: bool = True) -> Job:
         """Learn the pending batches and labels, without the old data."""
-        return self._submit(f"{_admin(name)}/update", wait, batches=batches)
+        return self._submit(f"{admin_path(name)}/update", wait, batches=batches)
 
     def grow(
         self, name: str, *, prototype: int | None = None, max_splits: int | None = None, wait: bool = True
     ) -> Job:
-        return self._submit(f"{_admin(name)}/grow", wait, prototype=prototype, max_splits=max_splits)
+        return self._submit(f"{admin_path(name)}/grow", wait, prototype=prototype, max_splits=max_splits)
 
     def merge(self, name: str, prototypes: Iterable[int], *, wait: bool = True) -> Job:
-        return self._submit(f"{_admin(name)}/merge", wait, prototypes=list(prototypes))
+        return self._submit(f"{admin_path(name)}/merge", wait, prototypes=list(prototypes))
 
     def job(self, job_id: str) -> Job:
         return Job(**self._api.json("GET", f"/v1/jobs/{segment(job_id)}"))
@@ -208,12 +139,12 @@ class Client:
 
     def query(self, name: str, budget: int, *, strategy: str = "auto") -> list[Query]:
         """The stored, unlabelled samples most worth labelling."""
-        job = self._submit(f"{_model(name)}/queries", True, budget=budget, strategy=strategy)
+        job = self._submit(f"{model_path(name)}/queries", True, budget=budget, strategy=strategy)
         return [Query(**item) for item in (job.result or {})["queries"]]
 
     def open_queries(self, name: str) -> list[Query]:
         """Those handed out and not yet answered."""
-        return [Query(**item) for item in self._api.pages(f"{_model(name)}/queries")]
+        return [Query(**item) for item in self._api.pages(f"{model_path(name)}/queries")]
 
     def label(
         self,
@@ -237,7 +168,7 @@ class Client:
         ]
         for start in range(0, len(items), _LABELS_PER_REQUEST):
             part = items[start : start + _LABELS_PER_REQUEST]
-            self._api.send("POST", f"{_model(name)}/labels", _given(labels=part))
+            self._api.send("POST", f"{model_path(name)}/labels", given(labels=part))
 
     def teach(
         self,
@@ -254,94 +185,84 @@ class Client:
     def doubts(self, name: str) -> list[Doubt]:
         """The labels that the other samples contradict."""
         return [
-            Doubt(**item) for item in (self._submit(f"{_model(name)}/doubts", True).result or {})["doubts"]
+            Doubt(**item)
+            for item in (self._submit(f"{model_path(name)}/doubts", True).result or {})["doubts"]
         ]
-
-    # Scoring
-
-    def assign(
-        self,
-        name: str,
-        data: Any,
-        *,
-        ids: Any = None,
-        version: int | None = None,
-        false_alarm_rate: float | None = None,
-        **options: Unpack[FileOptions],
-    ) -> Scored[replies.Assignment]:
-        query = {"version": version, "false_alarm_rate": false_alarm_rate}
-        return self._score(
-            Scored[replies.Assignment], name, "assign", Source(data, None, ids, **options), query
-        )
-
-    def explain(
-        self,
-        name: str,
-        data: Any,
-        *,
-        version: int | None = None,
-        top: int | None = None,
-        **options: Unpack[FileOptions],
-    ) -> Scored[Explanation]:
-        query = {"version": version, "top": top}
-        return self._score(Scored[Explanation], name, "explain", Source(data, **options), query)
-
-    def reconstruct(
-        self, name: str, data: Any, *, version: int | None = None, **options: Unpack[FileOptions]
-    ) -> Scored[replies.Reconstruction]:
-        source = Source(data, **options)
-        return self._score(Scored[replies.Reconstruction], name, "reconstruct", source, {"version": version})
-
-    def embed(
-        self, name: str, data: Any, *, version: int | None = None, **options: Unpack[FileOptions]
-    ) -> Scored[replies.Embedding]:
-        source = Source(data, **options)
-        return self._score(Scored[replies.Embedding], name, "embed", source, {"version": version})
 
     # Prototypes
 
     def prototypes(
         self, name: str, *, version: int | None = None, profiles: bool = False
     ) -> list[replies.Prototype]:
-        items = self._api.pages(f"{_model(name)}/prototypes", version=version, profiles=profiles)
+        items = self._api.pages(f"{model_path(name)}/prototypes", version=version, profiles=profiles)
         return [replies.Prototype(**item) for item in items]
 
     def prototype(self, name: str, prototype: int, *, version: int | None = None) -> replies.Prototype:
-        path = f"{_model(name)}/prototypes/{prototype}"
+        path = f"{model_path(name)}/prototypes/{prototype}"
         return replies.Prototype(**self._api.json("GET", path, params={"version": version}))
+
+    def tree(self, name: str, *, version: int | None = None) -> list[replies.Prototype]:
+        """Every node of the tree of splits, retired ones included."""
+        reply = self._api.json("GET", f"{model_path(name)}/tree", params={"version": version})
+        return [replies.Prototype(**item) for item in reply["items"]]
+
+    def map(self, name: str, *, version: int | None = None) -> replies.Map:
+        """The prototypes in two dimensions, and for a `write` key some stored samples among them."""
+        return replies.Map(**self._api.json("GET", f"{model_path(name)}/map", params={"version": version}))
+
+    def image(self, name: str, prototype: int, *, version: int | None = None) -> bytes:
+        """A prototype's mean as a PNG file, if the model learns images as pixels."""
+        path = f"{model_path(name)}/prototypes/{prototype}/image"
+        return self._api.send("GET", path, params={"version": version}).content
+
+    def generate(
+        self, name: str, prototype: int, n: int = 8, *, seed: int = 0, version: int | None = None
+    ) -> list[Any]:
+        """Samples drawn from a prototype, and not from stored data."""
+        path = f"{model_path(name)}/prototypes/{prototype}/samples"
+        return self._api.json("GET", path, params={"n": n, "seed": seed, "version": version})["samples"]
 
     def rename(self, name: str, prototype: int, new_name: str | None) -> replies.Prototype:
         """Name a prototype, in every version. None takes its name away."""
-        path = f"{_model(name)}/prototypes/{prototype}"
+        path = f"{model_path(name)}/prototypes/{prototype}"
         return replies.Prototype(**self._api.send("PATCH", path, Body.json({"name": new_name})).json())
 
     # Versions
 
     def versions(self, name: str) -> list[replies.Version]:
-        return [replies.Version(**item) for item in self._api.pages(f"{_model(name)}/versions")]
+        return [replies.Version(**item) for item in self._api.pages(f"{model_path(name)}/versions")]
 
     def version(self, name: str, number: int | None = None) -> replies.Version:
         """A version with its report; by default the active one."""
         number = self._active(name) if number is None else number
-        return replies.Version(**self._api.json("GET", f"{_model(name)}/versions/{number}"))
+        return replies.Version(**self._api.json("GET", f"{model_path(name)}/versions/{number}"))
 
     def activate(self, name: str, number: int) -> replies.Activated:
-        return replies.Activated(**self._api.json("POST", f"{_admin(name)}/versions/{number}/activate"))
+        return replies.Activated(**self._api.json("POST", f"{admin_path(name)}/versions/{number}/activate"))
+
+    def activations(self, name: str, *, limit: int | None = 100) -> list[replies.Activation]:
+        """Who activated what, newest first."""
+        items = self._api.pages(f"{model_path(name)}/activations")
+        return [replies.Activation(**item) for item in islice(items, limit)]
 
     def rollback(self, name: str) -> replies.Activated:
         """Activate the version that the active one first took over from, stepping back past pruned ones."""
-        history = self._api.pages(f"{_model(name)}/activations", order="desc")
-        took_over_from = {entry["version"]: entry["previous"] for entry in history}  # the oldest entry stays
+        history = self.activations(name, limit=None)
+        took_over_from = {entry.version: entry.previous for entry in history}  # the oldest entry stays
         usable = {version.number for version in self.versions(name) if version.status == "inactive"}
         number = active = self._active(name)
-        while (number := took_over_from[number]) is not None:
-            if number in usable:
+        while (earlier := took_over_from[number]) is not None:
+            if (number := earlier) in usable:
                 return self.activate(name, number)
         raise InputError(f"No version before {active} is left to roll back to.", code="no_version")
 
     def prune(self, name: str, number: int) -> None:
         """Erase a version's weights and keep its record. This also turns a held version down."""
-        self._api.send("DELETE", f"{_admin(name)}/versions/{number}")
+        self._api.send("DELETE", f"{admin_path(name)}/versions/{number}")
+
+    def prune_older(self, name: str, *, keep: int) -> list[int]:
+        """Prune all but the newest `keep` inactive versions, and return the numbers of those pruned."""
+        return self._api.json("POST", f"{admin_path(name)}/prune", given(keep=keep))["pruned"]
 
     def export_version(
         self, name: str, path: str | os.PathLike[str], *, version: int | None = None, memory: bool = False
@@ -351,44 +272,18 @@ class Client:
         With `memory` the file holds the remembered samples, for `GMAT.load` to learn on with.
         """
         number = self._active(name) if version is None else version
-        reply = self._api.send("GET", f"{_admin(name)}/versions/{number}/export", params={"memory": memory})
+        reply = self._api.send(
+            "GET", f"{admin_path(name)}/versions/{number}/export", params={"memory": memory}
+        )
         Path(path).write_bytes(reply.content)
 
     def import_version(
         self, name: str, path: str | os.PathLike[str], *, activate: bool = True
     ) -> replies.Imported:
         body, query = Body(Path(path), "application/octet-stream"), {"activate": activate}
-        reply = self._api.json("POST", f"{_admin(name)}/import", body, params=query, repeatable=False)
+        reply = self._api.json("POST", f"{admin_path(name)}/import", body, params=query, repeatable=False)
         return replies.Imported(**reply)
 
-    # Keys
-
-    def create_key(self, name: str, scope: replies.Scope) -> replies.NewKey:
-        body = _given(name=name, scope=scope)
-        return replies.NewKey(**self._api.json("POST", "/v1/admin/keys", body, repeatable=False))
-
-    def list_keys(self) -> list[replies.Key]:
-        return [replies.Key(**item) for item in self._api.pages("/v1/admin/keys")]
-
-    def revoke_key(self, key_id: str) -> None:
-        self._api.send("DELETE", f"/v1/admin/keys/{segment(key_id)}")
-
-    def _active(self, name: str) -> int:
-        if (number := self.model(name).active_version) is None:
-            raise InputError(f"The model {name!r} has no version yet. Train it first.", code="not_trained")
-        return number
-
     def _submit(self, path: str, wait: bool, **fields: Any) -> Job:
-        job = Job(**self._api.json("POST", path, _given(**fields), idempotency_key=uuid4().hex))
+        job = Job(**self._api.json("POST", path, given(**fields), idempotency_key=uuid4().hex))
         return self.wait(job) if wait else job
-
-    def _score(self, reply: type[Scored[T]], name: str, route: str, source: Source, query: Json) -> Scored[T]:
-        query, results = dict(query), []
-
-        def post(body: Body, options: Json, part: str) -> Any:
-            return self._api.json("POST", f"{_model(name)}/{route}", body, params={**query, **options})
-
-        for answer in source.send(post, lambda: self.model(name).input_spec, **_SCORING):
-            query["version"] = answer["version"]  # an activation between two parts must not mix versions
-            results += answer["results"]
-        return reply(version=query["version"], results=results)

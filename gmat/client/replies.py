@@ -1,14 +1,17 @@
 """The service's replies. Fields that a later release adds are kept, as attributes."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from gmat.inputs import InputSpec
-from gmat.records import Report
+from gmat.records import Explanation, Report, to_frame
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+T = TypeVar("T", bound=BaseModel)
 
 Scope = Literal["read", "write", "admin"]
 
@@ -34,6 +37,11 @@ class Model(Reply):
         """`input`, as the library takes it."""
         return None if self.input is None else InputSpec(**self.input)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether samples have completed `input`. Until then it is only what was declared."""
+        return bool(self.stored_rows or self.active_version)
+
 
 class Activated(Model):
     """A model whose active version has just changed."""
@@ -48,9 +56,44 @@ class Batch(Reply):
     labelled: int
     status: Literal["pending", "learned", "excluded", "erased"]
     notes: list[str]
+    skipped: int  # rows whose ids were taken
+    filename: str | None
+    duplicate_of: str | None  # an earlier batch of the same samples
+    created_at: str  # ISO 8601
+
+
+class Stored(list[Batch]):
+    """The batches of one upload. There are none if it had no new row."""
+
+    def __init__(self) -> None:
+        self.skipped = 0  # rows whose ids were taken
+        self.notes: list[str] = []  # what was left out or changed in reading
+        self.warnings: list[str] = []  # of samples that were sent before
+
+
+class Preview(Reply):
+    input: dict[str, Any] | None
+    rows: int
+    labelled: int
+    notes: list[str]
+    samples: list[Any]  # the first few, as they would be stored
+    labels: list[str | None]
+
+
+class Capture(Reply):
+    id: str
+    sample: Any
+    label: str | None
+    fair: bool  # drawn at random from the traffic, rather than for being strange
+    version: int
+    prototype: int
+    novelty_score: float
+    is_novel: bool
+    created_at: datetime
 
 
 class StoredSample(Reply):
+    id: str
     sample: Any
     label: str | None
 
@@ -91,6 +134,13 @@ class Imported(Version):
     notes: list[str] = []  # what was left out of the file
 
 
+class Activation(Reply):
+    version: int
+    previous: int | None
+    actor: str  # a key's name, or a job
+    created_at: datetime
+
+
 class Prototype(Reply):
     id: int
     name: str | None
@@ -106,10 +156,50 @@ class Prototype(Reply):
     words: list[str] | None = None
 
 
-class Key(Reply):
+class Point(Reply):
+    id: int
+    x: float
+    y: float
+
+
+class SamplePoint(Reply):
+    sample_id: str
+    prototype: int
+    is_novel: bool
+    x: float
+    y: float
+
+
+class Map(Reply):
+    version: int
+    prototypes: list[Point]
+    samples: list[SamplePoint]
+
+
+class AuditRecord(Reply):
+    id: str
+    key_id: str | None  # None for what the service did by a model's settings
+    key_name: str
+    action: str
+    target: str
+    details: dict[str, Any]
+    created_at: datetime
+
+
+class Worker(Reply):
+    name: str
+    queues: list[str]
+    device: str
+    seen_at: datetime
+
+
+class Identity(Reply):
     id: str
     name: str
     scope: Scope
+
+
+class Key(Identity):
     created_at: datetime
 
 
@@ -128,6 +218,10 @@ class Assignment(Reply):
     is_novel: bool
 
 
+class Explained(Explanation, Reply):
+    id: str | None = None
+
+
 class Reconstruction(Reply):
     id: str | None = None
     reconstruction: Any
@@ -140,7 +234,17 @@ class Embedding(Reply):
 
 
 class Scored(Reply, Generic[T]):
-    """One result per sample, in order, all from one version."""
+    """One result per sample, in order, all from one version.
+
+    Of many files, or with bad rows set aside, each result also has its `file` and its `row` there.
+    """
 
     version: int
     results: list[T]
+    notes: list[str] = []  # what was left out or changed in reading
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas DataFrame with a row for each result, and the version in the last column."""
+        frame = to_frame(self.results)
+        unused = [name for name in ("id", "file") if name in frame and frame[name].isna().all()]
+        return frame.drop(columns=unused).assign(version=self.version)

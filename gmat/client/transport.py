@@ -133,7 +133,9 @@ class Transport:
             attempt += 1
 
     def json(self, method: str, path: str, body: Body | None = None, **options: Any) -> Any:
-        reply = self.send(method, path, body, **options)
+        return self.parsed(self.send(method, path, body, **options))
+
+    def parsed(self, reply: httpx.Response) -> Any:
         try:
             return orjson.loads(reply.content)
         except orjson.JSONDecodeError:
