@@ -1,11 +1,12 @@
 """The commands that store samples and start jobs."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gmat.errors import GmatError
-from gmat_app.cli.options import DataFile, FormatOption, ModelName, Wait, changes_model, reads_file, remote
+from gmat_app.cli.files import Data, reads_files
+from gmat_app.cli.options import Changes, FormatOption, ModelName, Wait, changes_model, remote
 from gmat_app.cli.output import counted, remark, say, show
 from gmat_app.cli.reports import finish
 
@@ -15,20 +16,28 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
+SkipStored = Annotated[
+    bool, typer.Option("--skip-stored-ids", help="Leave out the rows whose ids the model has already.")
+]
 
 
 @commands.command()
 @remote
 @changes_model
-@reads_file
+@reads_files
 def learn(
-    client: "Client", model: ModelName, file: DataFile, changes: dict[str, Any], wait: Wait = True
+    client: "Client",
+    model: ModelName,
+    data: Data,
+    changes: Changes,
+    skip: SkipStored = False,
+    wait: Wait = True,
 ) -> None:
-    """Learn a file, and print the prototypes.
+    """Learn files, and print the prototypes.
 
-    Creates the model if there is none, uploads the file, and trains or updates.
+    Creates the model if there is none, uploads all of the files or none, and trains or updates.
     """
-    _store(client, model, file, changes)
+    _store(client, model, data, changes, skip)
     try:
         job = client.update(model, wait=False)
     except GmatError as error:
@@ -40,23 +49,47 @@ def learn(
 @commands.command()
 @remote
 @changes_model
-@reads_file
-def upload(client: "Client", model: ModelName, file: DataFile, changes: dict[str, Any]) -> None:
-    """Store a file for the next update."""
-    for batch in _store(client, model, file, changes):
+@reads_files
+def upload(
+    client: "Client", model: ModelName, data: Data, changes: Changes, skip: SkipStored = False
+) -> None:
+    """Store files for the next update."""
+    for batch in _store(client, model, data, changes, skip):
         say(batch)
 
 
-def _store(client: "Client", model: str, file: DataFile, changes: dict[str, Any]) -> list[str]:
+def _store(client: "Client", model: str, data: Data, changes: Changes, skip: bool) -> list[str]:
     with client.ensured(model):
-        if any(changes.values()):
-            client.configure(model, **changes)
-        batches = client.upload(model, file.path, **file.options)
-    rows, labelled = sum(batch.rows for batch in batches), sum(batch.labelled for batch in batches)
+        if changes.ignored:
+            _check_ignored(client, model, data, changes.ignored)
+        if changes.settings or changes.input:
+            client.configure(model, settings=changes.settings, input=changes.input)
+        stored = client.upload(
+            model, data.files, skip_stored_ids=skip, set_aside=data.set_aside, **data.options
+        )
+        if not stored and not client.model(model).is_settled:
+            raise GmatError(f"There are no samples, and {model} has none yet.", code="empty")
+    rows, labelled = sum(batch.rows for batch in stored), sum(batch.labelled for batch in stored)
     remark(f"Stored {counted(rows, 'sample')} in {model}, {labelled:,} of them labelled.")
-    for note in dict.fromkeys(note for batch in batches for note in batch.notes):
+    if stored.skipped:
+        remark(f"Skipped {counted(stored.skipped, 'row')} whose id was stored already.")
+    for note in stored.notes:
         remark(f"Note: {note}")
-    return [batch.id for batch in batches]
+    for warning in stored.warnings:
+        remark(f"Warning: {warning}")
+    data.write_bad_rows()
+    return [batch.id for batch in stored]
+
+
+def _check_ignored(client: "Client", model: str, data: Data, names: list[str]) -> None:
+    """A mistyped name would let the real column be learned. One that earlier files had may be absent."""
+    from gmat.inputs import column_key
+
+    known = client.model(model)
+    spec = known.input_spec
+    settled = spec.columns or () if spec and known.is_settled else ()
+    keys = {column_key(column.name) for column in settled}
+    data.require_columns([name for name in names if column_key(name) not in keys], spec)
 
 
 @commands.command()

@@ -1,5 +1,6 @@
 """The commands that look after models, their prototypes and their batches."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -88,7 +89,10 @@ def rename(
 @remote
 def batches(client: "Client", model: ModelName, form: FormatOption = None) -> None:
     """List a model's batches."""
-    show([batch.model_dump() for batch in client.batches(model)], ["id", "rows", "labelled", "status"], form)
+    rows = [batch.model_dump() for batch in client.batches(model)]
+    if form != "json":
+        rows = [row | {"created_at": datetime.fromisoformat(row["created_at"])} for row in rows]
+    show(rows, ["id", "rows", "labelled", "status", "created_at", "filename"], form)
 
 
 @commands.command()

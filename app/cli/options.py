@@ -5,14 +5,11 @@ import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from gmat_app.cli.output import Format
-
-if TYPE_CHECKING:
-    from gmat.client import FileOptions
 
 Command = Callable[..., None]
 
@@ -35,29 +32,6 @@ _CONNECTION = {
     "key": Annotated[str | None, typer.Option(help="By default GMAT_KEY, or the local service's admin key.")],
     "data_dir": DataDir,
 }
-_FILE = {
-    "path": Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE",
-            exists=True,
-            help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, or images: "
-            "one, a zip or a folder.",
-        ),
-    ],
-    "label_column": Annotated[
-        str | None, typer.Option(help="The column that holds labels. For images: folder or none.")
-    ],
-    "id_column": Annotated[str | None, typer.Option(help="The column that holds sample ids.")],
-    "text_column": Annotated[
-        str | None, typer.Option(help="Take this column as text, and leave the others.")
-    ],
-    "decimal": Annotated[
-        Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is ambiguous.")
-    ],
-    "encoding": Annotated[str | None, typer.Option(help="If it is neither Unicode nor Windows-1252.")],
-    "sheet": Annotated[str | None, typer.Option(help="The sheet of a workbook that has several.")],
-}
 _CHANGES = {
     "settings": Annotated[
         list[str] | None,
@@ -72,9 +46,10 @@ _CHANGES = {
 }
 
 
-class DataFile(NamedTuple):
-    path: Path
-    options: "FileOptions"
+class Changes(NamedTuple):
+    settings: dict[str, Any] | None
+    input: Any
+    ignored: list[str]  # by --ignore-column. They are in `input` too
 
 
 def remote(command: Command) -> Command:
@@ -86,36 +61,26 @@ def remote(command: Command) -> Command:
         with Client(**{name: arguments.pop(name) for name in _CONNECTION}, progress=True) as client:
             command(client=client, **arguments)
 
-    return _with_options(run, command, "client", _CONNECTION)
-
-
-def reads_file(command: Command) -> Command:
-    """Give a command a last argument, FILE, with the options for reading it, and hand it both as `file`."""
-
-    def run(path: Path, **arguments: Any) -> None:
-        options: Any = {name: arguments.pop(name) for name in _FILE if name != "path"}
-        command(file=DataFile(path, options), **arguments)
-
-    return _with_options(run, command, "file", _FILE)
+    return with_options(run, command, "client", _CONNECTION)
 
 
 def changes_model(command: Command) -> Command:
-    """Give a command the options that set a model up, and hand it `changes` for `Client.configure`."""
+    """Give a command the options that set a model up, and hand it their `changes`."""
 
     def run(
         settings: list[str] | None, input: str | None, ignore_column: list[str] | None, **arguments: Any
     ) -> None:
-        changes = {"settings": parse_settings(settings), "input": _parse_input(input, ignore_column)}
+        changes = Changes(parse_settings(settings), _parse_input(input, ignore_column), ignore_column or [])
         command(changes=changes, **arguments)
 
-    return _with_options(run, command, "changes", _CHANGES)
+    return with_options(run, command, "changes", _CHANGES)
 
 
-def _with_options(run: Command, command: Command, replaced: str, options: dict[str, Any]) -> Command:
+def with_options(run: Command, command: Command, replaced: str, options: dict[str, Any]) -> Command:
     """Typer reads a command's options from its signature, so `run` gets the one that the user should see."""
     parameters = [kept for kept in inspect.signature(command).parameters.values() if kept.name != replaced]
     for name, annotation in options.items():
-        default = inspect.Parameter.empty if name == "path" else None
+        default = inspect.Parameter.empty if name == "paths" else None
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
         )

@@ -1,14 +1,13 @@
 """Prints rows as a table, CSV or JSON. Users' text stays text in a terminal and in a spreadsheet."""
 
 import csv
-import io
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import typer
 
@@ -19,7 +18,7 @@ WIDEST_CELL = 60
 # Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d[\d.,]*([eE][+-]?\d+)?")
 
 
 def printable(text: str) -> str:
@@ -40,38 +39,55 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
-def show(rows: Sequence[Row], columns: Sequence[str], form: Format | None, file: Path | None = None) -> None:
-    """Without a `form`: the one that the file's name says; else a table in a terminal, and CSV in a pipe."""
-    terminal = file is None and sys.stdout.isatty()
-    form = form or ("table" if terminal else "json" if file and file.suffix.lower() == ".json" else "csv")
+def show(
+    rows: Iterable[Row], columns: Sequence[str], form: Format | None, out: IO[str] | None = None
+) -> None:
+    """Without a `form`: a table in a terminal, and CSV elsewhere. Only a table holds all the rows at once."""
+    out = out or sys.stdout
+    form = form or ("table" if out.isatty() else "csv")
     if form == "json":
-        text = json.dumps(list(rows), indent=2, default=datetime.isoformat) + "\n"
+        _json(rows, out)
     elif form == "csv":
-        text = _csv(rows, columns, terminal=terminal)
+        _csv(rows, columns, out)
     else:
-        text = _table(rows, columns, terminal=terminal)
-    if file is None:
-        sys.stdout.write(text)
-        sys.stdout.flush()
-    else:
-        needs_mark = form == "csv" and not text.isascii()  # or Excel reads it as Windows-1252
-        file.write_text(text, "utf-8-sig" if needs_mark else "utf-8", newline="")
+        out.write(_table(list(rows), columns, terminal=out.isatty()))
+    out.flush()
 
 
-def _csv(rows: Sequence[Row], columns: Sequence[str], *, terminal: bool) -> str:
+def looks_like_a_formula(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
+
+
+def as_text(value: Any) -> str:
+    """For a cell that holds only text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+def _json(rows: Iterable[Row], out: IO[str]) -> None:
+    before = "[\n"
+    for row in rows:
+        out.write(before + textwrap.indent(json.dumps(row, indent=2, default=datetime.isoformat), "  "))
+        before = ",\n"
+    out.write("[]\n" if before == "[\n" else "\n]\n")
+
+
+def _csv(rows: Iterable[Row], columns: Sequence[str], out: IO[str]) -> None:
+    terminal = out.isatty()
+
     def cell(value: Any) -> Any:
-        if isinstance(value, bool):
-            return str(value).lower()
-        if not isinstance(value, str):
-            return value.isoformat() if isinstance(value, datetime) else value
-        text = f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+        if value is None or type(value) in (int, float):
+            return value
+        text = as_text(value)
+        text = f"'{text}" if looks_like_a_formula(text) else text
         return printable(text) if terminal else text
 
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(columns)
+    writer = csv.writer(out)
+    writer.writerow(map(cell, columns))
     writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
-    return buffer.getvalue()
 
 
 def in_words(value: Any) -> str:
@@ -89,7 +105,10 @@ def in_words(value: Any) -> str:
 def _table(rows: Sequence[Row], columns: Sequence[str], *, terminal: bool) -> str:
     from rich.cells import cell_len, set_cell_size
 
-    lines = [list(columns), *([in_words(row.get(column)) for column in columns] for row in rows)]
+    lines = [
+        list(map(printable, columns)),
+        *([in_words(row.get(column)) for column in columns] for row in rows),
+    ]
     for index, column in enumerate(columns):
         numeric = any(type(row.get(column)) in (int, float) for row in rows)
         if index == len(columns) - 1 and not numeric:

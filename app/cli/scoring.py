@@ -1,116 +1,155 @@
 """The commands that ask a model about samples."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gmat_app.cli.options import DataFile, FormatOption, ModelName, VersionOption, reads_file, remote
-from gmat_app.cli.output import counted, remark, show
+from gmat_app.cli.files import Data, reads_files
+from gmat_app.cli.options import FormatOption, ModelName, VersionOption, remote
+from gmat_app.cli.output import counted, remark
+from gmat_app.cli.scored import ScoredTable
+from gmat_app.cli.sheets import Sheet
 
 if TYPE_CHECKING:
-    from gmat.client import Client
+    from gmat.client import Client, Part
+    from gmat.client.replies import Explained
 
 commands = typer.Typer()
 
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", dir_okay=False, help="Write this file: CSV, or JSON by its name."),
+    typer.Option(
+        "--output", "-o", dir_okay=False, help="Write this file: CSV, or JSON, xlsx or Parquet by its name."
+    ),
 ]
-_FINDINGS_SHOWN = 3
+Novel = Annotated[bool, typer.Option("--novel", help="List only the samples flagged as novel.")]
+Rate = Annotated[float | None, typer.Option("--false-alarm-rate", help="By default the model's setting.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="COLUMN", help="Put this column of the file first. Repeat it for more."),
+]
+KeepAll = Annotated[bool, typer.Option("--keep-all", help="Put all of the file's columns first.")]
+
+# Programs read these by position, so a new one goes last.
+_ASSIGNED: dict[str, type] = {
+    "row": int,
+    "id": str,
+    "prototype": int,
+    "name": str,
+    "weight": float,
+    "label": str,
+    "confidence": float,
+    "novelty_score": float,
+    "is_novel": bool,
+    "given_label": str,
+    "text": str,
+    "version": int,
+    "file": str,
+    "reason": str,
+}
+_EXPLAINED: dict[str, type] = {
+    "row": int,
+    "prototype": int,
+    "weight": float,
+    "distance": float,
+    "deviating": str,
+    "id": str,
+    "version": int,
+    "file": str,
+}
 
 
 @commands.command()
 @remote
-@reads_file
+@reads_files
 def assign(
     client: "Client",
     model: ModelName,
-    file: DataFile,
-    novel: Annotated[bool, typer.Option("--novel", help="List only the samples flagged as novel.")] = False,
-    false_alarm_rate: Annotated[float | None, typer.Option(help="By default the model's setting.")] = None,
+    data: Data,
+    novel: Novel = False,
+    false_alarm_rate: Rate = None,
+    reasons: Annotated[bool, typer.Option(help="Explain each alarm, which is slow for text.")] = True,
+    keep: Keep = None,
+    keep_all: KeepAll = False,
     version: VersionOption = None,
     form: FormatOption = None,
     output: Output = None,
 ) -> None:
-    """Score a file: prototype, label and novelty.
+    """Score files: prototype, label and novelty.
 
     With --label-column, it also says how many of the labels it got right.
     """
-    _refuse_to_overwrite(file.path, output)
-    reply = client.assign(
-        model, file.path, version=version, false_alarm_rate=false_alarm_rate, **file.options
-    )
-    rows = [{"row": number, **result.model_dump()} for number, result in enumerate(reply.results)]
-    flagged = [row for row in rows if row["is_novel"]]
-    summary = f"Version {reply.version} flags {len(flagged):,} of {counted(len(rows), 'sample')} as novel."
-
-    for name, values in _own_columns(client, model, file).items():
-        for row, value in zip(rows, values, strict=True):
-            row[name] = value
-    if right := [row["label"] == row["given_label"] for row in rows if row.get("given_label") is not None]:
-        summary += f" Accuracy: {sum(right) / len(right):.1%} of {counted(len(right), 'label')}."
-
-    columns = [
-        "row",
-        *["id"] * (rows[0]["id"] is not None),
-        "prototype",
-        "name",
-        "weight",
-        "label",
-        "confidence",
-    ]
-    columns += ["novelty_score", "is_novel", *(name for name in ("given_label", "text") if name in rows[0])]
-    show(flagged if novel else rows, columns, form, output)
+    columns = {name: kind for name, kind in _ASSIGNED.items() if reasons or name != "reason"}
+    flagged = labelled = right = 0
+    with Sheet(output, form, "--output") as sheet:
+        data.check_output(output)
+        table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
+        for part in table.parts(client, model, version):
+            samples = part.rows.samples
+            results = client.assign(
+                model, samples, version=part.version, false_alarm_rate=false_alarm_rate
+            ).results
+            alarms = [place for place, result in enumerate(results) if result.is_novel]
+            answers = {
+                place: results[place].model_dump() for place in (alarms if novel else range(len(results)))
+            }
+            if reasons:
+                why = _explained(client, model, part, alarms)
+                for place, answer in answers.items():
+                    answer["reason"] = _reason(why[place]) if place in why else None
+            table.add(part, answers)
+            flagged += len(alarms)
+            for result, given in zip(results, samples.labels or (), strict=False):
+                labelled, right = (
+                    labelled + (given is not None),
+                    right + (given is not None and given == result.label),
+                )
+        table.write()
+    summary = f"Version {table.version} flags {flagged:,} of {counted(table.count, 'sample')} as novel."
+    if labelled and data.options["label_column"]:
+        summary += f" Accuracy: {right / labelled:.1%} of {counted(labelled, 'label')}."
     remark(summary)
-
-
-def _own_columns(client: "Client", model: str, file: DataFile) -> dict[str, list[Any]]:
-    """The file's texts and labels, to stand beside the answers."""
-    from gmat.inputs import ReadOptions, read_path
-
-    spec = client.model(model).input_spec
-    is_text = spec is not None and spec.kind == "text"
-    columns: dict[str, list[Any]] = {}
-    if is_text or file.options["label_column"]:
-        # The file has been scored, so it is within every limit that applies to it.
-        options = ReadOptions(**file.options, max_rows=sys.maxsize, max_bytes=sys.maxsize)
-        for chunk in read_path(file.path, options, spec):
-            if file.options["label_column"]:
-                columns.setdefault("given_label", []).extend(chunk.labels or [None] * len(chunk))
-            if is_text:
-                columns.setdefault("text", []).extend(chunk.data)
-    return columns
 
 
 @commands.command()
 @remote
-@reads_file
+@reads_files
 def explain(
     client: "Client",
     model: ModelName,
-    file: DataFile,
+    data: Data,
+    novel: Novel = False,
+    false_alarm_rate: Rate = None,
+    keep: Keep = None,
+    keep_all: KeepAll = False,
     version: VersionOption = None,
     form: FormatOption = None,
     output: Output = None,
 ) -> None:
     """Say what is strange about each sample."""
-    _refuse_to_overwrite(file.path, output)
-    rows = [
-        {
-            "row": number,
-            **result.weights[0].model_dump(),
-            "deviating": "; ".join(finding.text for finding in result.features.deviating[:_FINDINGS_SHOWN]),
-            **result.model_dump(),
-        }
-        for number, result in enumerate(
-            client.explain(model, file.path, version=version, top=3, **file.options).results
-        )
-    ]
-    show(rows, ["row", "prototype", "weight", "distance", "deviating"], form, output)
+    if false_alarm_rate is not None and not novel:
+        raise typer.BadParameter("it needs --novel.", param_hint="--false-alarm-rate")
+    with Sheet(output, form, "--output") as sheet:
+        data.check_output(output)
+        table = ScoredTable(sheet, data, _EXPLAINED, None if keep_all else keep or ())
+        for part in table.parts(client, model, version):
+            places = list(range(len(part.rows)))
+            if novel:
+                terms: Any = {"version": part.version, "false_alarm_rate": false_alarm_rate, "capture": False}
+                results = client.assign(model, part.rows.samples, **terms).results
+                places = [place for place in places if results[place].is_novel]
+            found = _explained(client, model, part, places)
+            table.add(part, {place: each.brief() | each.model_dump() for place, each in found.items()})
+        table.write()
 
 
-def _refuse_to_overwrite(file: Path, output: Path | None) -> None:
-    if output is not None and output.exists() and output.samefile(file):
-        raise typer.BadParameter("that is the file being scored. Choose another.", param_hint="--output")
+def _explained(client: "Client", model: str, part: "Part", places: list[int]) -> dict[int, "Explained"]:
+    if not places:
+        return {}
+    reply = client.explain(model, part.rows.samples.take(places), version=part.version, top=3)
+    return dict(zip(places, reply.results, strict=True))
+
+
+def _reason(explained: "Explained") -> str:
+    return explained.brief()["deviating"] or "unlike every prototype, though no one feature stands out"

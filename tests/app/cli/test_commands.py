@@ -1,43 +1,17 @@
 """The commands against a real service. Those that the guide shows are also run by the guide's test."""
 
 import csv
-import io
 import json
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
-from uuid import uuid4
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
 from gmat import GMAT
-from gmat_app.cli import main
 from tests.harness.api import blobs, line
-
-
-@pytest.fixture
-def gmat(service, monkeypatch, capsys, tmp_path):
-    """Runs a command in a folder of its own, and checks its exit status."""
-    monkeypatch.setenv("GMAT_URL", service.url)
-    monkeypatch.setenv("GMAT_KEY", service.key)
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0, typed=""):
-        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        returned = main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert returned == status, err
-        return SimpleNamespace(out=out, err=err, rows=list(csv.DictReader(io.StringIO(out))))
-
-    return run
-
-
-@pytest.fixture
-def name():
-    return f"m{uuid4().hex}"
 
 
 def table(file, samples, labels):

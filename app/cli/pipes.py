@@ -1,0 +1,71 @@
+"""Standard input and other pipes, as temporary files whose names say their format."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Literal
+
+from gmat.errors import LimitError
+
+if TYPE_CHECKING:
+    from gmat.client import Client, FileOptions
+
+PipeFormat = Literal["csv", "tsv", "json", "jsonl", "txt"]
+
+MAX_PIPE_BYTES = 16 * 2**30
+_HEAD_BYTES = 8 * 2**20  # more than the longest line
+
+
+def is_pipe(path: Path) -> bool:
+    return str(path) in ("-", "/dev/stdin") or not (path.is_file() or path.is_dir())
+
+
+@contextmanager
+def spooled(
+    pipe: Path, form: PipeFormat | None, client: "Client", model: str, options: "FileOptions"
+) -> Iterator[Path]:
+    """Readers go through a file more than once, and a pipe allows only one pass."""
+    with ExitStack() as stack:
+        source = sys.stdin.buffer if str(pipe) == "-" else stack.enter_context(pipe.open("rb"))
+        head = source.read(_HEAD_BYTES)
+        suffix = form or _format_of(head, client, model, options)
+        copy = Path(stack.enter_context(TemporaryDirectory(prefix="gmat-")), f"stdin.{suffix}")
+        with copy.open("wb") as file:
+            block = head
+            while block:
+                if file.tell() + len(block) > MAX_PIPE_BYTES:
+                    raise LimitError(f"A pipe may hold {MAX_PIPE_BYTES:,} bytes. Send it in several parts.")
+                file.write(block)
+                block = source.read(2**20)
+        yield copy
+
+
+def _format_of(head: bytes, client: "Client", model: str, options: "FileOptions") -> str:
+    """As a suffix. With one that no format has, the reader tells a binary file by its first bytes."""
+    from gmat.inputs import column_key
+
+    is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if not is_utf16 and b"\0" in head[:4096]:
+        return "bin"
+    first, _, rest = head.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").strip().partition("\n")
+    if first.startswith(("{", "[")):
+        try:
+            value = json.loads(first)
+        except (ValueError, RecursionError):
+            if first[1:].lstrip()[:1] in ("", '"', "{", "["):  # and not a text such as "[urgent] call me"
+                return "json"
+        else:
+            is_record = isinstance(value, dict) and not isinstance(value.get("samples"), list)
+            return "jsonl" if is_record or rest else "json"
+    if options.get("text_column") or options.get("label_column") or options.get("id_column"):
+        return "csv"
+    spec = next((each.input_spec for each in client.models() if each.name == model), None)
+    if spec is None or spec.kind is None:
+        return "txt"  # whose reader tells a table from lines of text
+    if spec.kind != "text":
+        return "csv"
+    names = first.translate(str.maketrans("\t;|", ",,,", '"')).split(",")
+    return "csv" if column_key(spec.text_column or "text") in map(column_key, names) else "txt"

@@ -1,0 +1,101 @@
+"""The table that a scoring command writes: the answers, where each row came from, and the user's columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gmat_app.cli.files import Data
+from gmat_app.cli.output import remark
+from gmat_app.cli.sheets import Sheet, UsersColumns
+
+if TYPE_CHECKING:
+    from gmat.client import Client, Part
+
+Columns = Mapping[str, type]
+
+
+class ScoredTable:
+    """`keep` names the user's columns to put first, and None keeps all.
+
+    Of `columns`, `id`, `given_label`, `text` and `file` are left out where they would say nothing.
+    """
+
+    def __init__(self, sheet: Sheet, data: Data, columns: Columns, keep: Sequence[str] | None) -> None:
+        self._sheet, self._data, self._columns, self._keep = sheet, data, columns, keep
+        self._users: UsersColumns | None = None
+        self._shown = {"id": False, "given_label": False, "text": False, "file": False}
+        self._copies: set[str] = set()  # our columns that would only repeat one that is kept
+        self.version = self.count = 0
+
+    def parts(self, client: "Client", model: str, version: int | None) -> Iterator["Part"]:
+        """Those that have rows. The readers' notes are printed as they come."""
+        from gmat.client import parts_of
+
+        data = self._data
+        for part in parts_of(client, model, data.files, version, data.set_aside, **data.options):
+            if self._users is None:
+                self._begin(part)
+            self.version, self.count = part.version, self.count + len(part.rows)
+            self._shown["id"] |= part.rows.samples.ids is not None
+            self._kept(part.rows.written.columns)
+            for note in part.notes:
+                remark(f"Note: {note}")
+            if len(part.rows):
+                yield part
+
+    def _begin(self, part: "Part") -> None:
+        from gmat.inputs import column_key
+
+        files, options = self._data.files, self._data.options
+        self._data.require_columns(self._keep or (), part.spec)
+        self._shown = {
+            "id": bool(options.get("id_column")),
+            "given_label": bool(options.get("label_column")),
+            "text": part.spec.kind == "text",
+            "file": files.are_many or any(file.is_images for file in files.each),
+        }
+        own = part.rows.written.columns if self._keep is None else self._keep
+        kept = set(map(column_key, own))
+        origins = {
+            "id": options.get("id_column"),
+            "text": options.get("text_column") or part.spec.text_column,
+        }
+        self._copies = {ours for ours, origin in origins.items() if column_key(origin or "") in kept}
+        self._users = UsersColumns(self._columns.keys() - self._copies)
+        for name in self._keep or ():
+            self._users.name_for(name)
+
+    def _kept(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        from gmat.inputs import column_key
+
+        assert self._users is not None
+        wanted = set(map(column_key, columns if self._keep is None else self._keep))
+        return {self._users.name_for(name): columns[name] for name in columns if column_key(name) in wanted}
+
+    def add(self, part: "Part", answers: Mapping[int, Mapping[str, Any]]) -> None:
+        """The answers for some of a part's rows, by their positions in it."""
+        samples, numbers = part.rows.samples, part.rows.numbers.tolist()
+        facts = {
+            "id": samples.ids,
+            "given_label": samples.labels or [None] * len(samples),
+            "text": samples.data,
+            "file": part.files,
+        }
+        facts = {name: values for name, values in facts.items() if self._has(name) and values is not None}
+        kept = self._kept(part.rows.columns(typed=self._sheet.is_typed)) if self._keep != () else {}
+        self._sheet.add(
+            {name: values[place] for name, values in kept.items()}
+            | {"row": numbers[place]}
+            | {name: value for name, value in answer.items() if name not in self._copies}
+            | {name: values[place] for name, values in facts.items()}
+            | {"version": part.version}
+            for place, answer in answers.items()
+        )
+
+    def _has(self, column: str) -> bool:
+        return column in self._columns and self._shown.get(column, True) and column not in self._copies
+
+    def write(self) -> None:
+        assert self._users is not None
+        ours = {name: kind for name, kind in self._columns.items() if self._has(name)}
+        self._sheet.write(dict.fromkeys(self._users.names) | ours)
+        self._data.write_bad_rows()
