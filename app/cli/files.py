@@ -35,7 +35,7 @@ _FILES = {
     "paths": Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             exists=True,
             allow_dash=True,
             help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, npy, npz, images or a zip of them; "

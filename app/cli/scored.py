@@ -48,7 +48,7 @@ class ScoredTable:
         files, options = self._data.files, self._data.options
         self._data.require_columns(self._keep or (), part.spec)
         self._shown = {
-            "id": bool(options.get("id_column")),
+            "id": bool(options.get("id_column")) or part.rows.samples.ids is not None,
             "given_label": bool(options.get("label_column")),
             "text": part.spec.kind == "text",
             "file": files.are_many or any(file.is_images for file in files.each),
@@ -60,7 +60,7 @@ class ScoredTable:
             "text": options.get("text_column") or part.spec.text_column,
         }
         self._copies = {ours for ours, origin in origins.items() if column_key(origin or "") in kept}
-        self._users = UsersColumns(self._columns.keys() - self._copies)
+        self._users = UsersColumns(filter(self._has, self._columns))
         for name in self._keep or ():
             self._users.name_for(name)
 
@@ -82,14 +82,14 @@ class ScoredTable:
         }
         facts = {name: values for name, values in facts.items() if self._has(name) and values is not None}
         kept = self._kept(part.rows.columns(typed=self._sheet.is_typed)) if self._keep != () else {}
-        self._sheet.add(
-            {name: values[place] for name, values in kept.items()}
-            | {"row": numbers[place]}
-            | {name: value for name, value in answer.items() if name not in self._copies}
-            | {name: values[place] for name, values in facts.items()}
-            | {"version": part.version}
-            for place, answer in answers.items()
-        )
+
+        def row(place: int) -> dict[str, Any]:
+            own = {name: values[place] for name, values in kept.items()}
+            ours = {"row": numbers[place], **answers[place], "version": part.version}
+            # An answer has further fields for JSON, which give way to the user's of the same name.
+            return own | ours | {name: values[place] for name, values in facts.items()} | own
+
+        self._sheet.add(map(row, answers))
 
     def _has(self, column: str) -> bool:
         return column in self._columns and self._shown.get(column, True) and column not in self._copies
@@ -97,5 +97,5 @@ class ScoredTable:
     def write(self) -> None:
         assert self._users is not None
         ours = {name: kind for name, kind in self._columns.items() if self._has(name)}
+        self._data.write_bad_rows()  # first, as whoever reads standard output may stop early
         self._sheet.write(dict.fromkeys(self._users.names) | ours)
-        self._data.write_bad_rows()

@@ -95,8 +95,7 @@ class Scoring(Connection):
                     for whole in source.rows(spec, set_aside):
                         for start in range(0, len(whole) or 1, step):
                             rows = whole[start : start + step]
-                            names = rows.written.columns.get("filename", [None] * len(rows))
-                            files = [source.place(filename) for filename in names]
+                            files = source.files_of(len(rows), rows.written.columns.get("filename", ()))
                             notes, noted = source.notes[noted:], len(source.notes)
                             yield Part(version=version, spec=spec, rows=rows, files=files, notes=notes)
                             count(len(rows))

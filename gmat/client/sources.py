@@ -99,20 +99,21 @@ class Source:
 
         def refuse(bad: BadRow) -> None:
             assert set_aside is not None
-            set_aside(replace(bad, file=self.place(bad.cells.get("filename"))))
+            filenames = [bad.cells["filename"]] if "filename" in bad.cells else []
+            set_aside(replace(bad, file=self.files_of(1, filenames)[0]))
 
         sieve = Sieve(options, spec, set_aside and refuse, **terms)
         for rows in sieve.sift(self._read, may_be_empty=bool(file and file.may_be_empty)):
             self.note(rows.samples.notes)
             yield rows
 
-    def place(self, filename: Any) -> str | None:
-        """The file that a row is in. For images that is the row's own `filename`."""
-        if self.file is None or not self.file.is_images or not filename:
-            return self.file.name if self.file else None
-        if self.file.is_loose_images:
-            return self.file.name if self.file.whole else filename
-        return f"{self.file.name}/{filename}" if self.is_one_of_many else filename
+    def files_of(self, rows: int, filenames: Iterable[str]) -> list[str | None]:
+        """The file that each row is in. For images that is the row's own, among the `filenames`."""
+        file = self.file
+        if file is None or not file.is_images or (file.is_loose_images and file.whole):
+            return [file.name if file else None] * rows
+        folder = f"{file.name}/" if self.is_one_of_many and not file.is_loose_images else ""
+        return [folder + name for name in filenames] or [file.name] * rows
 
     def _read(self, options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
         if self.file is None:
