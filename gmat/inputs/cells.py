@@ -1,7 +1,9 @@
 """A column's cells as numbers, booleans or categories."""
 
 import math
+import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,6 +21,24 @@ _NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 TRUTH = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"], True)
 TRUTH |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], False)
 _LENIENT_TRUTH = TRUTH | dict.fromkeys(["1", "y", "t"], True) | dict.fromkeys(["0", "n", "f"], False)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MOMENT = re.compile(
+    rf"([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?:\d\d(:\d\d)?"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([t, .z+].*)?",
+    re.IGNORECASE,
+)
+# The full-width forms of East Asian keyboards. Normalising more than these would turn 10² into 102.
+_FULL_WIDTH = re.compile("[\u3000\uff01-\uff5e\uffe0-\uffe6]+")
+
+
+def narrow(text: str) -> str:
+    """With full-width digits and signs as the usual ones."""
+    return text if text.isascii() else _FULL_WIDTH.sub(lambda run: normalize("NFKC", run[0]), text)
+
+
+def is_moment(cell: str) -> bool:
+    """Whether it is a date or a time."""
+    return bool(_MOMENT.fullmatch(narrow(cell).strip()))
 
 
 def is_missing(cell: Any) -> bool:
@@ -26,11 +46,12 @@ def is_missing(cell: Any) -> bool:
 
 
 def has_no_value(cell: Any) -> bool:
-    return cell.strip().lower() in _NO_VALUE if isinstance(cell, str) else is_missing(cell)
+    return narrow(cell).strip().lower() in _NO_VALUE if isinstance(cell, str) else is_missing(cell)
 
 
 def to_number(cell: Any) -> float | None:
     """NaN if the cell has no value, and None if it has something other than a number."""
+    cell = narrow(cell) if isinstance(cell, str) else cell
     try:
         # Python reads "1_2" as 12, and nobody else does.
         return None if isinstance(cell, str) and "_" in cell else float(cell)

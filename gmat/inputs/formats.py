@@ -1,6 +1,7 @@
 """Which format a body or a file is in."""
 
 import zipfile
+from email.message import Message
 from pathlib import PurePath
 from typing import IO
 
@@ -14,7 +15,7 @@ _FORMATS = {
     "json": (["application/json"], [".json"]),
     "npy": (["application/x-npy"], [".npy"]),
     "npz": (["application/x-npz"], [".npz"]),
-    "csv": (["text/csv", "application/csv"], [".csv"]),
+    "csv": (["text/csv", "application/csv"], [".csv", ".dat"]),
     "tsv": (["text/tab-separated-values", "text/tsv"], [".tsv", ".tab"]),
     "jsonl": (
         ["application/x-ndjson", "application/jsonl", "application/x-jsonlines", "application/jsonlines"],
@@ -37,12 +38,22 @@ _BY_SUFFIX = {suffix: types[0] for types, suffixes in _FORMATS.values() for suff
 
 # What clients send when they don't know, curl's default among them.
 _VAGUE = ("", "application/octet-stream", "application/x-www-form-urlencoded")
+# HTTP libraries declare the first three whatever a file holds, and the last doesn't give the byte order.
+_USUAL_CHARSETS = ("utf-8", "us-ascii", "iso-8859-1", "utf-16")
 _MAGIC = {b"\x93NUMPY": "npy", b"PAR1": "parquet", b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"{": "json"}
 
 
 def content_type_of(path: str | PurePath) -> str:
     """The content type that a file of this name is sent with."""
     return _BY_SUFFIX.get(PurePath(path).suffix.lower(), "application/octet-stream")
+
+
+def charset_of(content_type: str | None) -> str | None:
+    """The encoding that a content type declares, if it says more than the bytes themselves do."""
+    header = Message()
+    header["Content-Type"] = content_type or ""
+    charset = header.get_content_charset()
+    return None if charset in _USUAL_CHARSETS else charset or None
 
 
 def format_of(content_type: str | None, file: IO[bytes]) -> str:

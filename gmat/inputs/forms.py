@@ -69,7 +69,9 @@ def _is_upload(headers: Message) -> bool:
 def _type_of(headers: Message) -> str:
     """By the suffix first: browsers on Windows call a CSV file an Excel one."""
     by_name = content_type_of(headers.get_filename() or "")
-    return headers.get("content-type", by_name) if by_name.endswith("octet-stream") else by_name
+    declared = headers.get("content-type", by_name)
+    _, semicolon, parameters = declared.partition(";")
+    return declared if by_name.endswith("octet-stream") else by_name + semicolon + parameters
 
 
 def _listed(field: list[str] | None) -> Any:

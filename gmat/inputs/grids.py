@@ -1,9 +1,10 @@
 """Rows of text cells, from a CSV file or a worksheet: finding the header, and cutting up the rest."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, dropwhile, islice
-from statistics import median_high
+from statistics import median_high, mode
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gmat.inputs.spec import InputSpec, column_key
 Line = tuple[int, list[str]]  # its number as an editor shows it, and its cells
 
 LOOKAHEAD = 60  # lines from which a file's layout is judged
+_MOST_UNIT_ROWS = 2
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -30,7 +32,8 @@ def read_grid(
     head = [line for line in first if _extent(line[1])]
     if not head:
         return
-    titles = _count_titles([row for _, row in head])
+    titles = _count_preamble([row for _, row in head], padded)
+    titles += _count_titles([row for _, row in head[titles:]])
     number, header = head[titles]
     if titles:
         notes.append(f"The lines above line {number} were taken for a title, and left out.")
@@ -39,14 +42,18 @@ def read_grid(
     is_named = _is_header(header, [row for _, row in head[titles + 1 :]], number, titles, spec)
     if not is_named:
         notes.append(f"Line {number} holds only numbers, so it was taken for a sample, not a header.")
-    names = tables.check_names(header) if is_named else [str(place) for place in range(width)]
+    twins = _unused_twins(header, options, spec) if is_named else {}
+    if twins:
+        notes.append(f"These columns were left out, as their names repeat: {show_all([*twins.values()])}.")
+    written = ["" if place in twins else cell for place, cell in enumerate(header)]
+    names = tables.check_names(written if is_named else range(width))
     # A margin of empty columns is the sheet's layout, not data.
     margin = {name for name, cell in zip(names, header, strict=True) if not cell.strip()}
     margin -= {
         name for _, row in head[titles:] for name, cell in zip(names, row, strict=False) if cell.strip()
     }
-    if is_named and _holds_units([row for _, row in head[titles + 1 :]]):
-        number = head[titles + 1][0]
+    units = _count_units([row for _, row in head[titles + 1 :]]) if is_named else 0
+    for number, _ in head[titles + 1 :][:units]:
         notes.append(f"Line {number} was taken for units, and left out.")
     literal = {column_key(name) for name in _literal_columns(options, spec)}
     body = _body(
@@ -60,8 +67,13 @@ def read_grid(
     for rows in _chunks(body, width):
         columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=True))
         columns = {name: column for name, column in columns.items() if name not in margin or any(column)}
+        for place in twins:
+            del columns[names[place]]
         if not (options.text_column or (spec and spec.kind == "text")):
-            columns |= notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
+            rewritten = notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
+            if is_named and not start:
+                literal |= _worded_columns(rewritten, spec)
+            columns |= {name: column for name, column in rewritten.items() if column_key(name) not in literal}
         table = Table({name: objects(column) for name, column in columns.items()})
         if is_named:
             samples = tables.to_samples(table, options, spec, start)
@@ -75,6 +87,19 @@ def read_grid(
 def _extent(row: list[str]) -> int:
     """The count of cells up to the last that isn't empty."""
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def _count_preamble(rows: list[list[str]], padded: bool) -> int:
+    """An instrument's lines about itself, which have another count of cells than the names that follow."""
+    if rows[0][0] == "TOA5" and len(rows) > 1:  # a data logger's format, whose first line can have any count
+        return 1
+    usual = mode(map(len, reversed(rows)))
+    count = next(place for place, row in enumerate(rows) if len(row) == usual)
+    names, last = rows[count], rows[-1]
+    are_names = not any(map(is_number, names)) and any(
+        is_number(cell) and not cells.has_no_value(name) for name, cell in zip(names, last, strict=False)
+    )
+    return count if are_names and not padded else 0
 
 
 def _count_titles(rows: list[list[str]]) -> int:
@@ -119,18 +144,39 @@ def _is_header(
     )
 
 
+def _unused_twins(header: list[str], options: ReadOptions, spec: InputSpec | None) -> dict[int, str]:
+    """By place, the columns that share a name, where it is settled that only other columns are wanted."""
+    if not (options.text_column or (spec and (spec.text_column or spec.columns))):
+        return {}
+    counts = Counter(column_key(name) for name in header if name.strip())
+    unused = {key for key, count in counts.items() if count > 1} - tables.asked_for(options, spec)
+    return {place: name for place, name in enumerate(header) if column_key(name) in unused}
+
+
+def _count_units(rows: list[list[str]]) -> int:
+    """How many rows between the header and the data describe the columns."""
+    for count in range(_MOST_UNIT_ROWS, 0, -1):
+        if all(_holds_units([row, *rows[count:]]) for row in rows[:count] or [[]]):
+            return count
+    return 0
+
+
 def _holds_units(rows: list[list[str]]) -> bool:
-    """Whether the first row holds nothing but short words above numbers, or words in brackets."""
-    if len(rows) < 4 or len(set(map(len, rows))) > 1:
+    """Whether the first row holds nothing but short words above numbers or times, or words in brackets."""
+    if len(rows) < 4 or len(set(map(len, rows))) > 1 or len(rows[0]) == 1:
         return False
-    units = []
+    found = False
     for first, *rest in zip(*rows, strict=True):
-        if not cells.is_missing(first):
-            present = [cell for cell in rest if not cells.has_no_value(cell)]
-            is_unit = not first.strip()[0].isdigit() and not is_number(first) and len(first) <= 12
-            is_bracketed = first[0] + first[-1] in ("[]", "()")
-            units.append(is_unit and (is_bracketed or (bool(present) and all(map(is_number, present)))))
-    return len(rows[0]) > 1 and bool(units) and all(units)
+        if cells.is_missing(first):
+            continue
+        if first.strip()[0].isdigit() or is_number(first) or cells.is_moment(first) or len(first) > 16:
+            return False
+        present = [cell for cell in rest if not cells.has_no_value(cell)]
+        if first[0] + first[-1] in ("[]", "()") or (present and all(map(is_number, present))):
+            found = True
+        elif not (present and all(map(cells.is_moment, present))):
+            return False
+    return found
 
 
 def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:
@@ -138,6 +184,15 @@ def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:
     columns = spec.columns or () if spec else ()
     chosen = [options.label_column, options.id_column, *(c.name for c in columns if c.type != "number")]
     return [name for name in chosen if name]
+
+
+def _worded_columns(rewritten: dict[str, Sequence[str]], spec: InputSpec | None) -> set[str]:
+    """Those with words among their numbers. They may become categories, which later files must match."""
+    if spec and spec.kind == "vector":
+        return set()
+    typed = {column_key(column.name) for column in (spec.columns or () if spec else ())}
+    worded = (name for name, column in rewritten.items() if None in map(cells.to_number, set(column)))
+    return set(map(column_key, worded)) - typed
 
 
 def _body(

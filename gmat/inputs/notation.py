@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from gmat.errors import InputError
-from gmat.inputs.cells import has_no_value
+from gmat.inputs.cells import has_no_value, narrow
 from gmat.inputs.labels import show
 
 _GAPS = " '\u00a0\u202f\u2019"
@@ -43,7 +43,7 @@ class Notation:
     def rewrite(self, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
         """The columns that change. One that isn't mostly numeric is left alone."""
         written = {name: [cell for cell in column if type(cell) is str] for name, column in columns.items()}
-        texts = {name: "\n".join(column) + "\n" for name, column in written.items()}
+        texts = {name: narrow("\n".join(column)) + "\n" for name, column in written.items()}
         if "." not in self._seen and any(_CLEAR_POINT.search(text) for text in texts.values()):
             self._seen.add(".")
         parsed = {
@@ -87,7 +87,8 @@ def _parse(column: Sequence[str]) -> tuple[dict[str, re.Match[str]], list[str]]:
     matches = {
         cell: match
         for cell in distinct
-        if (match := _DRESSED.fullmatch(cell.strip())) and ("(" in match["before"]) == (")" in match["after"])
+        if (match := _DRESSED.fullmatch(narrow(cell).strip()))
+        and ("(" in match["before"]) == (")" in match["after"])
     }
     # A stray word must not keep the numbers around it from being read, or one of them would get the blame.
     if not matches or 2 * len(matches) < len(distinct) or len(set("".join(matches)) & set(_CURRENCY)) > 1:

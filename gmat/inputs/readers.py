@@ -11,7 +11,7 @@ import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import npy, tables, textfiles, values
-from gmat.inputs.formats import content_type_of, format_of
+from gmat.inputs.formats import charset_of, content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Samples, Table
@@ -52,11 +52,11 @@ def _chunks(
         case "npz":
             return npy.read_npz(file, options, spec)
         case "csv" | "tsv":
-            return textfiles.read_csv(file, options, spec)
+            return textfiles.read_csv(file, _with_charset(options, content_type), spec)
         case "jsonl":
-            return textfiles.read_jsonl(file, options, spec)
+            return textfiles.read_jsonl(file, _with_charset(options, content_type), spec)
         case "lines":
-            return textfiles.read_lines(file, options, spec)
+            return textfiles.read_lines(file, _with_charset(options, content_type), spec)
         case "parquet":
             from gmat.inputs.parquet import read_parquet
 
@@ -77,6 +77,10 @@ def _chunks(
             from gmat.inputs.photos import read_image
 
             return read_image(file, options)
+
+
+def _with_charset(options: ReadOptions, content_type: str | None) -> ReadOptions:
+    return replace(options, encoding=options.encoding or charset_of(content_type))
 
 
 def read_path(

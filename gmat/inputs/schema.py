@@ -1,6 +1,7 @@
 """What each column of a table is, and holding later tables to that."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from gmat.errors import InputError
 from gmat.inputs import cells
 from gmat.inputs.arrays import check_finite
-from gmat.inputs.labels import show, show_all
+from gmat.inputs.labels import show, show_all, trim
 from gmat.inputs.notation import is_number
 from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
 from gmat.inputs.samples import Samples, Table
@@ -18,16 +19,11 @@ from gmat.records import Array
 
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
 _PLENTY = 100
+_MOST_CHOICES = 20  # in a pick-list that mixes numbers with words
 _ROW_NAME = re.compile(r"id|idx|#|[ug]uid|nr\.?|no\.|row(number|num|no|id)|unnamed:0|indexlevel\d+")
 _ID_WORDS = {"id", "uuid", "guid"}
 _SERIAL_WORDS = {"index", "row", "no", "nr", "number", "serial", "key", "time", "sample", "record"}
 _TIME_WORDS = {"timestamp", "datetime", "date", "ts", "epoch"}
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_MOMENT = re.compile(
-    rf"([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?:\d\d(:\d\d)?"
-    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([t, .z+].*)?",
-    re.IGNORECASE,
-)
 _PARSERS = {"number": cells.numbers, "boolean": cells.booleans, "category": cells.categories}
 
 
@@ -78,14 +74,15 @@ def _judge(name: str, column: list[Any], start: int) -> str:
         return "it is an id or a row number"
     if parts[-1] in _ID_WORDS:
         return "it is an id" if is_varied or len(distinct) == len(words) > 1 else "category"
-    if sum(bool(_MOMENT.fullmatch(word)) for word in distinct) > 0.8 * len(distinct):
+    if sum(map(cells.is_moment, distinct)) > 0.8 * len(distinct):
         return "it is a date or a time"
     parsed = [cells.to_number(cell) for cell in present]
     if None not in parsed and (is_varied or not any(re.fullmatch(r"0\d+", word) for word in distinct)):
         return _judge_numbers(parts, np.array(parsed))
-    numeric = sum(n is not None or is_number(w) for n, w in zip(parsed, words, strict=True))
-    if None in parsed and numeric >= (0.5 if is_varied else 0.8) * len(words):
-        odd = present[parsed.index(None)]
+    others = [w for n, w in zip(parsed, words, strict=True) if n is None and not is_number(w)]
+    is_numeric = len(words) - len(others) >= (0.5 if is_varied else 0.8) * len(words)
+    if None in parsed and is_numeric and not _is_pick_list(distinct, others):
+        odd = present[words.index(others[0]) if others else parsed.index(None)]
         raise InputError(
             f"Column {show(name)} holds numbers, but row {start + column.index(odd)} has {show(odd)}. "
             "Correct it, leave it empty, or make the column a category in the model's input."
@@ -93,6 +90,12 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     if is_varied or max(map(len, distinct)) > MAX_NAME:
         return "it has too many different values, like an id or free text"
     return "category"
+
+
+def _is_pick_list(choices: set[str], words: list[str]) -> bool:
+    """A few whole numbers, and a choice such as "5 or more". Unlike a slip of the hand, that recurs."""
+    has_fractions = any(re.search(r"\.\d|,(?!\d{3}\b)", trim(number)) for number in choices - set(words))
+    return len(choices) <= _MOST_CHOICES and not has_fractions and max(Counter(words).values(), default=0) > 1
 
 
 def _judge_numbers(parts: list[str], values: Array) -> str:

@@ -31,6 +31,14 @@ def check_names(names: Iterable[Any]) -> list[str]:
     return kept
 
 
+def asked_for(options: ReadOptions, spec: InputSpec | None) -> set[str]:
+    """The keys of the columns that the options or the model name."""
+    names = [options.label_column, options.id_column, options.text_column]
+    if spec:
+        names += [spec.text_column, *(column.name for column in spec.used_columns)]
+    return {column_key(name) for name in names if name}
+
+
 def from_records(records: Sequence[Any], start: int, known: Iterable[str] = ()) -> Table:
     """A field that only some records have is missing in the others."""
     names = {column_key(name): name for name in known}

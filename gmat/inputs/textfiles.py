@@ -4,56 +4,35 @@ import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import grids, tables, values
+from gmat.inputs import grids, separators, tables, values
 from gmat.inputs.labels import show
-from gmat.inputs.notation import Notation, is_number
+from gmat.inputs.notation import Notation
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, MAX_LINE, MAX_TEXT, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec, column_key
 
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also occur inside numbers and text
 _NO_SEPARATOR = "\x1f"
 
 
 def read_csv(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
     lines = _lines(file, options)
     head = list(islice(lines, grids.LOOKAHEAD))
+    text_column = options.text_column or (spec.text_column if spec else None)
     if head and (declared := re.fullmatch(r'"?sep=([^\w\s"]|\t)"?\s*', head[0])):
         separator, head[0] = declared[1], "\n"
+    elif head and text_column and column_key(head[0]).strip('"') == column_key(text_column):
+        separator = _NO_SEPARATOR
     else:
-        separator = _separator(head, options.text_column or (spec.text_column if spec else None))
+        separator = separators.separator_of(head)
     notation = Notation(options.decimal, point_is_usual=separator != ";")
     return grids.read_grid(_records(chain(head, lines), separator), options, spec, notation, padded=False)
-
-
-def _separator(head: list[str], text_column: str | None) -> str:
-    if head and text_column and column_key(head[0]).strip('"') == column_key(text_column):
-        return _NO_SEPARATOR
-
-    def agreement(separator: str) -> int:
-        """How many lines have the commonest count of cells, if that is more than one cell."""
-        try:
-            widths = [len(row) for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if row]
-        except csv.Error:
-            return 0
-        counts = Counter(width for width in widths if width > 1)
-        return max(counts.values(), default=0) if widths and (widths[0] > 1 or widths[-1] > 1) else 0
-
-    best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) else " " if _are_spaced_numbers(head) else ","
-
-
-def _are_spaced_numbers(head: list[str]) -> bool:
-    """As `numpy.savetxt` writes them, perhaps below a header."""
-    lines = [line for line in head[1:] or head if line.strip()]
-    return bool(lines) and all(not is_number(line) and all(map(is_number, line.split())) for line in lines)
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
@@ -61,6 +40,12 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
     number = 1
     try:
         for row in reader:
+            if separator == "\t" and reader.line_num > number and _are_whole_rows(row):
+                raise InputError(
+                    f"The quotation marks on lines {number} and {reader.line_num} would join whole rows into "
+                    'one cell. Quote those cells and write " inside them as "", or save the file as CSV.',
+                    code="ambiguous",
+                )
             yield number, row
             number = reader.line_num + 1
     except csv.Error as error:
@@ -72,6 +57,12 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[grids.Line]:
             f'Line {number} has a stray or unclosed quote. Quote the cell, and write " inside it as "".',
             code="bad_file",
         ) from None
+
+
+def _are_whole_rows(record: list[str]) -> bool:
+    """Whether each line of a record could be a row. Many writers of TSV give quotation marks no meaning."""
+    lines = [line.split("\t") for line in "\t".join(record).split("\n") if line]
+    return len(record) > 1 and all(len(cells) == len(record) and cells[0] for cells in lines)
 
 
 def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
@@ -90,17 +81,20 @@ def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) ->
 
 
 def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
-    """A text on each line. With a named column, or with nothing but numbers, it is a table saved as .txt."""
+    """A text on each line, unless a column is named, or the model or the lines show that it is a table."""
     kind = spec.kind if spec else None
-    if kind is None and _are_spaced_numbers(list(islice(_lines(file, options), grids.LOOKAHEAD))):
-        kind = "vector"
+    head = [] if kind else list(islice(_lines(file, options), grids.LOOKAHEAD))
     file.seek(0)
-    if options.label_column or options.id_column or options.text_column or kind in ("table", "vector"):
+    is_named = options.label_column or options.id_column or options.text_column
+    if is_named or kind in ("table", "vector") or separators.is_table(head):
         yield from read_csv(file, options, spec)
         return
+    hint = "Each line was taken for one text. If the file is a table, name it .csv or send it as text/csv."
+    notes = (hint,) if separators.regular_columns(head) else ()
     start = 0
     for lines in _groups(_lines(file, options)):
-        yield values.from_list([text.strip() for _, text in lines], options, spec, start)
+        samples = values.from_list([text.strip() for _, text in lines], options, spec, start)
+        yield replace(samples, notes=(*notes, *samples.notes))
         start += len(lines)
 
 

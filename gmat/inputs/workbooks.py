@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +19,9 @@ from gmat.inputs.spec import InputSpec
 from gmat.inputs.tables import plain
 
 _LAST_ROW = 2**20  # Excel's
+# How Excel stores a control character. openpyxl has already made `_x005F_`, an underscore, plain, so its
+# `unescape` would also change names that really are like `Due_x0020_Date`.
+_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 # They are about styles and extensions, of which nothing is read.
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
@@ -58,7 +62,14 @@ def _lines(sheet: Any) -> Iterator[grids.Line]:
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > _LAST_ROW:
                 raise LimitError(f"The sheet has more than {_LAST_ROW:,} rows. Send it as CSV or Parquet.")
-            yield number, [(Typed if type(cell) is float else str)(spell(plain(cell)) or "") for cell in row]
+            yield number, [_text(cell) for cell in row]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        text = _CONTROL.sub(lambda code: chr(int(code[1], 16)), cell)
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+    return (Typed if type(cell) is float else str)(spell(plain(cell)) or "")
 
 
 @contextmanager

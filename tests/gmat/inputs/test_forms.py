@@ -87,3 +87,8 @@ def test_the_callers_file_stays_open(content_type):
     file = io.BytesIO(form((b'name="file"; filename="a.txt"', b"hello\n")))
     load(file, content_type)
     assert not file.closed
+
+
+def test_a_part_keeps_its_charset_when_its_suffix_gives_the_format():
+    head = b'name="f"; filename="a.csv"\r\nContent-Type: application/vnd.ms-excel; charset=windows-1250'
+    assert load(form((head, "city\nŁódź\n".encode("cp1250")))).to_json(0) == {"city": "Łódź"}
