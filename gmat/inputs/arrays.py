@@ -17,6 +17,15 @@ LARGEST = float(np.finfo(np.float32).max)
 SEQUENCES = (list, tuple, np.ndarray)
 
 
+def unmasked(data: Any) -> Array:
+    """A plain array. What a mask hides becomes NaN, or None where the values aren't numbers."""
+    if not (isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data)):
+        return np.asarray(data)
+    if data.dtype.kind in "biuf":
+        return np.asarray(np.ma.filled(as_floats(data), np.nan))
+    return np.array(data.tolist(), object)
+
+
 def stack(rows: Any, start: int = 0, width: int | None = None) -> Array:
     """Nested lists as one float64 array. `width`, if known, decides which of two uneven rows is wrong."""
     shape: list[int] = []
@@ -102,7 +111,7 @@ def check_finite(array: Array, start: int = 0) -> None:
         value = str(array[(row, *rest)]).replace("nan", "NaN").replace("inf", "Infinity")
         raise InputError(
             f"{_place((start + row, *rest))}: expected a finite number within ±3.4e38, got {value}. "
-            "Only tables may have missing values.",
+            "Only tables may have missing values, or masked ones.",
             code="not_finite",
         )
 

@@ -103,10 +103,11 @@ def to_ids(values: Any, rows: int, start: int = 0) -> list[str] | None:
 
 
 def to_list(values: Any) -> list[Any]:
-    """A list of plain values from an array or a pandas column, with None for pandas' own missing marks."""
+    """A list of plain values from an array or a table's column, with None for what is marked missing."""
     if hasattr(values, "isna"):
         return values.astype(object).where(~values.isna(), None).to_numpy().tolist()
-    return values.tolist() if hasattr(values, "tolist") else list(values)
+    method = next((name for name in ("tolist", "to_pylist", "to_list") if hasattr(values, name)), None)
+    return getattr(values, method)() if method else list(values)
 
 
 def _each(convert: Callable[[Any], T], values: Any, rows: int, start: int, what: str) -> list[T] | None:
@@ -121,7 +122,7 @@ def _each(convert: Callable[[Any], T], values: Any, rows: int, start: int, what:
     if len(values) != rows:
         raise InputError(f"There are {rows:,} samples but {len(values):,} {what}s. Give one per sample.")
     if getattr(values, "shape", None) == (rows, 1):
-        values = np.asarray(values)[:, 0]
+        values = (values if np.ma.isMaskedArray(values) else np.asarray(values))[:, 0]
     converted = []
     for row, value in enumerate(to_list(values), start):
         try:

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmat.errors import InputError
-from gmat.inputs import tables
+from gmat.inputs import arrow, tables
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
-from gmat.inputs.samples import Samples, Table, objects
+from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
@@ -26,7 +26,7 @@ def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) 
         # As dictionaries, a long string that every row repeats is held once.
         strings = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
         source = pq.ParquetFile(file, read_dictionary=strings, pre_buffer=False, buffer_size=2**16)
-        names = tables.check_names(source.schema_arrow.names)
+        tables.check_names(source.schema_arrow.names)
         step = max(200, min(CHUNK_ROWS, CHUNK_CELLS * metadata.num_rows // max(count, 1)))
         start = expanded = 0
         for batch in source.iter_batches(step, use_threads=False):
@@ -34,10 +34,9 @@ def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) 
             sizes = sum(map(_string_sizes, batch.columns), np.ones(batch.num_rows, np.int64)).cumsum()
             expanded += int(sizes.max(initial=0))
             options.check_expanded(expanded, "The file")
-            table = Table(dict(zip(names, map(_column, batch.columns), strict=True)))
-            for rows in np.split(np.arange(len(table)), np.diff(sizes // CHUNK_BYTES).nonzero()[0] + 1):
+            for rows in np.split(np.arange(len(batch)), np.diff(sizes // CHUNK_BYTES).nonzero()[0] + 1):
                 if len(rows):
-                    yield tables.to_samples(table[rows], options, spec, start)
+                    yield arrow.to_samples(batch.slice(rows[0], len(rows)), options, spec, start)
                     start += len(rows)
     except InputError:
         raise
@@ -50,14 +49,3 @@ def _string_sizes(column: Any) -> Array:
     if not pa.types.is_dictionary(column.type):
         return np.zeros(len(column), np.int64)
     return pc.binary_length(column.dictionary).take(column.indices).fill_null(0).to_numpy()
-
-
-def _column(column: Any) -> Array:
-    if pa.types.is_dictionary(column.type):
-        words = objects([*_column(column.dictionary).tolist(), None])
-        return words[column.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
-    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
-        return column.to_numpy(zero_copy_only=False)
-    if pa.types.is_temporal(column.type):
-        column = column.cast(pa.string())
-    return objects([tables.plain(cell) for cell in column.to_pylist()])

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import npy, tables, textfiles, values
+from gmat.inputs import arrays, npy, tables, textfiles, values
 from gmat.inputs.formats import charset_of, content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
@@ -112,6 +112,10 @@ def as_samples(
         samples = _whole(list(read_path(data, options, spec)))
     elif isinstance(data, list | tuple):
         samples = values.from_list(data, options, spec)
+    elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema") and not hasattr(data, "isna"):
+        from gmat.inputs.arrow import from_stream
+
+        samples = from_stream(data, options, spec)
     elif hasattr(data, "columns") and hasattr(data, "__array__"):
         if not min(data.shape):
             raise values.no_samples()
@@ -119,7 +123,7 @@ def as_samples(
     elif hasattr(data, "isna"):
         samples = values.from_list(to_list(data), options, spec)
     elif hasattr(data, "__array__"):
-        samples = values.from_array(np.asarray(data), options, spec)
+        samples = values.from_array(arrays.unmasked(data), options, spec)
     elif hasattr(data, "toarray"):
         raise InputError("Expected a dense array, got a sparse one. Call its toarray(), or reduce it first.")
     else:

@@ -58,8 +58,10 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     present = [cell for cell in column if not cells.has_no_value(cell)]
     if not present:
         return "it has no values" if all(map(cells.is_missing, column)) else "category"
+    if isinstance(present[0], list) and {type(item) for item in present[0]} == {float}:
+        return "it holds vectors, which only a model whose input has the kind vector takes"
     if any(isinstance(cell, list | dict) for cell in present):
-        return "it holds lists or objects"
+        return "it holds lists, objects or bytes"
     words = [str(cell).strip() for cell in present]
     distinct = set(words)
     if all(word.lower() in cells.TRUTH for word in distinct):

@@ -3,6 +3,7 @@
 import datetime
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -80,7 +81,7 @@ def from_rows(rows: Any, spec: InputSpec, start: int) -> Table:
 
 
 def from_frame(frame: Any) -> Table:
-    """A pandas or Polars DataFrame. Its index is not a column."""
+    """A pandas DataFrame. Its index is not a column."""
     columns = {}
     for name, label in zip(check_names(frame.columns), frame.columns, strict=True):
         column = np.asarray(frame[label])
@@ -97,7 +98,19 @@ def plain(cell: Any) -> Any:
         return cell.isoformat()
     if isinstance(cell, np.number | np.bool_ | np.ndarray):
         return cell.tolist()
+    if isinstance(cell, tuple):
+        return [plain(item) for item in cell]
+    if isinstance(cell, bytes):
+        return _decoded(cell)
     return float(cell) if isinstance(cell, Decimal) else str(cell)
+
+
+def _decoded(cell: bytes) -> str | dict[str, str]:
+    """Hive and Impala store text as bytes. Other bytes become an object, which no column type takes."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in cell:
+            return cell.decode()
+    return {"not UTF-8": cell[:16].hex()}
 
 
 def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
@@ -113,18 +126,37 @@ def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start
     if options.text_column or (spec and spec.kind == "text"):
         name = _take(options.text_column or _text_column(columns, spec), table, columns)
         texts = [_text(cell, row, name) for row, cell in enumerate(table.columns[name].tolist(), start)]
-        notes = (f"Only column {show(name)} is used, not {show_all(list(columns))}.",) if columns else ()
+        notes = _only(name, columns)
         return replace(samples, kind="text", data=check_texts(texts, start), notes=notes, text_column=name)
     if not columns:
         raise InputError("No column is left besides the labels and the ids.")
-    only, *others = columns.values()
-    if not others and isinstance(only[0], list):
-        vectors = arrays.stack(only.tolist(), start)
+    if listed := _vector_column(columns, spec):
+        lists = columns[listed].tolist()
+        if None in lists:
+            raise InputError(f"Row {start + lists.index(None)} has no vector in column {show(listed)}.")
+        vectors = arrays.stack(lists, start)
         arrays.check_layout(vectors.shape, vectors.dtype)
         arrays.check_finite(vectors, start)
         if vectors.ndim == 2:
-            return replace(samples, kind="vector", data=vectors)
+            return replace(samples, kind="vector", data=vectors, notes=_only(listed, columns))
     return samples
+
+
+def _vector_column(columns: dict[str, Array], spec: InputSpec | None) -> str | None:
+    """A lone column of lists, or the only one among several columns whose lists suit a vector model."""
+    if len(columns) > 1 and not (spec and spec.kind == "vector"):
+        return None
+    shape = spec.shape if spec and len(columns) > 1 else None
+    firsts = {name: next((c for c in column if c is not None), None) for name, column in columns.items()}
+    lists = [
+        name for name, cell in firsts.items() if isinstance(cell, list) and shape in (None, (len(cell),))
+    ]
+    return lists[0] if len(lists) == 1 else None
+
+
+def _only(name: str, columns: dict[str, Array]) -> tuple[str, ...]:
+    others = [other for other in columns if other != name]
+    return (f"Only column {show(name)} is used, not {show_all(others)}.",) if others else ()
 
 
 def _take(wanted: str, table: Table, remaining: dict[str, Array]) -> str:

@@ -100,7 +100,7 @@ def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: in
         raise no_samples()
     first, kind = rows[0], spec.kind if spec else None
     if isinstance(first, np.ndarray) and all(getattr(row, "shape", None) == first.shape for row in rows):
-        return from_array(np.stack(rows), options, spec, start)
+        return from_array(np.stack([arrays.unmasked(row) for row in rows]), options, spec, start)
     if isinstance(first, arrays.SEQUENCES) and kind != "table":
         width = spec.shape[0] if spec and spec.shape and kind == "vector" else None
         return from_array(arrays.stack(rows, start, width), options, spec, start)
