@@ -22,7 +22,7 @@ BACKBONES = {
 _EXAMPLES = {
     "vector": "lists of numbers",
     "table": "objects, or a file with columns",
-    "image": "nested lists of pixels, data: URLs, or PNG and JPEG files",
+    "image": "nested lists of pixels, data: URLs, or image files",
     "text": "strings, or a file and its text_column",
 }
 
@@ -50,13 +50,8 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
     if kind == "text":
         column = given.text_column or samples.text_column
         return InputSpec(kind=kind, text_column=column, backbone=backbone_name(kind))
-    shape = None if given.backbone else _pixel_shape(samples, given.shape)
-    if given.scale is not None:
-        black, white = given.offset, given.scale
-    else:
-        black, white = samples.levels or (
-            (0, 255) if _are_files(samples) else images.infer_levels(samples.data)
-        )
+    black, white = (given.offset, given.scale) if given.scale is not None else _levels(samples)
+    shape = None if given.backbone else _pixel_shape(samples, given.shape, (black, white))
     if shape:
         return InputSpec(kind=kind, shape=shape, scale=white, offset=black)
     settled = "photo_side" in given.model_fields_set or given.backbone == backbone_name(kind)
@@ -105,14 +100,24 @@ def _are_files(samples: Samples) -> bool:
     return isinstance(samples.data, list)
 
 
-def _pixel_shape(samples: Samples, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
+def _levels(samples: Samples) -> tuple[float, float]:
+    if samples.levels or not _are_files(samples):
+        return samples.levels or images.infer_levels(samples.data)
+    from gmat.inputs import photos
+
+    return photos.infer_levels(samples.data, samples.start)
+
+
+def _pixel_shape(
+    samples: Samples, given: tuple[int, ...] | None, levels: tuple[float, float]
+) -> tuple[int, ...] | None:
     """None for photos."""
     if _are_files(samples):
         from gmat.inputs import photos
 
         if given:
             return (*given, photos.channels(samples.data))[:3]
-        return photos.small_shape(samples.data, SMALL_SIDE)
+        return photos.small_shape(samples.data, SMALL_SIDE, levels)
     height, width, channels = samples.data.shape[1:]
     if given or max(height, width) <= SMALL_SIDE:
         return (*(given or (height, width)), min(channels, 3))[:3]
@@ -158,13 +163,12 @@ def _conform_images(samples: Samples, spec: InputSpec) -> Samples:
     elif spec.shape or samples.levels is None or not _are_files(samples):
         from gmat.inputs import photos
 
+        found: list[str] = []
+        if _are_files(samples):
+            data = (photos.decode(file, row, levels, found) for row, file in enumerate(data, samples.start))
         if spec.shape:
-            data = photos.to_pixels(data, spec.shape, samples.start)
-        elif _are_files(samples):
-            data = [
-                photos.to_photo(photos.decode(file, row), spec.photo_side)
-                for row, file in enumerate(data, samples.start)
-            ]
+            data = photos.to_pixels(data, spec.shape)
         else:
             data = [photos.to_photo(pixels, spec.photo_side) for pixels in data]
+        notes += tuple(dict.fromkeys(found))
     return replace(samples, data=data, levels=levels, notes=notes)

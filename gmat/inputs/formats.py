@@ -1,5 +1,6 @@
 """Which format a body or a file is in."""
 
+import re
 import zipfile
 from email.message import Message
 from pathlib import PurePath
@@ -9,6 +10,7 @@ from gmat.errors import UnknownFormatError
 from gmat.inputs.labels import show
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+IMAGE_FORMATS = "PNG, JPEG, BMP, TIFF or WebP"
 
 # Each format's content types, the usual one first, and its suffixes.
 _FORMATS = {
@@ -30,6 +32,9 @@ _FORMATS = {
     "zip": (["application/zip", "application/x-zip-compressed"], [".zip"]),
     "png": (["image/png"], [".png"]),
     "jpeg": (["image/jpeg", "image/jpg"], [".jpg", ".jpeg"]),
+    "bmp": (["image/bmp", "image/x-ms-bmp"], [".bmp"]),
+    "tiff": (["image/tiff"], [".tif", ".tiff"]),
+    "webp": (["image/webp"], [".webp"]),
     "multipart": (["multipart/form-data"], []),
 }
 CONTENT_TYPES = tuple(types[0] for types, _ in _FORMATS.values())
@@ -40,7 +45,16 @@ _BY_SUFFIX = {suffix: types[0] for types, suffixes in _FORMATS.values() for suff
 _VAGUE = ("", "application/octet-stream", "application/x-www-form-urlencoded")
 # HTTP libraries declare the first three whatever a file holds, and the last doesn't give the byte order.
 _USUAL_CHARSETS = ("utf-8", "us-ascii", "iso-8859-1", "utf-16")
-_MAGIC = {b"\x93NUMPY": "npy", b"PAR1": "parquet", b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"{": "json"}
+_MAGIC = {
+    "npy": rb"\x93NUMPY",
+    "parquet": rb"PAR1",
+    "json": rb"\{",
+    "png": rb"\x89PNG",
+    "jpeg": rb"\xff\xd8\xff",
+    "bmp": rb"BM.{13}\x00{3}",
+    "tiff": rb"II[*+]\x00|MM\x00[*+]",
+    "webp": rb"RIFF.{4}WEBP",
+}
 
 
 def content_type_of(path: str | PurePath) -> str:
@@ -66,11 +80,16 @@ def format_of(content_type: str | None, file: IO[bytes]) -> str:
     return name
 
 
+def format_by_magic(data: bytes) -> str | None:
+    """The format that a file's first bytes show."""
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, data, re.DOTALL)), None)
+
+
 def _sniff(file: IO[bytes]) -> str | None:
-    head = file.read(8)
+    head = file.read(32)
     try:
         if not head.startswith(b"PK"):
-            return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+            return format_by_magic(head)
         with zipfile.ZipFile(file) as archive:
             names = archive.namelist()
         return "xlsx" if "xl/workbook.xml" in names else "npz" if "x.npy" in names else "zip"

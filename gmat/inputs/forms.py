@@ -11,7 +11,7 @@ from typing import IO, Any
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import photos, values
+from gmat.inputs import folders, values
 from gmat.inputs.formats import content_type_of
 from gmat.inputs.labels import show, to_ids, to_labels
 from gmat.inputs.options import MAX_IMAGE_BYTES, MAX_LINE, MAX_PARTS, ReadOptions
@@ -45,7 +45,7 @@ def read_form(
             if is_image:
                 names = [headers.get_filename() or "" for headers in group]
                 images = (next(contents).read(MAX_IMAGE_BYTES + 1) for _ in names)
-                yield from photos.read_named(names, images, options)
+                yield from folders.read_named(names, images, options)
                 continue
             for media in map(_type_of, group):
                 if media.lower().lstrip().startswith("multipart"):
@@ -63,7 +63,7 @@ def read_form(
 
 def _is_upload(headers: Message) -> bool:
     name = headers.get_filename()
-    return bool(name and not photos.is_litter(name))
+    return bool(name and not folders.is_litter(name))
 
 
 def _type_of(headers: Message) -> str:

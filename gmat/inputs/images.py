@@ -50,7 +50,8 @@ def rescale(pixels: Array, black: float, white: float, start: int) -> Array:
         row = int(wrong.argmax())
         raise InputError(
             f"Row {start + row} has pixels from {low[row]:g} to {top[row]:g}, but this model's images run "
-            f"from {black:g} to {white:g}. Scale it to that range.",
+            f"from {black:g} to {white:g}. Scale it to that range, or give a new model's input "
+            "a scale and an offset.",
             code="wrong_range",
         )
     span = np.select([as_unit, as_bytes], [1.0, 255.0], white - black)

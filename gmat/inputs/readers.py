@@ -70,11 +70,11 @@ def _chunks(
 
             return read_form(file, content_type or "", options, spec, read)
         case "zip":
-            from gmat.inputs.photos import read_zip
+            from gmat.inputs.folders import read_zip
 
             return read_zip(file, options)
         case _:
-            from gmat.inputs.photos import read_image
+            from gmat.inputs.folders import read_image
 
             return read_image(file, options)
 
@@ -89,7 +89,7 @@ def read_path(
     """A file in any format that `read` takes, or a folder of images."""
     path = Path(path)
     if path.is_dir():
-        from gmat.inputs.photos import read_folder
+        from gmat.inputs.folders import read_folder
 
         yield from read_folder(path, options)
         return

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from gmat.errors import InputError
+from gmat.inputs.formats import format_by_magic
 from gmat.inputs.spec import Kind
 from gmat.records import Array
 
@@ -48,7 +49,7 @@ class Samples:
     | vector | (n, d) float32 or float64 |
     | table | a `Table` |
     | text | a list of strings |
-    | image | (n, h, w, c), or a list of PNG or JPEG files as bytes |
+    | image | (n, h, w, c), or a list of image files as bytes |
 
     Conformed images are uint8 from 0 to 255 or float32 from 0 to 1, or files if the model has a backbone.
     """
@@ -109,8 +110,7 @@ class Samples:
         if isinstance(sample, str):
             return sample
         if isinstance(sample, bytes):
-            subtype = "png" if sample.startswith(b"\x89PNG") else "jpeg"
-            return f"data:image/{subtype};base64,{base64.b64encode(sample).decode()}"
+            return f"data:image/{format_by_magic(sample)};base64,{base64.b64encode(sample).decode()}"
         if self.levels is not None and (sample.dtype != np.uint8 or self.levels != (0, 255)):
             black, white = self.levels
             units = black + unit_range(sample).astype(np.float64) * (white - black)

@@ -23,10 +23,10 @@ def encode(pixels, format="PNG", **options):
     return file.getvalue()
 
 
-def turned(pixels):
+def turned(pixels, format="PNG"):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return encode(np.rot90(pixels), exif=exif)
+    return encode(np.rot90(pixels), format, exif=exif)
 
 
 def archive(files):
@@ -50,6 +50,12 @@ SAME = {
     "channels first": GREY[:, None],
     "larger": GREY.repeat(2, axis=1).repeat(2, axis=2),
     "png": [encode(image) for image in GREY],
+    "bmp": [encode(image, "BMP") for image in GREY],
+    "tiff": [encode(image, "TIFF", compression="tiff_lzw") for image in GREY],
+    "webp": [encode(image, "WEBP", lossless=True) for image in GREY],
+    "floats": [encode(image / np.float32(255), "TIFF") for image in GREY],
+    "pillow floats": [Image.fromarray(image / np.float32(255)) for image in GREY],
+    "turned tiff": [turned(image, "TIFF") for image in GREY],
     "16 bits": [encode(image.astype(np.uint16) * 257) for image in GREY],
     "transparent": [encode(np.dstack([0 * image] * 3 + [255 - image])) for image in GREY],
     "exif": [turned(image) for image in GREY],
@@ -92,7 +98,7 @@ def test_standardised_images_keep_their_negative_values():
         (GREY.reshape(3, -1), r"image samples.*\[8, 6, 1\]"),
         ([GREY[0].tolist(), GREY[1, :7].tolist()], "Row 1 has 7 values, expected 8"),
         ([encode(GREY[0]), encode(GREY[0])[:70]], "Row 1 is a damaged"),
-        ([encode(GREY[0], "GIF")], "Row 0 is not a PNG or JPEG"),
+        ([encode(GREY[0], "GIF")], "Row 0 is not a PNG, JPEG, BMP, TIFF or WebP"),
         (["https://example.invalid/cat.png"], "never fetched"),
     ],
     ids=range(7),
@@ -112,6 +118,55 @@ def test_folders_are_labels_and_litter_is_skipped(tmp_path):
         assert (samples.labels, samples.ids) == (["cat", "dog", None], list(files)[:3])
         assert "'set/about.txt'." in samples.notes[1]
         assert infer_spec(samples) == SPEC
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "tiff", "webp"])
+def test_each_format_is_known_by_its_suffix_its_type_and_its_bytes(suffix):
+    file = SAME[suffix][0]
+    for body, content_type in [
+        (archive({f"a.{suffix}": file}), None),
+        (file, f"image/{suffix}"),
+        (file, None),
+    ]:
+        (samples,) = read(body, content_type)
+        assert samples.to_json(0).startswith(f"data:image/{suffix};")
+        np.testing.assert_allclose(pixels(samples), pixels(GREY[:1]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels", "is_merged"),
+    [
+        ("cat/more dog/more", "cat dog", False),
+        ("set/cat set/cat/more set/dog set/dog/more", "cat cat dog dog", False),
+        ("train/cat train/dog test/cat test/dog", "cat dog cat dog", True),
+    ],
+)
+def test_nested_folders_give_labels_that_tell_them_apart(folders, labels, is_merged):
+    body = archive({f"{folder}/1.png": encode(GREY[0]) for folder in folders.split()})
+    (samples,) = read(body, None)
+    assert samples.labels == labels.split()
+    assert ("share a label" in samples.notes[-1]) == is_merged
+    (samples,) = read(body, None, ReadOptions(label_column="folder"))
+    assert samples.labels[-1] == folders.rpartition("/")[2]
+
+
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    for name in ("set/cat/1.png", "elsewhere/1.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(encode(GREY[0]))
+    for link, target in {"dog": "elsewhere", "cat/loop": "set", "dog/up": ".", "bird": "gone"}.items():
+        (tmp_path / "set" / link).symlink_to(tmp_path / target)
+    (samples,) = read_path(tmp_path / "set")
+    assert samples.labels == ["cat", "dog"]
+    assert samples.notes[1].endswith("files: 'bird'.")
+
+
+@pytest.mark.parametrize("name", ["Ka\u0308fer".encode(), "Käfer".encode("cp437")], ids=["macOS", "Windows"])
+def test_names_in_a_zip_that_doesnt_mark_them_as_unicode(name):
+    holder = "x" * len(name)
+    body = archive({f"{holder}/1.png": encode(GREY[0]), "猫/1.png": encode(GREY[1])})
+    (samples,) = read(body.replace(holder.encode(), name), None, ReadOptions(id_column="filename"))
+    assert (samples.labels, samples.ids) == (["Käfer", "猫"], ["Käfer/1.png", "猫/1.png"])
 
 
 def test_a_single_folder_is_a_label_only_on_request():
