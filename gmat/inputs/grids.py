@@ -39,7 +39,8 @@ def read_grid(
         notes.append(f"The lines above line {number} were taken for a title, and left out.")
     width = max(_extent(row) for _, row in head[titles:]) if padded else len(header)
     header = (header + [""] * width)[:width]
-    is_named = _is_header(header, [row for _, row in head[titles + 1 :]], number, titles, spec)
+    below = [(row + [""] * width)[:width] if padded else row for _, row in head[titles + 1 :]]
+    is_named = _is_header(header, below, number, titles, spec)
     if not is_named:
         notes.append(f"Line {number} holds only numbers, so it was taken for a sample, not a header.")
     twins = _unused_twins(header, options, spec) if is_named else {}
@@ -52,7 +53,7 @@ def read_grid(
     margin -= {
         name for _, row in head[titles:] for name, cell in zip(names, row, strict=False) if cell.strip()
     }
-    units = _count_units([row for _, row in head[titles + 1 :]]) if is_named else 0
+    units = _count_units(below) if is_named else 0
     for number, _ in head[titles + 1 :][:units]:
         notes.append(f"Line {number} was taken for units, and left out.")
     literal = {column_key(name) for name in _literal_columns(options, spec)}

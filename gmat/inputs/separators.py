@@ -10,6 +10,7 @@ from gmat.inputs.labels import show
 from gmat.inputs.notation import is_number
 
 _SEPARATORS = "\t;|,"  # on a tie the earlier wins, as commas also occur inside numbers and text
+_NEARLY_ALL = 0.8  # of rows. The reader names an odd one, which must not turn a table into texts
 _QUOTED = re.compile(rf'(?<![^{_SEPARATORS}\n]) *+"((?:[^"]|"")*+)(?:"(?![^{_SEPARATORS}\s])|\Z)')
 
 
@@ -44,12 +45,13 @@ def is_table(head: list[str]) -> bool:
 
 
 def regular_columns(head: list[str]) -> list[list[str]]:
-    """The columns of the later rows, clear of titles and the header, if they all have the same several."""
+    """The columns of the later rows, clear of titles and the header, if nearly all have the same several."""
     separator, rows = separator_of(head), _rows(head)
     later = [row.split(separator) for row in rows[len(rows) // 2 :]]
     (width, count), *_ = Counter(map(len, later)).most_common(1) or [(0, 0)]
-    is_regular = len(rows) > 2 and width > 1 and count == len(later)
-    columns = [list(column) for column in zip(*later, strict=True)] if is_regular else []
+    is_regular = len(rows) > 2 and width > 1 and count >= _NEARLY_ALL * len(later)
+    whole = [row for row in later if is_regular and len(row) == width]
+    columns = [list(column) for column in zip(*whole, strict=True)]
     return columns if sum(any(map(str.strip, column)) for column in columns) > 1 else []
 
 
@@ -68,8 +70,6 @@ def _are_numbers(cells: list[str]) -> bool:
 def _are_spaced_numbers(rows: list[str]) -> bool:
     """As `numpy.savetxt` writes them: mostly numbers or gaps, and not just one number such as 1 200."""
     words = [row.split() for row in rows]
-    return (
-        all(2 * sum(is_number(word) or has_no_value(word) for word in row) > len(row) > 1 for row in words)
-        and any(is_number(word) for row in words for word in row)
-        and not _are_numbers(rows)
-    )
+    numeric = sum(2 * sum(is_number(w) or has_no_value(w) for w in row) > len(row) > 1 for row in words)
+    has_numbers = any(is_number(word) for row in words for word in row)
+    return has_numbers and numeric >= _NEARLY_ALL * len(rows) and not _are_numbers(rows)

@@ -165,6 +165,27 @@ def test_images_arrive_as_npy_npz_and_a_zip(api):
         assert [item["sample"] for item in api.items(f"{M}/batches/{batch['id']}/samples")] == x.tolist()
 
 
+def test_a_charset_holds_in_uploads_and_in_scoring(api):
+    api.create()
+    table, media = TABLE.assign(site=["Łódź", "Győr"] * 10), "text/csv; charset=windows-1250"
+    body = table.to_csv(index=False).encode("cp1250")
+    batch = send(api, body, media, label_column="state").json()
+    assert api.get(f"{M}/samples/{batch['id']}:0")["sample"]["site"] == "Łódź"
+    api.run("train")
+    assert (
+        send(api, body, media, "assign").json()
+        == send(api, table.to_csv(index=False), "text/csv", "assign").json()
+    )
+
+
+def test_a_twelve_bit_tiff_is_stored_in_its_own_units(api):
+    api.create()
+    x = np.random.default_rng(0).integers(0, 4096, (6, 6), dtype=np.uint16)
+    batch = send(api, written(lambda file: Image.fromarray(x).save(file, "TIFF")), "image/tiff").json()
+    assert batch["input"]["scale"] == 4095
+    np.testing.assert_allclose(api.get(f"{M}/samples/{batch['id']}:0")["sample"], x, atol=0.01)
+
+
 def test_a_preview_shows_the_schema_which_can_be_overridden(api):
     api.create()
     csv = TABLE.assign(id=range(20), code=[1, 2] * 10).to_csv(index=False)

@@ -63,6 +63,8 @@ def test_quotation_marks_that_would_swallow_rows_of_a_tsv_are_named():
 @pytest.mark.parametrize("separator", ",;|\t ")
 def test_a_table_saved_as_txt_is_a_table(separator):
     assert rows(load(readings(separator), "a.txt")) == READINGS
+    with pytest.raises(InputError, match="Line 32 has 1 cells"):
+        load(readings(separator) + "END\n", "a.txt")
 
 
 @pytest.mark.parametrize("numbers", [[[1.5], [2.5], [3.5]], [[7]], [[1, 2], [100, 200], [3, 4]]])
@@ -105,6 +107,14 @@ def test_a_loggers_preamble_and_rows_of_units_are_left_out(preamble):
     assert rows(samples) == READINGS
     assert "above line 2" in samples.notes[0]
     assert [note[:26] for note in samples.notes[1:3]] == [f"Line {n} was taken for units" for n in (3, 4)]
+
+
+def test_a_sheets_row_of_units_may_end_before_the_others():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [["temp", "site"], ["°C"], *[[20.5, "north"]] * 3]:
+        book.active.append(row)
+    book.save(file)
+    assert rows(load(file.getvalue(), "a.xlsx")) == [{"temp": 20.5, "site": "north"}] * 3
 
 
 def test_a_header_with_too_few_names_is_no_preamble():
