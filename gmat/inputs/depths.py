@@ -59,16 +59,20 @@ def infer_levels(extremes: Array) -> tuple[float, float]:
     return 0.0, next(white for white in _WHITES if extremes.max() <= white)
 
 
+def high_bytes(pixels: Array, notes: list[str]) -> Image.Image:
+    """A 16-bit image as a model of 8-bit images reads it."""
+    if pixels[..., :3].max() < 2**14:
+        notes.append(
+            "Some 16-bit images are nearly black, as this model reads them from 0 to 65,535. If they use "
+            "fewer bits, convert them to 8, or start a new model with them."
+        )
+    high = (pixels >> 8).astype(np.uint8)
+    return Image.fromarray(high[..., 0] if high.shape[2] == 1 else high)
+
+
 def rescale(pixels: Array, black: float, white: float, row: int, notes: list[str]) -> Array:
-    """One image as uint8 from 0 to 255, or float32 from 0 to 1."""
+    """One image as float32 from 0 to 1."""
     colours, alpha = pixels[..., :3], pixels[..., 3:]
-    if pixels.dtype == np.uint16 and white <= 255:
-        if colours.max() < 2**14:
-            notes.append(
-                "Some 16-bit images are nearly black, as this model reads them from 0 to 65,535. If they use "
-                "fewer bits, convert them to 8, or start a new model with them."
-            )
-        return (pixels >> 8).astype(np.uint8)
     scaled = images.rescale(colours[None], black, white, row)[0]
     if pixels.dtype.kind != "f" and white < colours.max() <= 1.5 * white:
         notes.append(

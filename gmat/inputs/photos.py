@@ -92,9 +92,13 @@ def decode(
 
     `levels` are black and white in a file of more than 8 bits. What the user should know joins `notes`.
     """
-    image = _open(data, f"Row {row}")
-    if depths.is_deep(image):
-        return depths.rescale(_deep_values(image, data, row), *levels, row, [] if notes is None else notes)
+    notes = [] if notes is None else notes
+    image: Image.Image = (opened := _open(data, f"Row {row}"))
+    if depths.is_deep(opened):
+        values = _deep_values(opened, data, row)
+        if values.dtype != np.uint16 or levels[1] > 255:
+            return depths.rescale(depths.shrink(values, _WORKING_SIDE), *levels, row, notes)
+        image = depths.high_bytes(values, notes)
     with _damage(row):
         image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
@@ -107,7 +111,7 @@ def _deep_values(image: ImageFile, data: bytes, row: int) -> Array:
     with _damage(row):
         values = depths.values(image, data)
     arrays.check_finite(values[None], row)
-    return depths.shrink(values, _WORKING_SIDE)
+    return values
 
 
 @contextmanager

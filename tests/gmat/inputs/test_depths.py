@@ -102,6 +102,12 @@ def test_a_model_of_eight_bits_takes_the_high_byte_and_says_when_little_is_left(
     assert "nearly black" in dim.notes[0]
 
 
+def test_a_stored_photo_model_sees_a_large_16_bit_file_exactly_as_its_high_bytes():
+    spec = InputSpec(kind="image", backbone="default", scale=255)
+    large = (GREY * 16).repeat(150, axis=0).repeat(150, axis=1)
+    assert load(png(large), spec=spec).data == load(tiff((large >> 8).astype(np.uint8)), spec=spec).data
+
+
 def test_a_large_deep_photo_is_stored_like_its_eight_bit_copy():
     large = GREY.repeat(150, axis=0).repeat(150, axis=1)
     deep, plain = (unit_range(decode(load(tiff(x)).data[0])) for x in (large, (large >> 4).astype(np.uint8)))
