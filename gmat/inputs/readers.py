@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import npy, tables, textfiles, values
-from gmat.inputs.formats import content_type_of, format_of
+from gmat.inputs import arrays, npy, tables, textfiles, values
+from gmat.inputs.formats import charset_of, content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Samples, Table
@@ -52,11 +52,11 @@ def _chunks(
         case "npz":
             return npy.read_npz(file, options, spec)
         case "csv" | "tsv":
-            return textfiles.read_csv(file, options, spec)
+            return textfiles.read_csv(file, _with_charset(options, content_type), spec)
         case "jsonl":
-            return textfiles.read_jsonl(file, options, spec)
+            return textfiles.read_jsonl(file, _with_charset(options, content_type), spec)
         case "lines":
-            return textfiles.read_lines(file, options, spec)
+            return textfiles.read_lines(file, _with_charset(options, content_type), spec)
         case "parquet":
             from gmat.inputs.parquet import read_parquet
 
@@ -70,13 +70,17 @@ def _chunks(
 
             return read_form(file, content_type or "", options, spec, read)
         case "zip":
-            from gmat.inputs.photos import read_zip
+            from gmat.inputs.folders import read_zip
 
             return read_zip(file, options)
         case _:
-            from gmat.inputs.photos import read_image
+            from gmat.inputs.folders import read_image
 
             return read_image(file, options)
+
+
+def _with_charset(options: ReadOptions, content_type: str | None) -> ReadOptions:
+    return replace(options, encoding=options.encoding or charset_of(content_type))
 
 
 def read_path(
@@ -85,7 +89,7 @@ def read_path(
     """A file in any format that `read` takes, or a folder of images."""
     path = Path(path)
     if path.is_dir():
-        from gmat.inputs.photos import read_folder
+        from gmat.inputs.folders import read_folder
 
         yield from read_folder(path, options)
         return
@@ -108,6 +112,10 @@ def as_samples(
         samples = _whole(list(read_path(data, options, spec)))
     elif isinstance(data, list | tuple):
         samples = values.from_list(data, options, spec)
+    elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema") and not hasattr(data, "isna"):
+        from gmat.inputs.arrow import from_stream
+
+        samples = from_stream(data, options, spec)
     elif hasattr(data, "columns") and hasattr(data, "__array__"):
         if not min(data.shape):
             raise values.no_samples()
@@ -115,7 +123,7 @@ def as_samples(
     elif hasattr(data, "isna"):
         samples = values.from_list(to_list(data), options, spec)
     elif hasattr(data, "__array__"):
-        samples = values.from_array(np.asarray(data), options, spec)
+        samples = values.from_array(arrays.unmasked(data), options, spec)
     elif hasattr(data, "toarray"):
         raise InputError("Expected a dense array, got a sparse one. Call its toarray(), or reduce it first.")
     else:
