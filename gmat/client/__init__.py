@@ -9,7 +9,7 @@ from gmat.client.files import Files
 from gmat.client.scoring import Part as Part
 from gmat.client.scoring import parts_of as parts_of
 from gmat.client.sources import FileOptions
-from gmat.inputs.sifting import BadRow
+from gmat.inputs.sifted import BadRow
 from gmat.records import to_frame
 
 __all__ = ["ApiError", "BadRow", "Client", "FileOptions", "Files", "JobError", "UnreachableError", "to_frame"]

@@ -21,7 +21,7 @@ from gmat.client.transport import Body, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
 from gmat.inputs import to_label
-from gmat.inputs.sifting import SetAside
+from gmat.inputs.sifted import SetAside
 from gmat.records import Doubt, Query
 
 log = logging.getLogger("gmat.client")

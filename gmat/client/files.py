@@ -48,7 +48,7 @@ class File:
             options = replace(options, max_bytes=sys.maxsize)
         if not self.is_loose_images:
             return read_path(self.paths[0], options, spec)
-        from gmat.inputs.photos import read_named
+        from gmat.inputs.folders import read_named
 
         names = [path.as_posix() for path in self.paths] if len(self.paths) > 1 else [self.paths[0].name]
         return read_named(names, map(_image_bytes, self.paths), options)
@@ -103,7 +103,7 @@ def _image_bytes(path: Path) -> bytes:
 
 def _tables_in(folder: Path) -> list[File]:
     """By name. None if it is a folder of images."""
-    from gmat.inputs.photos import is_litter
+    from gmat.inputs.folders import is_litter
 
     # Excel keeps a file named ~$book.xlsx beside a workbook that is open.
     entries = [

@@ -15,7 +15,7 @@ from gmat.client.replies import Scored
 from gmat.client.sources import FileOptions, Source, sources
 from gmat.client.transport import Body
 from gmat.inputs import InputSpec, Samples
-from gmat.inputs.sifting import Rows, SetAside
+from gmat.inputs.sifted import Rows, SetAside
 
 T = TypeVar("T", bound=BaseModel)
 

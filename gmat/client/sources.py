@@ -15,7 +15,8 @@ from gmat.client.transport import Body
 from gmat.errors import GmatError, InputError
 from gmat.inputs import InputSpec, ReadOptions, Samples, as_samples, content_type_of
 from gmat.inputs.options import MAX_NAME
-from gmat.inputs.sifting import BadRow, Rows, SetAside, Sieve
+from gmat.inputs.sifted import BadRow, Rows, SetAside
+from gmat.inputs.sifting import Sieve
 
 
 class FileOptions(TypedDict, total=False):

@@ -14,7 +14,7 @@ from gmat.client.sources import FileOptions, Source, sources
 from gmat.client.transport import Body, escaped, segment
 from gmat.errors import GmatError, InputError
 from gmat.inputs import Samples, to_label
-from gmat.inputs.sifting import SetAside
+from gmat.inputs.sifted import SetAside
 
 _UPLOAD = {"file_bytes": 2**30, "rows": 1_000_000}
 

@@ -1,4 +1,4 @@
-"""A new model's input, inferred from rows of which a few may be bad."""
+"""What a model takes of a file, inferred from rows of which a few may be bad."""
 
 from collections import Counter
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from gmat.errors import InputError
 from gmat.inputs import schema
 from gmat.inputs.conforming import infer_spec
-from gmat.inputs.samples import Samples
+from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import Column, InputSpec, column_key
 from gmat.records import Array
 
@@ -29,16 +29,22 @@ def majority_spec(parts: list[Samples], given: InputSpec | None) -> InputSpec | 
         mixed = [
             Column(name=name, type="number")
             for name, cells in samples.data.columns.items()
-            if column_key(name) not in declared and _is_numbers_but_for_a_few(name, cells)
+            if column_key(name) not in declared and _inferred(name, cells) is None
         ]
         given = InputSpec(kind=kind, columns=(*(given.columns or ()), *mixed))
     return infer_spec(samples, given)
 
 
-def _is_numbers_but_for_a_few(name: str, cells: Array) -> bool:
-    """That is the one sort of column whose type can't be inferred."""
+def vector_columns(table: Table, spec: InputSpec) -> list[str]:
+    """Those that a vector model takes. If they aren't as many as it needs, all are, for it to refuse."""
+    columns = {name: _inferred(name, cells) for name, cells in table.columns.items()}
+    usable = [name for name, column in columns.items() if column is None or not column.reason]
+    return usable if spec.shape == (len(usable),) else list(columns)
+
+
+def _inferred(name: str, cells: Array) -> Column | None:
+    """None for numbers with a few words among them: the one sort of column whose type can't be inferred."""
     try:
-        schema.infer_column(name, cells, 0)
+        return schema.infer_column(name, cells, 0)
     except InputError:
-        return True
-    return False
+        return None

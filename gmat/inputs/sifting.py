@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ import numpy as np
 from gmat.errors import InputError
 from gmat.inputs import tables, values
 from gmat.inputs.conforming import conform
-from gmat.inputs.labels import show
-from gmat.inputs.majority import majority_spec
-from gmat.inputs.notation import Typed
+from gmat.inputs.labels import show, show_all
+from gmat.inputs.majority import majority_spec, vector_columns
 from gmat.inputs.options import ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
-from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.sifted import BadRow, Rows, SetAside
+from gmat.inputs.spec import InputSpec
 from gmat.inputs.transcript import Damaged, Deferred, Transcript, Unreadable
 from gmat.records import Array
 
@@ -24,44 +24,6 @@ MOST_BAD_AT_FIRST = 1000  # rows before the first good one. After so many, the f
 _NOTHING = Samples(kind="table", data=Table({}))
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Rows:
-    """Some good rows of a file. There may be none, and then `written` still names the columns."""
-
-    numbers: Array  # from 0, counting the bad rows too
-    samples: Samples
-    written: Table  # the file's own columns, if it has any; for image files, `filename`
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, rows: slice) -> "Rows":
-        return Rows(numbers=self.numbers[rows], samples=self.samples.take(rows), written=self.written[rows])
-
-    def columns(self, *, typed: bool) -> dict[str, list[Any]]:
-        """If `typed`, what the model or a workbook takes for a number is one, however it was written."""
-        columns = {name: column.tolist() for name, column in self.written.columns.items()}
-        if not typed:
-            return columns
-        known = self.samples.data.columns if self.samples.kind == "table" else {}
-        numbers = {column_key(name): each.tolist() for name, each in known.items() if each.dtype.kind == "f"}
-        return {
-            name: numbers.get(column_key(name)) or [float(c) if type(c) is Typed else c for c in cells]
-            for name, cells in columns.items()
-        }
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class BadRow:
-    """A row that was set aside."""
-
-    file: str | None = None
-    row: int  # from 0 in its file
-    reason: str
-    cells: dict[str, Any]  # by column. A line that could not be split into cells is under `line`
-
-
-SetAside = Callable[[BadRow], None]
 Read = Callable[[ReadOptions, InputSpec | None], Iterable[Samples]]
 Check = Callable[[Samples], Samples]
 
@@ -86,6 +48,7 @@ class Sieve:
         self._spec = spec if complete else None
         self._transcript = Transcript()
         self._fields: list[str] = []  # of the records so far: writers leave out empty ones
+        self._numeric: list[str] | None = None  # the columns that a vector model takes
         self._ids: set[str] = set()
         self._faults: dict[int, InputError] = {}  # of the chunk at hand, by position
         self._first_fault: InputError | None = None
@@ -204,7 +167,13 @@ class Sieve:
         return replace(chunk, data=Deferred(table, tables.to_samples))
 
     def _sound_rows(self, chunk: Samples, check: Check) -> list[tuple[Array, Samples]]:
-        return list(self._sound(chunk, np.delete(np.arange(len(chunk)), list(self._faults)), check))
+        places = np.delete(np.arange(len(chunk)), list(self._faults))
+        is_slow = chunk.kind == "image" and self._set_aside  # halving would decode a file again and again
+        return [
+            found
+            for run in (places[:, None] if is_slow else [places])
+            for found in self._sound(chunk, run, check)
+        ]
 
     def _sound(self, chunk: Samples, places: Array, check: Check) -> Iterator[tuple[Array, Samples]]:
         """Runs of rows that pass, in order. A run that fails is halved until the rows at fault are alone."""
@@ -240,6 +209,10 @@ class Sieve:
             if self._set_aside:  # otherwise it is left to the service, as decoding is slow
                 _check_images(samples, spec)
             return samples
+        if self._set_aside and samples.kind == "table" and spec and spec.kind == "vector":
+            if self._numeric is None:  # once, since a few rows don't show which column is an id
+                self._numeric = vector_columns(samples.data, spec)
+            samples = _only(samples, self._numeric)
         conformed = conform(samples, spec) if spec else samples
         return samples if self._to_store else conformed
 
@@ -274,6 +247,15 @@ def _as_it_is(samples: Samples) -> Samples:
     return samples
 
 
+def _only(samples: Samples, names: list[str]) -> Samples:
+    columns = samples.data.columns
+    if not (others := [name for name in columns if name not in names]):
+        return samples
+    note = f"These columns were left out, as they are no part of a vector: {show_all(others)}."
+    table = Table({name: cells for name, cells in columns.items() if name in names})
+    return replace(samples, data=table, notes=(*samples.notes, note))
+
+
 def _cells(table: Table, row: int) -> dict[str, Any]:
     return {name: column.item(row) for name, column in table.columns.items()}
 
@@ -281,8 +263,9 @@ def _cells(table: Table, row: int) -> dict[str, Any]:
 def _check_images(samples: Samples, spec: InputSpec | None) -> None:
     from gmat.inputs import photos
 
-    if isinstance(samples.data, list):
-        for row, file in enumerate(samples.data, samples.start):
-            photos.decode(file, row)
-    elif spec:
+    if spec:
         conform(samples, spec)
+    elif isinstance(samples.data, list):
+        levels = photos.infer_levels(samples.data, samples.start)
+        for row, file in enumerate(samples.data, samples.start):
+            photos.decode(file, row, levels)

@@ -76,6 +76,14 @@ def test_rows_are_numbered_across_chunks(monkeypatch):
     assert samples.ids == list(map(str, numbers))
 
 
+def test_a_vector_model_leaves_out_the_same_column_of_every_row():
+    lines = [f"part {row},{line}" for row, line in enumerate(spoiled(LINES, "1,oops,3", "1,,3"))]
+    numbers, samples, bad = sift(
+        joined("part,a,b,c", *lines), "text/csv", InputSpec(kind="vector", shape=(3,))
+    )
+    assert [row.row for row in bad] == [7, 29] and np.array_equal(samples.data, GOOD[numbers])
+
+
 def test_a_file_of_the_wrong_sort_is_refused_early(monkeypatch):
     monkeypatch.setattr(sifting, "MOST_BAD_AT_FIRST", 10)
     with pytest.raises(InputError, match="first 10 rows"):
