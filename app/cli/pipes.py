@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from gmat.errors import LimitError
+from gmat_app.cli.output import remark
 
 if TYPE_CHECKING:
     from gmat.client import Client, FileOptions
@@ -63,9 +64,11 @@ def _format_of(head: bytes, client: "Client", model: str, options: "FileOptions"
     if options.get("text_column") or options.get("label_column") or options.get("id_column"):
         return "csv"
     spec = next((each.input_spec for each in client.models() if each.name == model), None)
-    if spec is None or spec.kind is None:
-        return "txt"  # whose reader tells a table from lines of text
-    if spec.kind != "text":
-        return "csv"
     names = first.translate(str.maketrans("\t;|", ",,,", '"')).split(",")
-    return "csv" if column_key(spec.text_column or "text") in map(column_key, names) else "txt"
+    if spec is None or spec.kind is None:
+        return "csv" if len(names) > 1 else "txt"
+    if spec.kind != "text" or column_key(spec.text_column or "text") in map(column_key, names):
+        return "csv"
+    if len(names) > 1:
+        remark("Note: Each line of the pipe is taken for one text. If it is a table, give --text-column.")
+    return "txt"

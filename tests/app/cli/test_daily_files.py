@@ -196,6 +196,14 @@ def test_standard_input_is_told_by_its_start(gmat, plant, form):
     assert [row["serial"] for row in rows] == ["00900"]
 
 
+def test_piped_lines_are_texts_unless_the_first_names_the_models_column(gmat, name):
+    gmat("upload", name, "-", "--text-column", "body", typed="n,body\n1,my card is lost\n")
+    assert "Stored 1 sample " in gmat("upload", name, "-", typed="Body;n\nnew pin, please;2\n").err
+    lines = gmat("upload", name, "-", typed="[urgent] hello, anyone\nnew pin\n").err
+    assert "Stored 2 samples" in lines and "taken for one text" in lines
+    assert "Stored 2 samples" in gmat("upload", name, "-", "--stdin-format", "txt", typed="body\nparts\n").err
+
+
 def test_photos_are_scored_under_their_file_names_and_damaged_ones_set_aside(gmat, name):
     rng = np.random.default_rng(0)
     for label, shade in {"dark": 30, "light": 200}.items():
