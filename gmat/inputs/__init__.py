@@ -7,6 +7,7 @@ Only `__all__` is public. The names imported `as` themselves are for the rest of
 """
 
 from gmat.inputs.arrays import stack as stack
+from gmat.inputs.columns import Column
 from gmat.inputs.conforming import conform as conform
 from gmat.inputs.conforming import infer_spec as infer_spec
 from gmat.inputs.formats import CONTENT_TYPES as CONTENT_TYPES
@@ -17,7 +18,7 @@ from gmat.inputs.readers import as_samples, read_path
 from gmat.inputs.readers import read as read
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
-from gmat.inputs.spec import Column, InputSpec
+from gmat.inputs.spec import InputSpec
 from gmat.inputs.values import parse_json as parse_json
 
 __all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "as_samples", "read_path"]

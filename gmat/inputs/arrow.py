@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from gmat.errors import InputError
 from gmat.inputs import tables
+from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show_all
 from gmat.inputs.options import ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
-from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 from gmat.inputs.values import no_samples
 from gmat.records import Array
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import cells, tables, values
+from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show_all
 from gmat.inputs.notation import Notation, is_number
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
-from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 
 Line = tuple[int, list[str]]  # its number as an editor shows it, and its cells
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from gmat.errors import InputError
 from gmat.inputs import schema
+from gmat.inputs.columns import Column, column_key
 from gmat.inputs.conforming import infer_spec
 from gmat.inputs.samples import Samples, Table
-from gmat.inputs.spec import Column, InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
 

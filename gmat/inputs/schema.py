@@ -10,11 +10,12 @@ import numpy as np
 from gmat.errors import InputError
 from gmat.inputs import cells
 from gmat.inputs.arrays import check_finite
+from gmat.inputs.columns import Column, ColumnType, column_key
 from gmat.inputs.labels import show, show_all, trim
 from gmat.inputs.notation import is_number
 from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
 from gmat.inputs.samples import Samples, Table
-from gmat.inputs.spec import Column, ColumnType, InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from gmat.inputs.columns import column_key
 from gmat.inputs.notation import Typed
 from gmat.inputs.samples import Samples, Table
-from gmat.inputs.spec import column_key
 from gmat.records import Array
 
 

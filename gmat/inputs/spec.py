@@ -1,34 +1,16 @@
 """What a model takes: the kind of its samples, and their shape or columns."""
 
-import re
-import unicodedata
-from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from gmat.inputs.options import MAX_COLUMNS, MAX_NAME, MAX_WIDTH
+from gmat.inputs.columns import Column, Name, column_key
+from gmat.inputs.options import MAX_COLUMNS, MAX_WIDTH
 
 Kind = Literal["vector", "table", "image", "text"]
-ColumnType = Literal["number", "category", "boolean", "ignore"]
 
 MAX_SIDE = 256  # of images learned as pixels
 UNSTATED_PHOTO_SIDE = 224  # what an input without `photo_side` means. It can never change
-_Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
-
-
-@lru_cache(maxsize=2 * MAX_COLUMNS)
-def column_key(name: str) -> str:
-    """What two spellings of one column's name share: case, spaces and underscores don't count."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-class Column(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    name: _Name
-    type: ColumnType
-    reason: _Name | None = Field(default=None, description="Why the column is left out.")
 
 
 class InputSpec(BaseModel):
@@ -45,8 +27,8 @@ class InputSpec(BaseModel):
     columns: tuple[Column, ...] | None = Field(
         default=None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
     )
-    text_column: _Name | None = Field(default=None, description="Text: the column that holds it in files.")
-    backbone: _Name | None = Field(
+    text_column: Name | None = Field(default=None, description="Text: the column that holds it in files.")
+    backbone: Name | None = Field(
         default=None, description="The pretrained model, which the operator chooses. `default` asks for it."
     )
     photo_side: int = Field(

@@ -12,10 +12,11 @@ import numpy as np
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import arrays, cells
+from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
 from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
-from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
 

@@ -11,11 +11,12 @@ from typing import IO, Any
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import grids, separators, tables, values
+from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show
 from gmat.inputs.notation import Notation
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, MAX_LINE, MAX_TEXT, ReadOptions
 from gmat.inputs.samples import Samples
-from gmat.inputs.spec import InputSpec, column_key
+from gmat.inputs.spec import InputSpec
 
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _NO_SEPARATOR = "\x1f"
