@@ -6,7 +6,6 @@ python -m benchmarks.ablations
 import argparse
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -15,7 +14,8 @@ import torch
 from benchmarks import datasets, peers
 from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
-from gmat.features import fit_space
+from gmat.features import SPACES
+from gmat.features.image import PixelSpace
 from gmat.learn import growth, plans, separation
 from gmat.mixture import attention
 
@@ -38,7 +38,7 @@ def _own_noise(leaves: Any, rule: Any, floor: torch.Tensor, constants: Any) -> t
 
 SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "nothing": nullcontext,
-    "fixed-filters": lambda: patch("gmat.learn.pipeline.fit_space", partial(fit_space, filters=False)),
+    "fixed-filters": lambda: patch.dict(SPACES, image=PixelSpace),
     "neighbour-encoding": nullcontext,  # a setting
     "merging": lambda: patch.object(separation.Valley, "parts", True),
     "trial-splits": lambda: patch.object(growth, "grow", _no_trials),

@@ -14,7 +14,7 @@ from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
 from gmat.records import Array
 
-METHODS = ["gmat", "all-at-once", "no-replay", "paper"]
+METHODS = ["gmat", "all-at-once", "no-replay"]
 
 
 def stream(split: Split, method: str, seed: int, *, per_batch: int, labelled: bool = True) -> Figures:
@@ -23,10 +23,6 @@ def stream(split: Split, method: str, seed: int, *, per_batch: int, labelled: bo
     # The digits and garments come in their customary pairs; the intents in an order drawn by the seed.
     tasks = (classes if per_batch == 2 else random.permutation(classes)).reshape(-1, per_batch)
     order, model = random.permutation(len(split.y_train)), GMAT(seed=seed)
-    if method == "paper":
-        from benchmarks.paper_budget import ROWS, paper_model
-
-        order, model = order[:ROWS], paper_model(seed)
     seconds, kept, errors, worst, held = 0.0, [], [], [], 0
     for number, task in enumerate([classes] if method == "all-at-once" else tasks):
         rows = order[np.isin(split.y_train[order], task)]

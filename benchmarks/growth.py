@@ -11,25 +11,15 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from benchmarks import datasets, peers
+from benchmarks import datasets
 from benchmarks.datasets import Split
+from benchmarks.peers import PEERS
 from benchmarks.synthetic import BLOBS
 from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
-from gmat.records import Array
 
 REAL = {"mnist": datasets.mnist, "fashion": datasets.fashion, "banking": datasets.banking}
 SCALE = {"100k": 100_000, "1m": 1_000_000}
-
-
-def paper(split: Split, seed: int) -> tuple[Array, int]:
-    from benchmarks.paper_budget import ROWS, paper_model
-
-    model = paper_model(seed).fit(split.x_train[:ROWS])
-    return model.predict(split.x_test), len(model.prototypes)
-
-
-PEERS = peers.PEERS | {"paper": paper}
 
 
 def split_for(row: str, seed: int, given: argparse.Namespace) -> Split:

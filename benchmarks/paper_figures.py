@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
@@ -12,20 +11,11 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks import datasets
-from benchmarks.paper_budget import ROWS, paper_model
 from gmat import GMAT
-from gmat.encoders.networks import Network
-from gmat.learn.paper.cycle import Growth
-from gmat.learn.paper.lessons import Lesson
-from gmat.learn.paper.training import Trainer
-from gmat.mixture.attention import Attention
-from gmat.mixture.tree import Tree
 from gmat.records import Array
-from gmat.run import Run
-from gmat.settings import Settings
 
-SPLITS = 30
-SPLIT_ROWS = 2000
+SPLITS = 19
+ROWS = 15_000
 TEST_ROWS = 2000
 
 
@@ -61,8 +51,8 @@ def blobs(_: Path) -> Figure:
 def moons(_: Path) -> Figure:
     x, moon = make_moons(1000, noise=0.1, random_state=0)
     fresh, truth = make_moons(TEST_ROWS, noise=0.1, random_state=1)
-    plain = GMAT(recipe="paper", patience=3).fit(x, moon)
-    encoded = GMAT(recipe="paper", patience=3, encoder="mlp", latent_width=2).fit(x, moon)
+    plain = GMAT(recipe="paper").fit(x, moon)
+    encoded = GMAT(recipe="paper", encoder="mlp", latent_width=2).fit(x, moon)
 
     def score(model: GMAT) -> str:
         right = (model.predict(fresh) == truth.astype(str)).mean()
@@ -70,74 +60,70 @@ def moons(_: Path) -> Figure:
 
     figure = Figure((9, 2.6), layout="constrained")
     first, second, third = figure.subplots(1, 3)
-    _scatter(first, x, moon, f"No encoder: {score(plain)}")
-    _ellipses(first, plain)
     grid = np.meshgrid(np.linspace(-1.5, 2.5, 160), np.linspace(-1, 1.5, 100))
-    answer = encoded.predict(np.stack(grid, axis=2).reshape(-1, 2)).reshape(grid[0].shape) == "1"
-    second.contourf(*grid, answer, levels=[-0.5, 0.5, 1.5], colors=["C0", "C1"], alpha=0.15)
-    _scatter(second, x, moon, f"MLP: {score(encoded)}")
-    second.plot(*np.array([encoded.profile(p.id).mean for p in encoded.prototypes]).T, "kx", markersize=5)
-    second.set_aspect("equal")
+    for axes, model, name in ((first, plain, "No encoder"), (second, encoded, "MLP")):
+        answer = model.predict(np.stack(grid, axis=2).reshape(-1, 2)).reshape(grid[0].shape) == "1"
+        axes.contourf(*grid, answer, levels=[-0.5, 0.5, 1.5], colors=["C0", "C1"], alpha=0.15)
+        _scatter(axes, x, moon, f"{name}: {score(model)}")
+        axes.set_aspect("equal")
     _scatter(third, encoded.embed(x), moon, "The MLP's latent space")
     return figure
 
 
+def _pictures(axes: Axes, images: Array) -> None:
+    """Lines x columns x height x width, as one picture."""
+    axes.imshow(np.block([list(line) for line in images]), cmap="gray_r", vmin=0, vmax=255)
+    axes.set(xticks=[], yticks=[], frame_on=False)
+
+
 def prototypes(folder: Path) -> Figure:
-    """Split-MNIST with labels: the decoded means once all five pairs of digits have been learned."""
-    data, model = datasets.mnist(folder), paper_model(0)
+    """Split-MNIST with labels and replay alone: what the decoder gives once all five pairs are learned."""
+    data, model = datasets.mnist(folder), GMAT(recipe="paper", memory_rows=0)
     x, digit = data.x_train[:ROWS], data.y_train[:ROWS]
     for pair in range(5):
         model.partial_fit(x[digit // 2 == pair], digit[digit // 2 == pair])
-    right = (model.predict(data.x_test[:TEST_ROWS]) == data.y_test[:TEST_ROWS].astype(str)).mean()
-    found = sorted(model.prototypes, key=lambda prototype: prototype.label or "")
-    lines = -(-len(found) // 10)
-    figure = Figure((7, 0.4 + 0.9 * lines), layout="constrained")
+    right = (model.predict(data.x_test) == data.y_test.astype(str)).mean()
+    found = [p.id for p in sorted(model.prototypes, key=lambda prototype: prototype.label or "")]
+    tests = np.stack([data.x_test[data.y_test == number][0] for number in range(10)])
+    parts = {
+        "means": np.array([[model.profile(prototype).mean for prototype in found]]),
+        "generated": np.stack([model.generate(prototype, 3) for prototype in found], axis=1),
+        "test digits,\nrebuilt": np.stack([tests, model.reconstruct(tests).samples]),
+    }
+    figure = Figure((6, 4), layout="constrained")
     figure.suptitle(f"Five labelled pairs in turn, none kept: {right:.1%} right on test digits", fontsize=9)
-    for place, prototype in enumerate(found, 1):
-        axes = figure.add_subplot(lines, 10, place)
-        axes.imshow(model.profile(prototype.id).mean, cmap="gray_r", vmin=0, vmax=255)
-        axes.set_title(prototype.label or "none", fontsize=8)
-        axes.axis("off")
+    for axes, name in zip(figure.subplots(3, height_ratios=[1, 3, 2]), parts, strict=True):
+        _pictures(axes, parts[name])
+        axes.set_ylabel(name, fontsize=8)
     return figure
 
 
 def splitting(folder: Path) -> Figure:
-    """MNIST with no labels, as the paper does it: the strongest split is made, with evidence or without."""
+    """MNIST with no labels, from one prototype, a split at a time. Without evidence, the largest is halved."""
     data = datasets.mnist(folder)
-    x, test = (
-        torch.tensor(part).flatten(1) / 255 for part in (data.x_train[:SPLIT_ROWS], data.x_test[:TEST_ROWS])
-    )
-    run, none = Run(Settings(recipe="paper", max_epochs=10), "cpu"), torch.full((len(x),), -1)
-    network = Network((1, 28, 28), run.settings.latent_width).initialised(x, run.generator)
-    trainer = Trainer(network, Lesson(x, none, none, torch.ones(len(x))), torch.tensor(1e-3).double(), run)
-    tree, ids = Tree().add(1)
-    growth = Growth(trainer, trainer.first(), ids, tree)
-    growth.train()
-    run.settings = run.settings.model_copy(update={"max_epochs": 1})
-    splits, agreement = [], []
-    for _ in range(SPLITS):
-        number, split = growth.score()[0]
-        growth.split(number, split)
-        growth.train()
-        found = Attention.plain(growth.prototypes).place(network.encode_all(test)).prototype
-        splits.append(split)
-        agreement.append(normalized_mutual_info_score(data.y_test[:TEST_ROWS], found))
+    x, model = data.x_train[:ROWS], GMAT(recipe="paper")
+    model.merge([prototype.id for prototype in model.fit(x).prototypes])
+    strength, agreement, evident = [], [], 0
+    for done in range(SPLITS):
+        if evident == done:
+            evident += len(model.grow(x, max_splits=1).prototypes) > done + 1
+        if evident <= done:
+            model.grow(x, prototype=max(model.prototypes, key=lambda p: p.support).id, max_splits=1)
+        assert model.report is not None
+        strength.append(next(c.strength for c in model.report.cycles[-1].candidates if c.accepted))
+        agreement.append(normalized_mutual_info_score(data.y_test, model.predict(data.x_test)))
 
     figure = Figure((7, 3.8), layout="constrained")
     axes, below = figure.subplots(2, height_ratios=[3, 1])
-    steps, strength = np.arange(1, SPLITS + 1), np.array([split.strength for split in splits])
-    evident = np.array([split.evidence.distinct for split in splits])
-    axes.bar(steps[evident], strength[evident], color="C0", label="strength, with evidence")
-    axes.bar(steps[~evident], strength[~evident], color="0.75", label="strength, without")
-    axes.set(xlabel="split", ylabel="nats per row")
+    counts = np.arange(2, SPLITS + 2)
+    axes.bar(counts[:evident], strength[:evident], color="C0", label="strength, at a valley")
+    axes.bar(counts[evident:], strength[evident:], color="0.75", label="strength, with none")
+    axes.set(xlabel="prototypes after the split", ylabel="share of the variance", xticks=counts)
     beside = axes.twinx()
-    beside.plot(steps, agreement, "C1.-", label="NMI on test digits")
+    beside.plot(counts, agreement, "C1.-", label="NMI on test digits")
     beside.set(ylabel="NMI", ylim=(0, 1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
-    means = network.decode_all(growth.prototypes.mean).view(-1, 28, 28)
-    tiles = torch.cat([means, torch.zeros(1, 28, 28)]).view(2, 16, 28, 28).permute(0, 2, 1, 3).reshape(56, -1)
-    below.imshow(tiles, cmap="gray_r", vmin=0, vmax=1)
-    below.axis("off")
+    _pictures(below, np.array([model.profile(p.id).mean for p in model.prototypes]).reshape(2, -1, 28, 28))
     return figure
 
 
