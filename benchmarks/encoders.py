@@ -41,7 +41,7 @@ def one_fit(split: Split, encoder: str, seed: int) -> Figures:
 def in_pairs(
     split: Split, encoder: str, seed: int, *, labelled: bool = True, third: bool = False, **settings: Any
 ) -> Figures:
-    """Two classes at a time. With `third`, a third of the rows, and the pairs in an order drawn by the seed."""
+    """Two classes at a time. With `third`, a third of the rows, and the seed orders the pairs."""
     model, pairs = GMAT(encoder=encoder, seed=seed, **settings), np.arange(10).reshape(5, 2)
     if third:
         split, pairs = (

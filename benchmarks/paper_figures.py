@@ -99,7 +99,7 @@ def prototypes(folder: Path) -> Figure:
 
 
 def splitting(folder: Path) -> Figure:
-    """MNIST with no labels, from one prototype, a split at a time. Without evidence, the largest is halved."""
+    """MNIST with no labels, from one prototype, a split at a time. With no valley, the largest is halved."""
     data = datasets.mnist(folder)
     x, model = data.x_train[:ROWS], GMAT(recipe="paper")
     model.merge([prototype.id for prototype in model.fit(x).prototypes])
