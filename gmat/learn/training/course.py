@@ -49,13 +49,13 @@ class Course:
     def __init__(self, known: State, batch: Rows, run: Run) -> None:
         self.before, self.run, space = recalled(known, run), run, known.space
         self.steps = run.settings.training_steps * min(1, (known.untrained + len(batch)) / FULL) ** 0.5
-        samples = samples_for(self.before, batch, run)
+        samples, remembered = samples_for(self.before, batch, run)
         if isinstance(space, NetworkSpace):
             self.network = space.network.copy(space.fixed.width).to(run.device)
         else:
             network = Network(network_shape(space, run.settings), run.settings.latent_width)
             self.network = network.initialised(samples.x, run.generator)
-        self.lesson = lesson_of(self.before, samples, self.network, run)
+        self.lesson = lesson_of(self.before, samples, remembered, self.network, run)
         self.z = self.lesson.code
 
     def warm_up(self) -> State:

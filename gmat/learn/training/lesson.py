@@ -41,8 +41,8 @@ class Lesson:
         return torch.arange(len(self.rows), device=self.near.device) < len(self.near)
 
 
-def samples_for(known: State, batch: Rows, run: Run) -> Rows:
-    """The memory and the batch in fixed features, without gross outliers."""
+def samples_for(known: State, batch: Rows, run: Run) -> tuple[Rows, Tensor]:
+    """The batch and the memory in fixed features, without gross outliers, and which rows are remembered."""
     blank = replace(known, space=known.space.fixed, leaves=())
     # A label that was withdrawn from a whole prototype is still on its remembered rows.
     labels = [name if name in known.classes else None for name in known.memory.label]
@@ -50,10 +50,11 @@ def samples_for(known: State, batch: Rows, run: Run) -> Rows:
     chosen = batch[run.subset(len(batch), MOST_ROWS)]
     rows = replace(chosen, weight=chosen.weight * len(batch) / len(chosen)) + remembered
     gross = gross_outliers(blank, rows)
-    return rows[~gross] if gross.any() and not gross.all() else rows
+    old = torch.arange(len(rows), device=run.device) >= len(chosen)
+    return (rows[~gross], old[~gross]) if gross.any() and not gross.all() else (rows, old)
 
 
-def lesson_of(known: State, samples: Rows, network: Network, run: Run) -> Lesson:
+def lesson_of(known: State, samples: Rows, remembered: Tensor, network: Network, run: Run) -> Lesson:
     held_out = _is_held_out(samples)
     # A row that came twice will come again, so it is both taught and judged.
     taught = ~held_out | (samples.copies > 1) | held_out.all()
@@ -67,7 +68,7 @@ def lesson_of(known: State, samples: Rows, network: Network, run: Run) -> Lesson
     distance, familiar = torch.zeros_like(chance), torch.zeros_like(taught)
     if known.leaves:
         distance = known.novelty.distance(known.attention.place(code).distance, network.errors(rows.x, code))
-        familiar = _is_familiar(known, rows, distance, near)
+        familiar = _is_familiar(known, rows, distance, near, remembered)
         new, old = chance[~familiar].sum(), chance[familiar].sum()
         share = (new / (new + old)).clamp(min(NEW_SHARE[0], int((~familiar).sum()) / FEW), NEW_SHARE[1])
         chance = chance * torch.where(familiar, (1 - share) / old, share / new.clamp_min(1e-9))
@@ -112,11 +113,16 @@ def _neighbours(rows: Rows, taught: Tensor, run: Run) -> Tensor:
     return among[near[:, 1:] if len(among) > 1 else near]
 
 
-def _is_familiar(known: State, rows: Rows, distance: Tensor, near: Tensor) -> Tensor:
-    """A sample is judged by its neighbours, since any cluster has both strange and plain rows."""
+def _is_familiar(known: State, rows: Rows, distance: Tensor, near: Tensor, remembered: Tensor) -> Tensor:
+    """A sample is judged by its neighbours, since any cluster has both strange and plain rows.
+
+    The old encoder may take a new kind for an old one, but its rows have no remembered neighbours.
+    """
     strangeness = torch.from_numpy(known.novelty.calibration.percentile(distance.cpu().numpy())).to(distance)
     familiar = torch.tensor([*(name in known.classes for name in rows.names), True]).to(near.device)[
         rows.label
     ]
     familiar[: len(near)] &= strangeness[near].mean(1) <= STRANGE
+    if remembered.any():
+        familiar[: len(near)] &= remembered | remembered[near].any(1) | (rows.label[: len(near)] >= 0)
     return familiar
