@@ -8,6 +8,7 @@ Only `__all__` is public. The names imported `as` themselves are for the rest of
 
 from gmat.inputs.arrays import stack as stack
 from gmat.inputs.columns import Column
+from gmat.inputs.columns import column_key as column_key
 from gmat.inputs.conforming import conform as conform
 from gmat.inputs.conforming import infer_spec as infer_spec
 from gmat.inputs.formats import CONTENT_TYPES as CONTENT_TYPES

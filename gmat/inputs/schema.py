@@ -32,7 +32,7 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     """Every column of the table, in its order. A given column keeps its name and type."""
     chosen = {column_key(column.name): column for column in given}
     columns = [
-        chosen.pop(key) if (key := column_key(name)) in chosen else _infer(name, values, samples.start)
+        chosen.pop(key) if (key := column_key(name)) in chosen else infer_column(name, values, samples.start)
         for name, values in samples.data.columns.items()
     ]
     columns += chosen.values()
@@ -45,7 +45,7 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     return tuple(columns)
 
 
-def _infer(name: str, column: Array, start: int) -> Column:
+def infer_column(name: str, column: Array, start: int) -> Column:
     verdict = _judge(name, column.tolist(), start)
     types: tuple[ColumnType, ...] = ("number", "category", "boolean")
     for column_type in types:
@@ -145,7 +145,7 @@ def as_vectors(samples: Samples, width: int | None) -> Samples:
     columns, notes = dict(samples.data.columns), list(samples.notes)
     if len(columns) != width:
         for name in list(columns):
-            if reason := _infer(name, columns[name], samples.start).reason:
+            if reason := infer_column(name, columns[name], samples.start).reason:
                 del columns[name]
                 notes.append(f"Column {show(name)} was left out: {reason}.")
     if not columns or width not in (None, len(columns)):
