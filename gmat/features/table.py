@@ -2,38 +2,67 @@
 
 import math
 from collections import Counter
-from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from gmat.constants import Constants
 from gmat.features.base import Comparison, Space, unrounded
-from gmat.inputs import InputSpec, Samples
+from gmat.features.steps import grain, step_of
+from gmat.inputs import Column, InputSpec, Samples
+from gmat.inputs.columns import category_key
 from gmat.inputs.options import MAX_CATEGORIES
 from gmat.records import FINDINGS, Array, Features, Finding
 
 _FARTHEST = 1e6  # scaled values are clipped here, so that their squares stay small
+_KNEE_STEPS = 3
 _USUAL = 2.0  # standard deviations: the range that an explanation calls expected
 
 
 @dataclass(kw_only=True)
 class _Field:
-    """Where one column lies among the features. There, a value is `(value - centre) / scale`."""
+    """Where one column lies among the features. There, a value is `(bent(value) - centre) / scale`.
+
+    The defaults are what a file without that entry means, so they can never change.
+    """
 
     name: str
     type: str
     feature: int  # of a category column: the one for values never seen
     centre: float = 0.0
     scale: float = 1.0
-    step: float = 0.0  # between neighbouring values, in the user's units; 0 if they are continuous
+    step: float = 0.0  # between neighbouring values, once bent; 0 if they are continuous
+    gap: float = 0.0  # between the values of a column that has only two
+    knee: float = 0.0  # beyond it the scale is logarithmic; 0 if it is linear throughout
     is_constant: bool = False
     categories: dict[str, int] = field(default_factory=dict)
+    is_folded: bool = False  # whether case and spaces don't count in them
+    skips_unseen: bool = False  # whether a value never seen is a gap in the features of the known ones
 
     @property
     def features(self) -> list[int]:
         return [self.feature, *self.categories.values()]
+
+    def bent(self, values: Array) -> Array:
+        """Unlike a logarithm, this takes 0 and refunds too."""
+        return np.arcsinh(values / self.knee) if self.knee else values
+
+    def unbent(self, values: Any) -> Any:
+        return self.knee * np.sinh(np.clip(values, -200, 200)) if self.knee else values
+
+    def key(self, word: str) -> str:
+        return category_key(word) if self.is_folded else word
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {self.key(word): feature for word, feature in self.categories.items()}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an unseen value says nothing of a row's prototype, as none has been learned."""
+        return self.skips_unseen and len(self.categories) < MAX_CATEGORIES
 
 
 class TableSpace(Space):
@@ -47,28 +76,17 @@ class TableSpace(Space):
 
     @classmethod
     def fit(cls, spec: InputSpec, constants: Constants, samples: Samples) -> Self:
-        fields = []
-        for feature, column in enumerate(spec.used_columns):
-            values = samples.data.columns[column.name]
-            if column.type == "category":
-                scaling = _fit_categories(min(len(set(values.tolist()) - {None}), MAX_CATEGORIES))
-            else:
-                scaling = _fit_numbers(values.astype(np.float64))
-            fields.append(_Field(name=column.name, type=column.type, feature=feature, **scaling))
+        columns = enumerate(spec.used_columns)
+        fields = [_fit(column, feature, samples.data.columns[column.name]) for feature, column in columns]
         return cls(spec, constants, fields).extended(samples)
 
     def extended(self, samples: Samples) -> Self:
-        fields, width = deepcopy(self._fields), self.width
-        for column in fields:
-            if column.type == "category":
-                for word, _ in Counter(samples.data.columns[column.name].tolist()).most_common():
-                    if (
-                        word is not None
-                        and word not in column.categories
-                        and len(column.categories) < MAX_CATEGORIES
-                    ):
-                        column.categories[word] = width
-                        width += 1
+        fields, width = [], self.width
+        for column in self._fields:
+            words = _new_words(column, samples.data.columns[column.name]) if column.type == "category" else []
+            new = {word: feature for feature, word in enumerate(words, width)}
+            fields.append(replace(column, categories=column.categories | new))
+            width += len(new)
         return self if width == self.width else type(self)(self.spec, self.constants, fields)
 
     @property
@@ -85,7 +103,8 @@ class TableSpace(Space):
                 scaling = _fit_categories(len(column.categories))
             else:
                 values = unrounded(features[:, column.feature], column.centre, column.scale)
-                scaling = {"is_constant": False, "step": 0.0} | _fit_numbers(values)
+                scaling = {"is_constant": False, "step": 0.0, "gap": 0.0} | _fit_numbers(values)
+                scaling |= {"step": column.step} if column.knee else {}
             # These rows may be only the latest, so they can't show that a column is constant.
             fields.append(column if scaling.get("is_constant") else replace(column, **scaling))
         return type(self)(self.spec, self.constants, fields)
@@ -95,14 +114,23 @@ class TableSpace(Space):
         for column in self._fields:
             values = samples.data.columns[column.name]
             if column.type != "category":
-                features[:, column.feature] = (values.astype(np.float64) - column.centre) / column.scale
+                features[:, column.feature] = (
+                    column.bent(values.astype(np.float64)) - column.centre
+                ) / column.scale
                 continue
             words = values.tolist()
-            places = [column.categories.get(word, column.feature) for word in words]
+            known = {word: column.places.get(column.key(word)) for word in set(words) - {None}}
+            places = np.array([known.get(word) or column.feature for word in words], int)
             features[np.arange(len(words)), places] = 1 / column.scale
+            if column.is_open and None in known.values():
+                features[np.ix_(places == column.feature, column.features[1:])] = np.nan
             if None in words:
                 features[np.ix_([word is None for word in words], column.features)] = np.nan
         return features.clip(-_FARTHEST, _FARTHEST, out=features)
+
+    @property
+    def unlearned(self) -> list[int]:
+        return [column.feature for column in self._fields if column.is_open]
 
     @property
     def floor(self) -> Array:
@@ -118,7 +146,7 @@ class TableSpace(Space):
         dither = super().dither
         for column in self._fields:
             stepped = column.features[1:] if column.type == "category" else column.features
-            dither[stepped] = 0.5 * column.step / column.scale
+            dither[stepped] = 0.5 * max(column.step, column.gap) / column.scale
         return dither
 
     def decode(self, features: Array) -> list[dict[str, Any]]:
@@ -131,11 +159,9 @@ class TableSpace(Space):
         spreads: dict[str, Any] = {}
         for column in self._fields:
             if column.type == "number":
-                spreads[column.name] = (
-                    0.0
-                    if column.is_constant and spread[column.feature] < 2 * self.constants.floor
-                    else float(spread[column.feature] * column.scale)
-                )
+                is_still = column.is_constant and spread[column.feature] < 2 * self.constants.floor
+                low, high = _around(column, mean[column.feature], spread[column.feature])
+                spreads[column.name] = 0.0 if is_still else (high - low) / 2
                 continue
             if column.type == "boolean":
                 true = mean[column.feature] * column.scale + column.centre
@@ -158,7 +184,7 @@ class TableSpace(Space):
             return [_finding(c, row[c.name], comparison, score) for score, c in ranked if score > least]
 
         return Features(
-            deviating=strongest([float(off[column.features].max()) for column in present], _USUAL),
+            deviating=strongest([float(np.nanmax(off[column.features])) for column in present], _USUAL),
             deciding=strongest([float(comparison.evidence[column.features].sum()) for column in present], 0),
         )
 
@@ -172,6 +198,37 @@ class TableSpace(Space):
         return cls(spec, constants, [_Field(**column) for column in meta["fields"]])
 
 
+def _fit(column: Column, feature: int, values: Array) -> _Field:
+    blank = _Field(name=column.name, type=column.type, feature=feature)
+    if column.type == "category":
+        blank = replace(blank, is_folded=not column.exact, skips_unseen=True)
+        return replace(blank, **_fit_categories(len(_new_words(blank, values))))
+    values = values.astype(np.float64)
+    if not column.log:
+        return replace(blank, **_fit_numbers(values))
+    step = step_of(values[~np.isnan(values)])
+    blank = replace(blank, knee=_knee(values, step))
+    return replace(blank, **_fit_numbers(blank.bent(values)) | {"step": step / blank.knee})
+
+
+def _new_words(column: _Field, values: Array) -> list[str]:
+    """The commonest spelling of each category that the column lacks and has room for, commonest first."""
+    new: dict[str, str] = {}
+    for word, _ in Counter(values.tolist()).most_common():
+        if word is not None and column.key(word) not in column.places:
+            new.setdefault(column.key(word), word)
+    return list(new.values())[: MAX_CATEGORIES - len(column.categories)]
+
+
+def _knee(values: Array, step: float) -> float:
+    """Among the smallest amounts, but not so low that zeros, or the first steps of a count, stand apart."""
+    sizes = np.abs(values[~np.isnan(values)])
+    if not sizes.any():
+        return 1.0
+    share = np.clip((sizes == 0).mean(), 0.02, 0.5)
+    return max(float(np.quantile(sizes[sizes > 0], share)), _KNEE_STEPS * step, 1e-200)
+
+
 def _fit_categories(count: int) -> dict[str, Any]:
     """However many categories a column has, its dither adds up to that of three."""
     return {"scale": math.sqrt(max(count / 3, 1)), "step": 1.0}
@@ -181,22 +238,21 @@ def _fit_numbers(values: Array) -> dict[str, Any]:
     values = values[~np.isnan(values)]
     if not len(values):
         return {}
-    centre, gaps = float(np.median(values)), np.diff(np.unique(values))
-    if not len(gaps):
+    centre = float(np.median(values))
+    if not np.ptp(values):
         # At the floor, a change of 1 or of a hundredth is far out, and float32's rounding is not.
         return {
             "centre": centre,
             "scale": max(min(abs(centre), 1), abs(centre) / 1000) or 1.0,
             "is_constant": True,
         }
-    step = 1.0 if (values % 1 == 0).all() else 0.0
-    if len(gaps) >= 3 and np.median(gaps) < 1.001 * gaps.min():
-        step = float(gaps.min())
+    step = step_of(values)
+    gap = grain(values)
     # Clipping the tails keeps a few wild values from flattening the rest. The interquartile range would too,
     # but it collapses on a column that is mostly one value.
     tame = values.clip(*np.quantile(values, [0.02, 0.98], method="nearest")) - centre
     scale = float(tame.std() or (values - centre).std())
-    return {"centre": centre, "scale": max(scale, step, 1e-200), "step": step}
+    return {"centre": centre, "scale": max(scale, step, gap, 1e-200), "step": step, "gap": gap}
 
 
 def _decode(column: _Field, features: Array) -> list[Any]:
@@ -207,21 +263,30 @@ def _decode(column: _Field, features: Array) -> list[Any]:
         return [words[place] for place in features[:, column.features[1:]].argmax(axis=1).tolist()]
     values = features[:, column.feature].astype(np.float64) * column.scale + column.centre
     values[np.abs(values) < 1e-9 * column.scale] = 0  # what rounding leaves of a 0
-    return (values > 0.5 if column.type == "boolean" else values).tolist()
+    return (values > 0.5 if column.type == "boolean" else column.unbent(values)).tolist()
+
+
+def _around(column: _Field, middle: float, margin: float) -> tuple[float, float]:
+    """The ends of a range of a number's feature, in the user's units."""
+    low, high = column.unbent(
+        (float(middle) + np.array([-margin, margin], np.float64)) * column.scale + column.centre
+    )
+    return float(low), float(high)
 
 
 def _finding(column: _Field, value: Any, comparison: Comparison, score: float) -> Finding:
     expected = _decode(column, comparison.expected[None])[0]
     low = high = None
     if column.type == "number":
-        margin = _USUAL * float(comparison.spread[column.feature]) * column.scale
-        low, high = expected - margin, expected + margin
-        places = 1 - math.floor(math.log10(max(2 * margin, 1e-300)) - 0.25)
+        margin = _USUAL * float(comparison.spread[column.feature])
+        low, high = _around(column, comparison.expected[column.feature], margin)
+        width = min(high - low, 10 * abs(low) or math.inf) if column.knee else high - low
+        places = 1 - math.floor(math.log10(max(width, 1e-300)) - 0.25)
         text = f"{_number(value, places + 2)}, expected {_span(low, high, places)}"
-    elif value == expected:
+    elif value == expected or (column.is_folded and expected and column.key(value) == column.key(expected)):
         text = f"{_word(value)}, as expected"
     else:
-        is_new = column.type == "category" and value not in column.categories
+        is_new = column.type == "category" and column.key(value) not in column.places
         text = f"{_word(value)}{' (never seen before)' if is_new else ''}, expected {_word(expected)}"
     return Finding(
         name=column.name,

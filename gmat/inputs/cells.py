@@ -8,6 +8,7 @@ from unicodedata import normalize
 import numpy as np
 
 from gmat.errors import InputError
+from gmat.inputs import durations
 from gmat.inputs.arrays import LARGEST
 from gmat.inputs.labels import check_string, show, spell, trim
 from gmat.inputs.samples import objects
@@ -82,6 +83,20 @@ def numbers(column: Array, name: str, start: int) -> Array:
             code="not_finite",
         )
     return column
+
+
+def seconds(column: Array, name: str, start: int) -> Array:
+    """Durations. A bare number counts as seconds."""
+    lengths = [durations.seconds(cell) if isinstance(cell, str) else None for cell in column.tolist()]
+    for row, cell in enumerate(column.tolist()):
+        if lengths[row] is None:
+            lengths[row] = to_number(cell)
+        if lengths[row] is None:
+            raise InputError(
+                f"{_place(start + row, name)}: expected a duration such as 1h 30m, 1:30:00 or PT90M, or "
+                f"seconds, got {show(cell)}. Correct it, or leave it empty."
+            )
+    return numbers(np.array(lengths, np.float64), name, start)
 
 
 def _plain_numbers(column: Array) -> Array:

@@ -30,7 +30,9 @@ def majority_spec(parts: list[Samples], given: InputSpec | None) -> InputSpec | 
         mixed = [
             Column(name=name, type="number")
             for name, cells in samples.data.columns.items()
-            if column_key(name) not in declared and _inferred(name, cells) is None
+            if column_key(name) not in declared
+            and name not in samples.data.categorical
+            and _inferred(name, cells) is None
         ]
         given = InputSpec(kind=kind, columns=(*(given.columns or ()), *mixed))
     return infer_spec(samples, given)

@@ -14,7 +14,7 @@ from gmat.inputs import arrays, npy, tables, textfiles, values
 from gmat.inputs.formats import charset_of, content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
-from gmat.inputs.samples import Samples, Table
+from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
 
 _DEFAULTS = ReadOptions()
@@ -137,5 +137,5 @@ def _whole(chunks: list[Samples]) -> Samples:
         names = dict.fromkeys(name for chunk in chunks for name in chunk.data.columns)
         for place, chunk in enumerate(chunks):
             empty = dict.fromkeys(names, np.full(len(chunk), None))
-            chunks[place] = replace(chunk, data=Table(empty | chunk.data.columns))
+            chunks[place] = replace(chunk, data=replace(chunk.data, columns=empty | chunk.data.columns))
     return Samples.concat(chunks)

@@ -27,12 +27,13 @@ class Table:
     """
 
     columns: dict[str, Array]
+    categorical: frozenset[str] = frozenset()  # the columns that their source says are categories
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def __getitem__(self, rows: Any) -> "Table":
-        return Table({name: column[rows] for name, column in self.columns.items()})
+        return Table({name: column[rows] for name, column in self.columns.items()}, self.categorical)
 
 
 def objects(values: Sequence[Any]) -> Array:
@@ -173,9 +174,8 @@ def _join(parts: Sequence[Samples]) -> Any:
     if isinstance(datas[0], list):
         return list(chain.from_iterable(datas))
     if isinstance(datas[0], Table):
-        return Table(
-            {name: np.concatenate([data.columns[name] for data in datas]) for name in datas[0].columns}
-        )
+        columns = {name: np.concatenate([data.columns[name] for data in datas]) for name in datas[0].columns}
+        return replace(datas[0], columns=columns)
     if parts[0].levels is not None and len({data.dtype for data in datas}) > 1:
         datas = [unit_range(data) for data in datas]
     return np.concatenate(datas)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import cells
+from gmat.inputs import cells, durations, quantities
 from gmat.inputs.arrays import check_finite
-from gmat.inputs.columns import Column, ColumnType, column_key
-from gmat.inputs.labels import show, show_all, trim
+from gmat.inputs.columns import Column, ColumnType, category_key, column_key
+from gmat.inputs.labels import show, show_all, spell, trim
 from gmat.inputs.notation import is_number
 from gmat.inputs.options import MAX_CATEGORIES, MAX_NAME
 from gmat.inputs.samples import Samples, Table
@@ -25,15 +25,27 @@ _ROW_NAME = re.compile(r"id|idx|#|[ug]uid|nr\.?|no\.|row(number|num|no|id)|unnam
 _ID_WORDS = {"id", "uuid", "guid"}
 _SERIAL_WORDS = {"index", "row", "no", "nr", "number", "serial", "key", "time", "sample", "record"}
 _TIME_WORDS = {"timestamp", "datetime", "date", "ts", "epoch"}
+_DURATION_WORDS = {
+    "duration",
+    "elapsed",
+    "length",
+    "runtime",
+    "uptime",
+    "downtime",
+    "wait",
+    "delay",
+    "latency",
+}
+_DURATION_WORDS |= {"spent", "taken", "talk", "handle", "handling", "lap", "timeout", "interval"}
 _PARSERS = {"number": cells.numbers, "boolean": cells.booleans, "category": cells.categories}
 
 
 def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, ...]:
-    """Every column of the table, in its order. A given column keeps its name and type."""
+    """Every column of the table, in its order. A given column stays as it is."""
     chosen = {column_key(column.name): column for column in given}
     columns = [
-        chosen.pop(key) if (key := column_key(name)) in chosen else infer_column(name, values, samples.start)
-        for name, values in samples.data.columns.items()
+        chosen.pop(key) if (key := column_key(name)) in chosen else _read_closely(name, samples)
+        for name in samples.data.columns
     ]
     columns += chosen.values()
     if all(column.type == "ignore" for column in columns):
@@ -45,7 +57,60 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     return tuple(columns)
 
 
+def _read_closely(name: str, samples: Samples) -> Column:
+    """A column's type, and how its cells are to be read."""
+    column, words = samples.data.columns[name], _words(name)
+    texts = (
+        {cell.strip() for cell in column.tolist() if isinstance(cell, str)}
+        if column.dtype == object
+        else set()
+    )
+    texts = {text for text in texts if not cells.has_no_value(text)}
+    if name in samples.data.categorical and _are_choices(column):
+        return Column(
+            name=name, type="category", reason=_spellings(texts) or "it is categorical in its source"
+        )
+    if _are_durations(words, texts - {"0"}):
+        return quantities.number_column(
+            name, words, cells.seconds(column, name, samples.start), duration=True
+        )
+    found = infer_column(name, column, samples.start)
+    if found.type == "number":
+        return quantities.number_column(name, words, cells.numbers(column, name, samples.start))
+    return found.model_copy(update={"reason": _spellings(texts)}) if found.type == "category" else found
+
+
+def _are_choices(column: Array) -> bool:
+    """Whether a categorical can be a category. Ids, free text and booleans are stored as one too."""
+    words = {str(cell).strip().lower() for cell in column.tolist() if not cells.is_missing(cell)}
+    return (
+        0 < len(words) <= MAX_CATEGORIES
+        and max(map(len, words)) <= MAX_NAME
+        and not words <= cells.TRUTH.keys()
+    )
+
+
+def _are_durations(words: list[str], texts: set[str]) -> bool:
+    if not texts or any(durations.seconds(text) is None for text in texts):
+        return False
+    return durations.are_plain(texts) or not _DURATION_WORDS.isdisjoint(words)
+
+
+def _spellings(texts: set[str]) -> str | None:
+    """An example of spellings that count as one category."""
+    first: dict[str, str] = {}
+    for word in sorted(set(map(trim, texts))):
+        if (other := first.setdefault(category_key(word), word)) != word:
+            return f"spellings such as {show(other)} and {show(word)} count as one"
+    return None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+
+
 def infer_column(name: str, column: Array, start: int) -> Column:
+    """Its type alone. Only a column that is left out has a reason."""
     verdict = _judge(name, column.tolist(), start)
     types: tuple[ColumnType, ...] = ("number", "category", "boolean")
     for column_type in types:
@@ -72,7 +137,7 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     is_varied = len(distinct) > MAX_CATEGORIES or (
         len(words) >= 2 * _ENOUGH and len(distinct) > most * len(words)
     )
-    parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    parts = _words(name)
     if _ROW_NAME.fullmatch(column_key(name)):
         return "it is an id or a row number"
     if parts[-1] in _ID_WORDS:
@@ -130,7 +195,12 @@ def conform_table(samples: Samples, spec: InputSpec) -> Samples:
     for column in spec.columns or ():
         name = found.pop(column_key(column.name), None)
         if name is not None and column.type != "ignore":
-            columns[column.name] = _PARSERS[column.type](table.columns[name], name, samples.start)
+            parse = cells.seconds if column.duration else _PARSERS[column.type]
+            values = columns[column.name] = parse(table.columns[name], name, samples.start)
+            for marker in column.missing:
+                if (marked := quantities.are_markers(values, [marker])).any():
+                    values = columns[column.name] = np.where(marked, np.nan, values)
+                    notes.append(f"In column {show(name)}, {spell(marker)} was taken for no reading.")
         elif name is not None:
             notes.append(f"Column {show(name)} was left out: {column.reason or 'the model ignores it'}.")
     if found:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, cells
+from gmat.inputs import arrays, cells, durations
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
 from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
@@ -83,12 +83,14 @@ def from_rows(rows: Any, spec: InputSpec, start: int) -> Table:
 
 def from_frame(frame: Any) -> Table:
     """A pandas DataFrame. Its index is not a column."""
-    columns = {}
+    columns, categorical = {}, set()
     for name, label in zip(check_names(frame.columns), frame.columns, strict=True):
         column = np.asarray(frame[label])
         is_numeric = column.dtype.kind in "biuf"
         columns[name] = column if is_numeric else objects([plain(cell) for cell in to_list(frame[label])])
-    return Table(columns)
+        if getattr(frame[label].dtype, "name", None) == "category":
+            categorical.add(name)
+    return Table(columns, frozenset(categorical))
 
 
 def plain(cell: Any) -> Any:
@@ -97,6 +99,10 @@ def plain(cell: Any) -> Any:
         return cell
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
+    if isinstance(cell, np.timedelta64):
+        return plain(cell.astype("m8[us]").item())
+    if isinstance(cell, datetime.timedelta):
+        return durations.spell(cell)
     if isinstance(cell, np.number | np.bool_ | np.ndarray):
         return cell.tolist()
     if isinstance(cell, tuple):
@@ -123,7 +129,7 @@ def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start
         labels = to_labels([None if cells.is_missing(cell) else cell for cell in given], rows, start)
     if options.id_column:
         ids = to_ids(table.columns[_take(options.id_column, table, columns)], rows, start)
-    samples = Samples(kind="table", data=Table(columns), labels=labels, ids=ids, start=start)
+    samples = Samples(kind="table", data=replace(table, columns=columns), labels=labels, ids=ids, start=start)
     if options.text_column or (spec and spec.kind == "text"):
         name = _take(options.text_column or _text_column(columns, spec), table, columns)
         texts = [_text(cell, row, name) for row, cell in enumerate(table.columns[name].tolist(), start)]

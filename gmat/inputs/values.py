@@ -13,13 +13,14 @@ import simdjson
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import arrays, images, tables
+from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_texts, show, show_all, to_ids, to_labels
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
-from gmat.inputs.samples import Samples
+from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
-_FIELDS = frozenset({"samples", "labels", "ids"})
+_FIELDS = frozenset({"samples", "labels", "ids", "categorical"})
 _DATA_URL = re.compile(r"data:[\w/+.-]*;base64,")
 
 
@@ -63,8 +64,21 @@ def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samp
         unknown = show_all(sorted(set(document) - _FIELDS))
         raise InputError(f"The body has unknown fields: {unknown}. Expected samples, labels and ids.")
     options.check_rows(len(document["samples"]))
-    samples = from_list(document["samples"], options, spec)
+    samples = _with_categorical(from_list(document["samples"], options, spec), document.get("categorical"))
     return annotate(samples, document.get("labels"), document.get("ids"))
+
+
+def _with_categorical(samples: Samples, names: Any) -> Samples:
+    """JSON has no type for a DataFrame's categoricals, so the client names them beside the rows."""
+    if names is None:
+        return samples
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"Expected `categorical` to be a list of columns' names, got {show(names)}.")
+    if not isinstance(samples.data, Table):
+        return samples
+    keys = set(map(column_key, names))
+    categorical = frozenset(name for name in samples.data.columns if column_key(name) in keys)
+    return replace(samples, data=replace(samples.data, categorical=categorical))
 
 
 def _plain_vectors(body: bytes) -> Array | None:
