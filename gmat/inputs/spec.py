@@ -1,16 +1,42 @@
 """What a model takes: the kind of its samples, and their shape or columns."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gmat.inputs.columns import Column, Name, column_key
-from gmat.inputs.options import MAX_COLUMNS, MAX_WIDTH
+from gmat.inputs.options import MAX_COLUMNS, MAX_WIDTH, MAX_WINDOW
 
 Kind = Literal["vector", "table", "image", "text"]
 
 MAX_SIDE = 256  # of images learned as pixels
 UNSTATED_PHOTO_SIDE = 224  # what an input without `photo_side` means. It can never change
+
+
+class Series(BaseModel):
+    """A table's rows follow each other in time, and each is judged with those just before it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    time: Name = Field(description="The column of times: ISO 8601, or seconds since 1970.")
+    entity: Name | None = Field(default=None, description="The column that says whose row it is, if several.")
+    window: int = Field(default=32, ge=4, le=MAX_WINDOW, description="The rows that make the recent past.")
+
+    @model_validator(mode="after")
+    def _names_two_columns(self) -> Self:
+        if self.entity and column_key(self.entity) == column_key(self.time):
+            raise ValueError("`time` and `entity` name the same column")
+        return self
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The names of its columns, by what each holds."""
+        return {"time": self.time} | ({"entity": self.entity} if self.entity else {})
+
+    @property
+    def reach(self) -> int:
+        """How many of its entity's earlier rows an answer can depend on."""
+        return 2 * self.window
 
 
 class InputSpec(BaseModel):
@@ -38,6 +64,15 @@ class InputSpec(BaseModel):
         description="Photos: the side, in pixels, at which they are stored and shown to the backbone.",
         exclude_if=lambda side: side == UNSTATED_PHOTO_SIDE,  # 0.1.0's client refuses an input with more
     )
+    series: Series | None = Field(
+        default=None, description="Tables whose rows are in time order.", exclude_if=lambda it: it is None
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_series_is_a_table(cls, given: Any) -> Any:
+        is_unsaid = isinstance(given, dict) and given.get("series") and not given.get("kind")
+        return given | {"kind": "table"} if is_unsaid else given
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -45,6 +80,7 @@ class InputSpec(BaseModel):
             "shape": ("vector", "image"),
             "scale": ("image",),
             "columns": ("table",),
+            "series": ("table",),
             "text_column": ("text",),
             "backbone": ("image", "text"),
         }
