@@ -19,7 +19,7 @@ from gmat.inputs.readers import as_samples, read_path
 from gmat.inputs.readers import read as read
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
-from gmat.inputs.spec import InputSpec
+from gmat.inputs.spec import InputSpec, Series
 from gmat.inputs.values import parse_json as parse_json
 
-__all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "as_samples", "read_path"]
+__all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "Series", "as_samples", "read_path"]

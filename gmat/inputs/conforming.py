@@ -9,6 +9,7 @@ from gmat.inputs import images, schema, tables
 from gmat.inputs.labels import show
 from gmat.inputs.options import PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Samples
+from gmat.inputs.series import conform_series, infer_series
 from gmat.inputs.spec import InputSpec
 
 SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
@@ -40,6 +41,8 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
     samples = _as_kind(samples, given if given.kind else InputSpec(kind=kind))
     if kind == "vector":
         return InputSpec(kind=kind, shape=given.shape or samples.data.shape[1:])
+    if given.series:
+        return infer_series(samples, given, given.series)
     if kind == "table":
         return InputSpec(kind=kind, columns=schema.infer_columns(samples, given.columns or ()))
     if given.backbone not in (None, "default", backbone_name(kind)):
@@ -69,6 +72,8 @@ def conform(samples: Samples, spec: InputSpec) -> Samples:
             "Send vectors as wide as the model's first.",
             code="wrong_shape",
         )
+    if spec.series:
+        return conform_series(samples, spec, spec.series)
     if spec.kind == "table":
         return schema.conform_table(samples, spec)
     return _conform_images(samples, spec) if spec.kind == "image" else samples

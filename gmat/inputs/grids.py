@@ -185,6 +185,7 @@ def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:
     """Those whose cells stay as they are written, however much they look like numbers."""
     columns = spec.columns or () if spec else ()
     chosen = [options.label_column, options.id_column, *(c.name for c in columns if c.type != "number")]
+    chosen += [spec.series.entity] if spec and spec.series else []
     return [name for name in chosen if name]
 
 

@@ -34,7 +34,7 @@ def majority_spec(parts: list[Samples], given: InputSpec | None) -> InputSpec | 
             and name not in samples.data.categorical
             and _inferred(name, cells) is None
         ]
-        given = InputSpec(kind=kind, columns=(*(given.columns or ()), *mixed))
+        given = InputSpec(kind=kind, columns=(*(given.columns or ()), *mixed), series=given.series)
     return infer_spec(samples, given)
 
 

@@ -38,6 +38,7 @@ def asked_for(options: ReadOptions, spec: InputSpec | None) -> set[str]:
     names = [options.label_column, options.id_column, options.text_column]
     if spec:
         names += [spec.text_column, *(column.name for column in spec.used_columns)]
+        names += spec.series.roles.values() if spec.series else ()
     return {column_key(name) for name in names if name}
 
 
