@@ -1,5 +1,6 @@
 """Exact copies of a row are one piece of evidence."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -42,7 +43,8 @@ def sets_of_copies(x: Tensor, run: Run, label: Tensor | None = None) -> tuple[Te
         rank = torch.empty_like(order).index_copy_(
             0, order, numbers - (counts.cumsum(0) - counts)[group[order]]
         )
-        group = (group * len(x) + rank // counts.min()).unique(return_inverse=True)[1]
+        repeats = math.gcd(*counts.unique().tolist())
+        group = (group * len(x) + rank // repeats).unique(return_inverse=True)[1]
     if label is not None:
         group = (group * (int(label.max()) + 2) + label + 1).unique(return_inverse=True)[1]
     return firsts(group), group

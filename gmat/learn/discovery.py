@@ -1,12 +1,14 @@
 """Finds the clusters among unlabelled rows: encode, overgrow leaves, then join them across no valley."""
 
+import numpy as np
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
-from gmat.learn import growth
+from gmat.encoders.search import nearest
+from gmat.learn import classes, growth
 from gmat.learn.copies import stock_rows, twins
 from gmat.learn.linking import link
 from gmat.learn.rows import Rows, positions
@@ -24,6 +26,8 @@ DEEP = Level(depth=0.2, nats=6)  # of the clusters that overrule the neighbour e
 THIN = 3  # axes
 FEW = 25  # rows per dimension, below which the leaves share a covariance
 BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller clumps aren't clusters
+CLASS_ROWS = 3000
+MOSTLY_COARSE = 0.5  # of the columns
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 
@@ -62,6 +66,30 @@ def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
 def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
         return torch.zeros_like(rows.label)
+    found = _by_valleys(rows, run, most, plain)
+    is_one = (found.bincount() >= SMALLEST).sum() < 2
+    return _by_classes(rows, found, run, most) if is_one and rows.dither.any() else found
+
+
+def _by_classes(rows: Rows, found: Tensor, run: Run, most: int) -> Tensor:
+    """Dither hides the valleys among coarse columns along with their steps. `found` is what valleys gave."""
+    random = np.random.default_rng(run.settings.seed)
+    usable = rows.x[rows.whole] if rows.whole.sum() >= min(len(rows) / 2, 10 * SMALLEST) else rows.x
+    sample = usable[torch.from_numpy(random.permutation(len(usable))[:CLASS_ROWS])]
+    levels, coarse = classes.coded(sample.cpu().numpy())
+    if coarse < MOSTLY_COARSE or levels.shape[1] < 3:
+        return found
+    groups = torch.from_numpy(classes.latent_classes(levels, most, run.settings.granularity, random)).to(found)
+    if not groups.any():
+        return found
+    with run.part(1, 1):
+        groups = groups[nearest(rows.x, sample, 1, run)[1][:, 0]].unique(return_inverse=True)[1]
+    count = int(groups.max()) + 1
+    run.tick(1, Cycle(stage="merge", count=count, loss=0, nmi=nmi(rows.label, groups), candidates=[]))
+    return groups
+
+
+def _by_valleys(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     encoder, width = run.settings.encoder, rows.x.shape[1]
     if rows.source is not None:  # a trained encoder has done the encoding
         return _discover(rows, run, most, plain=plain)

@@ -1,0 +1,124 @@
+"""Latent classes: the clusters among yes/no answers, ratings and categories, too coarse to show valleys.
+
+Within a class the columns are independent, so independent columns are one class however few their values.
+Columns that only follow a common trait would be cut into several. So the classes must also fit the rows
+better than they fit a twin: one Gaussian with the same correlations, rounded to the same shares of each value.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
+
+from gmat.records import Array
+
+COARSE = 10  # distinct values
+BINS = 4  # of equal shares, for a column with more
+MOST_CLASSES = 32
+STEPS, TRIAL_STEPS = 25, 5  # of EM
+PRIOR = 0.5  # rows' worth of the overall shares, in each class
+COST = 2  # nats that a class must gain for each of its parameters
+SLIGHT = 0.05  # of what the classes before it gained. Among many rows, any dependence pays for a class
+TWINS, MATCHINGS = 2, 12
+MARGIN = 5  # nats over the twins, per root of the classes' parameters
+
+
+@dataclass(frozen=True)
+class Classes:
+    weights: Array  # rows x classes
+    nats: float  # the log-likelihood
+
+
+def coded(x: Array) -> tuple[Array, float]:
+    """Rows x columns of levels from 0, and the share of those columns that is coarse.
+
+    Two-valued features that exclude each other, as those of a category do, are one column.
+    """
+    graded, choices, fine = [], [], 0
+    for feature in x.T:
+        values, level = np.unique(feature.round(4), return_inverse=True)
+        if len(values) > COARSE:
+            fine += 1
+            graded.append(rankdata(level) * BINS // (len(x) + 1))
+        elif len(values) > 2:
+            graded.append(level)
+        elif len(values) == 2:
+            on = level.nonzero()
+            if (choice := next((choice for choice in choices if not choice[on].any()), None)) is None:
+                choices.append(level)
+            else:
+                choice[on] = choice.max() + 1
+    # A category's rarest values count as one.
+    columns = graded + [(-np.bincount(c)).argsort().argsort()[c].clip(max=COARSE - 1) for c in choices]
+    levels = [np.unique(column, return_inverse=True)[1] for column in columns]
+    return np.array(levels).reshape(-1, len(x)).T, 1 - fine / max(len(columns), 1)
+
+
+def latent_classes(levels: Array, most: int, granularity: float, random: np.random.Generator) -> Array:
+    """Each row's class: as many as pay for their parameters, or one if a twin has them too."""
+    parameters, fits = levels.max(0).sum() + 1, _ever_more(levels, random)
+    best = one = next(fits)
+    for more in islice(fits, min(most, MOST_CLASSES) - 1):
+        if more.nats - best.nats < max(COST * parameters, SLIGHT * (best.nats - one.nats)) / granularity:
+            break
+        best = more
+    added = best.weights.shape[1] - 1
+    for _ in range(TWINS if added else 0):
+        rival = next(islice(_ever_more(twin(levels, random), random), added, None))
+        if best.nats - rival.nats < MARGIN * math.sqrt(added * parameters) / granularity:
+            return np.zeros(len(levels), int)
+    return np.asarray(best.weights.argmax(1))
+
+
+def twin(levels: Array, random: np.random.Generator) -> Array:
+    """Rows of a Gaussian copula, with each column's own values and nearly the same rank correlations."""
+    ranks = rankdata(levels, axis=0)
+    ranks = (ranks - ranks.mean(0)) / ranks.std(0)
+    wanted, ordered = ranks.T @ ranks / len(ranks), np.sort(ranks, 0)
+    noise, latent = random.normal(size=levels.shape), wanted.copy()
+    for _ in range(MATCHINGS):  # rounding weakens a correlation, so the latent one must be stronger
+        values, vectors = np.linalg.eigh(latent)
+        place = (noise @ (vectors * np.sqrt(values.clip(1e-3))) @ vectors.T).argsort(0).argsort(0)
+        made = np.take_along_axis(ordered, place, 0)
+        latent += wanted - made.T @ made / len(made)
+    return np.take_along_axis(np.sort(levels, 0), place, 0)
+
+
+def _ever_more(levels: Array, random: np.random.Generator) -> Iterator[Classes]:
+    """One class, two, three and so on: each time the class is split that gains the most."""
+    sizes = levels.max(0) + 1
+    places = (levels + sizes.cumsum() - sizes).ravel()
+    x = csr_array((np.ones(len(places)), places, np.arange(len(levels) + 1) * len(sizes)))
+    best = _em(x, np.ones((len(levels), 1)), 1)
+    while True:
+        yield best
+        trials = [_em(x, _split(x, best.weights, k, random), TRIAL_STEPS) for k in range(len(best.weights.T))]
+        best = _em(x, max(trials, key=lambda trial: trial.nats).weights, STEPS)
+
+
+def _split(x: csr_array, weights: Array, parent: int, random: np.random.Generator) -> Array:
+    """The weights with one class cut across its principal axis."""
+    own, along = weights[:, parent], random.normal(size=len(weights))
+    for _ in range(8):
+        along = x @ (x.T @ (own * along))
+        along -= own @ along / (own.sum() + 1e-9)
+        along /= np.abs(along).max() + 1e-300
+    return np.column_stack([np.delete(weights, parent, 1), own * (along > 0), own * (along <= 0)])
+
+
+def _em(x: csr_array, weights: Array, steps: int) -> Classes:
+    """`x` has a 1 for each row's level of each column."""
+    overall = x.sum(0)[:, None] / len(weights)
+    for _ in range(steps):
+        mass = weights.sum(0)
+        shares = (x.T @ weights + PRIOR * overall) / (mass + PRIOR)
+        logits = x @ np.log(shares) + np.log(mass / len(weights) + 1e-12)
+        top = logits.max(1, keepdims=True)
+        weights = np.exp(logits - top)
+        total = weights.sum(1, keepdims=True)
+        weights /= total
+    return Classes(weights, float((top + np.log(total)).sum()))
