@@ -5,7 +5,7 @@ import numpy as np
 from gmat.records import Array
 
 JITTER = 0.15  # of a step: how far the readings of one level may differ
-COMMON = 0.15  # of readings that jitter are one value. Copies of continuous readings are spread evenly
+VARIANTS = 16  # of one level, at most. Copies of continuous readings have more
 
 
 def step_of(values: Array) -> float:
@@ -36,10 +36,10 @@ def _levels(values: Array) -> Array:
     tame = values.clip(*np.quantile(values, [0.005, 0.995], method="nearest"))
     distinct, counts = np.unique(tame, return_counts=True)
     gaps = np.diff(distinct)
-    if np.median(counts) < 2 or counts.max() < COMMON * len(values) or not len(gaps):
+    if np.median(counts) < 2 or not len(gaps):
         return distinct[:0]
     if _is_grid(gaps):
         return distinct
     levels = np.split(distinct, np.flatnonzero(gaps > JITTER * gaps.max()) + 1)
-    is_tight = max(map(np.ptp, levels)) <= JITTER * gaps.max()
+    is_tight = max(map(np.ptp, levels)) <= JITTER * gaps.max() and max(map(len, levels)) <= VARIANTS
     return np.array([np.median(level) for level in levels]) if is_tight else distinct

@@ -2,7 +2,7 @@
 
 Within a class the columns are independent, so independent columns are one class however few their values.
 Columns that only follow a common trait would be cut into several. So the classes must also fit the rows
-better than they fit a twin: one Gaussian with the same correlations, rounded to the same shares of each value.
+better than they fit a draw from the rows' `copula`.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
+from gmat.learn import copula
 from gmat.records import Array
 
 COARSE = 10  # distinct values
@@ -23,8 +24,7 @@ STEPS, TRIAL_STEPS = 25, 5  # of EM
 PRIOR = 0.5  # rows' worth of the overall shares, in each class
 COST = 2  # nats that a class must gain for each of its parameters
 SLIGHT = 0.05  # of what the classes before it gained. Among many rows, any dependence pays for a class
-TWINS, MATCHINGS = 2, 12
-MARGIN = 5  # nats over the twins, per root of the classes' parameters
+MARGIN = 5  # nats over a draw, per root of the classes' parameters
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def coded(x: Array) -> tuple[Array, float]:
 
 
 def latent_classes(levels: Array, most: int, granularity: float, random: np.random.Generator) -> Array:
-    """Each row's class: as many as pay for their parameters, or one if a twin has them too."""
+    """Each row's class: as many as pay for their parameters, or one if their copula has them too."""
     parameters, fits = levels.max(0).sum() + 1, _ever_more(levels, random)
     best = one = next(fits)
     for more in islice(fits, min(most, MOST_CLASSES) - 1):
@@ -67,25 +67,11 @@ def latent_classes(levels: Array, most: int, granularity: float, random: np.rand
             break
         best = more
     added = best.weights.shape[1] - 1
-    for _ in range(TWINS if added else 0):
-        rival = next(islice(_ever_more(twin(levels, random), random), added, None))
+    for _ in range(copula.DRAWS if added else 0):
+        rival = next(islice(_ever_more(copula.draw(levels, random), random), added, None))
         if best.nats - rival.nats < MARGIN * math.sqrt(added * parameters) / granularity:
             return np.zeros(len(levels), int)
     return np.asarray(best.weights.argmax(1))
-
-
-def twin(levels: Array, random: np.random.Generator) -> Array:
-    """Rows of a Gaussian copula, with each column's own values and nearly the same rank correlations."""
-    ranks = rankdata(levels, axis=0)
-    ranks = (ranks - ranks.mean(0)) / ranks.std(0)
-    wanted, ordered = ranks.T @ ranks / len(ranks), np.sort(ranks, 0)
-    noise, latent = random.normal(size=levels.shape), wanted.copy()
-    for _ in range(MATCHINGS):  # rounding weakens a correlation, so the latent one must be stronger
-        values, vectors = np.linalg.eigh(latent)
-        place = (noise @ (vectors * np.sqrt(values.clip(1e-3))) @ vectors.T).argsort(0).argsort(0)
-        made = np.take_along_axis(ordered, place, 0)
-        latent += wanted - made.T @ made / len(made)
-    return np.take_along_axis(np.sort(levels, 0), place, 0)
 
 
 def _ever_more(levels: Array, random: np.random.Generator) -> Iterator[Classes]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
 from gmat.encoders.search import nearest
-from gmat.learn import classes, growth
+from gmat.learn import classes, copula, growth
 from gmat.learn.copies import stock_rows, twins
 from gmat.learn.linking import link
 from gmat.learn.rows import Rows, positions
@@ -26,9 +26,14 @@ DEEP = Level(depth=0.2, nats=6)  # of the clusters that overrule the neighbour e
 THIN = 3  # axes
 FEW = 25  # rows per dimension, below which the leaves share a covariance
 BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller clumps aren't clusters
+SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
+
+# Tables get a second look, for latent classes or for clusters of few rows.
+MOST_FEATURES = 500
 CLASS_ROWS = 3000
 MOSTLY_COARSE = 0.5  # of the columns
-SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
+SMALL_TABLE = 1000  # rows
+LENIENT = Level(depth=0.5, nats=1)
 
 
 def nmi(label: Tensor, groups: Tensor) -> float | None:
@@ -67,26 +72,43 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
         return torch.zeros_like(rows.label)
     found = _by_valleys(rows, run, most, plain)
-    is_one = (found.bincount() >= SMALLEST).sum() < 2
-    return _by_classes(rows, found, run, most) if is_one and rows.dither.any() else found
+    if not rows.is_table or rows.source is not None or rows.x.shape[1] > MOST_FEATURES:
+        return found
+    random, groups = np.random.default_rng(run.settings.seed), found
+    with run.part(1, 1), run.unreported():
+        if (found.bincount() >= SMALLEST).sum() < 2 and (latent := _classes(rows, run, most, random)).any():
+            groups = latent
+        elif len(rows) < SMALL_TABLE:
+            groups = _looked_closer(rows, found, run, most, random)
+    if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
+        update = {"count": count, "nmi": nmi(rows.label, groups), "candidates": []}
+        run.tick(1, run.cycles[-1].model_copy(update=update))
+    return groups
 
 
-def _by_classes(rows: Rows, found: Tensor, run: Run, most: int) -> Tensor:
-    """Dither hides the valleys among coarse columns along with their steps. `found` is what valleys gave."""
-    random = np.random.default_rng(run.settings.seed)
+def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int, random: np.random.Generator) -> Tensor:
+    """A few dozen rows seldom prove a valley. Less proof will do in a cluster that as a whole isn't one."""
+    groups, doubted = found.clone(), list(positions(found).values())
+    while doubted and (room := most - int(groups.max())) > 1:
+        part = rows[at := doubted.pop()]
+        if len(part) < 3 * SMALLEST or _is_thin(part.x, run):
+            continue
+        if copula.is_lumpy(part.dithered(run).double().cpu().numpy(), random):
+            pieces = _discover(part, run, room, plain=True, level=LENIENT)
+            groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
+            doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]
+    return groups
+
+
+def _classes(rows: Rows, run: Run, most: int, random: np.random.Generator) -> Tensor:
+    """Dither hides the valleys among coarse columns along with their steps."""
     usable = rows.x[rows.whole] if rows.whole.sum() >= min(len(rows) / 2, 10 * SMALLEST) else rows.x
     sample = usable[torch.from_numpy(random.permutation(len(usable))[:CLASS_ROWS])]
     levels, coarse = classes.coded(sample.cpu().numpy())
     if coarse < MOSTLY_COARSE or levels.shape[1] < 3:
-        return found
-    groups = torch.from_numpy(classes.latent_classes(levels, most, run.settings.granularity, random)).to(found)
-    if not groups.any():
-        return found
-    with run.part(1, 1):
-        groups = groups[nearest(rows.x, sample, 1, run)[1][:, 0]].unique(return_inverse=True)[1]
-    count = int(groups.max()) + 1
-    run.tick(1, Cycle(stage="merge", count=count, loss=0, nmi=nmi(rows.label, groups), candidates=[]))
-    return groups
+        return torch.zeros_like(rows.label)
+    found = torch.from_numpy(classes.latent_classes(levels, most, run.settings.granularity, random))
+    return found.to(run.device)[nearest(rows.x, sample, 1, run)[1][:, 0]].unique(return_inverse=True)[1]
 
 
 def _by_valleys(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:

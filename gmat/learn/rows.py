@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,7 @@ class Rows:
     text: Array  # objects: the sample if it is a text, or None
     names: tuple[str, ...]
     dither: Tensor  # the space's
+    is_table: bool = False  # whether its features are columns, each a quantity of its own
     hidden: bool = False  # the labels only score the report, and aren't learned
 
     def __len__(self) -> int:
@@ -49,7 +50,7 @@ class Rows:
         names = (*self.names, *(name for name in other.names if name not in self.names))
         codes = other.label.new_tensor([*map(names.index, other.names), -1])
         other = replace(other, label=codes[other.label])
-        tensors = {n: torch.cat([getattr(self, n), getattr(other, n)]) for n in TENSORS}
+        tensors: dict[str, Any] = {n: torch.cat([getattr(self, n), getattr(other, n)]) for n in TENSORS}
         ids, texts = np.concatenate([self.id, other.id]), np.concatenate([self.text, other.text])
         return replace(self, **tensors, names=names, id=ids, text=texts)
 
@@ -84,7 +85,7 @@ class Rows:
 
     def unlabelled(self, x: Tensor) -> Self:
         """Other features in the same space."""
-        return replace(self.of(x, self.dither), names=self.names, hidden=self.hidden)
+        return replace(self.of(x, self.dither), names=self.names, is_table=self.is_table, hidden=self.hidden)
 
     def dithered(self, run: Run) -> Tensor:
         """The features with the space's dither added."""
@@ -134,7 +135,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
         _fill_gaps(x, run)
     rows = Rows.of(x, torch.tensor(space.fixed.dither).to(x))
     rows = replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
-    return rows.encoded(space)
+    return replace(rows, is_table=space.fixed.distinct_features).encoded(space)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:
