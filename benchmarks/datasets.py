@@ -18,6 +18,7 @@ SOURCES = {
     "fashion-mnist/": "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
     "banking77/": "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data/",
     "shapes/": "https://cs.joensuu.fi/sipu/datasets/",
+    "skab/": "https://raw.githubusercontent.com/waico/SKAB/master/data/",
 }
 
 

@@ -9,6 +9,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 _Positive = Annotated[float, Field(gt=0)]
+_Unless0 = Annotated[float, Field(ge=0)]  # 0 turns its rule off, as in release 0.1.0
+_Share = Annotated[float, Field(gt=0, lt=1)]
 _Side = Annotated[int, Field(ge=1, le=256)]
 
 
@@ -46,6 +48,25 @@ class Constants(BaseModel):
     faulty: _Positive  # standard deviations off, past which a feature is set aside to judge the others
     explained_noise: _Positive  # of the shared noise, which is inflated and would excuse every feature
     least_pixel_spread: _Positive  # below it, nobody would see a difference
+    deviant: _Unless0  # standard deviations off, from which a novel sample's field is listed
+    deviant_if_familiar: _Unless0
+
+    # Alarms
+    tail_rows: Annotated[int, Field(ge=0)]  # that must exceed a threshold for it to be a plain quantile
+    tail_share: _Share  # of the distances, that the tail beyond is fitted to
+    tail_doubt: _Positive  # the prior's standard deviation around an exponential tail
+    freak: _Positive  # times as far out as nearly all the others, a calibration row is left out
+    fault_score: _Unless0  # the least novelty of a blank sample, and of a row with a dead or stuck sensor
+
+    # Series
+    mode_switch: _Share  # the chance, at each row, that the mode is drawn anew
+    mode_doubt: _Share  # the least likelihood that one row gives a mode, beside its likeliest
+    long_step: _Positive  # times the usual step between rows, past which no change is measured
+    signal_clip: _Positive  # standard deviations that one row can add to a window
+    clock_error: _Share  # of a signal's error, that the clock must get below to matter
+    wander_tail: _Share  # the quantile at which Student's t is compared with the normal
+    least_freedom: _Positive  # its degrees of freedom, for a signal that only drifted
+    least_run: _Positive  # rows past twice the longest run so far, from which a sensor is dead or stuck
 
 
 DEFAULTS = Constants(
@@ -73,4 +94,19 @@ DEFAULTS = Constants(
     faulty=4,
     explained_noise=0.002,
     least_pixel_spread=0.05,
+    deviant=3,
+    deviant_if_familiar=4,
+    tail_rows=12,
+    tail_share=0.15,
+    tail_doubt=0.2,
+    freak=4,
+    fault_score=10,
+    mode_switch=0.002,
+    mode_doubt=0.02,
+    long_step=2.5,
+    signal_clip=4,
+    clock_error=0.7,
+    wander_tail=0.999,
+    least_freedom=2,
+    least_run=4,
 )

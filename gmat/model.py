@@ -16,8 +16,8 @@ from sklearn.utils import Tags
 
 from gmat.active import asking
 from gmat.errors import InputError
+from gmat.inference.judging import Judge
 from gmat.inference.predictor import Predictor, UnfittedError
-from gmat.inference.scoring import Scorer
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
@@ -173,7 +173,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         return self
 
     def _adopt(self, known: State) -> None:
-        self._state, self.next_id = (known, Scorer(known)), known.tree.next_id
+        self._state, self.next_id = (known, Judge(known)), known.tree.next_id
         self.__dict__.pop("_layout", None)
 
     # The memory
@@ -189,10 +189,10 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         >>> len(GMAT().fit(x).forget().remembered)
         0
         """
-        known, scorer = self._trained
+        known, judge = self._trained
         gone = set(known.memory.id if ids is None else [ids] if isinstance(ids, str) else ids)
         kept = np.array([name not in gone for name in known.memory.id], bool)
-        self._state = replace(known, memory=known.memory[kept]), scorer
+        self._state = replace(known, memory=known.memory[kept]), judge
         if callable(self._labels):  # which refers to the last batch
             self._labels = None
         return self

@@ -1,9 +1,10 @@
 """What a model answers with, and what a learning run reports."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
@@ -42,6 +43,19 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Mark(Record):
+    """Something amiss with a sample's readings, whatever its novelty."""
+
+    type: Literal["blank", "dead", "stuck", "short_past"]
+    name: str | None = None  # the field, if it is dead or stuck
+    text: str  # "flow has no reading, and always had one before"
+
+
+def brief_marks(marks: Iterable[Mark]) -> str:
+    """For a table's cell: "stuck:flow; short_past"."""
+    return "; ".join(mark.type if mark.name is None else f"{mark.type}:{mark.name}" for mark in marks)
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Assignments:
     """One entry per sample, in order."""
@@ -53,11 +67,30 @@ class Assignments:
     confidence: Array  # NaN where the label is None
     novelty_score: Array
     is_novel: Array
+    marks: Array = field(
+        default_factory=lambda: np.empty(0, object)
+    )  # objects: a tuple of `Mark`, mostly empty
+    notes: tuple[str, ...] = ()  # on them all: that the model has seen too little for the false-alarm rate
+
+    def take(self, rows: slice) -> Self:
+        """Those of some samples."""
+        return replace(
+            self,
+            prototype=self.prototype[rows],
+            weight=self.weight[rows],
+            weights=self.weights[rows],
+            label=self.label[rows],
+            confidence=self.confidence[rows],
+            novelty_score=self.novelty_score[rows],
+            is_novel=self.is_novel[rows],
+            marks=self.marks[rows],
+        )
 
     def to_frame(self) -> "DataFrame":
-        """A pandas DataFrame with a row for each sample, and every field but `weights`."""
+        """A pandas DataFrame with a row for each sample, without `weights`, and with `marks` if any has one."""
         names = ("prototype", "weight", "label", "confidence", "novelty_score", "is_novel")
-        return _frame({name: getattr(self, name) for name in names})
+        marks = {"marks": list(map(brief_marks, self.marks))} if any(self.marks) else {}
+        return _frame({name: getattr(self, name) for name in names} | marks)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

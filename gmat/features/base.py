@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -77,6 +78,16 @@ class Space(ABC):
     def refitted(self, features: Array) -> Self:
         """The same features, with their scaling fitted to these rows of them."""
         return self
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """A table's number columns, each with its feature among the `fixed` ones."""
+        return {column.name: k for k, column in enumerate(self.spec.used_columns) if column.type == "number"}
+
+    @property
+    def unlearned(self) -> list[int]:
+        """Features that were 0 in all that was learned. They make a sample novel, and favour no prototype."""
+        return []
 
     @property
     def fixed(self) -> "Space":

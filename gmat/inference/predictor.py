@@ -11,7 +11,8 @@ from sklearn.exceptions import NotFittedError
 
 from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
 from gmat.features import Space, features_of
-from gmat.inference import explaining
+from gmat.inference import explaining, findings
+from gmat.inference.judging import Judge, Verdicts
 from gmat.inference.keywords import distinctive
 from gmat.inference.layout import Layout
 from gmat.inference.scoring import Scorer
@@ -19,7 +20,7 @@ from gmat.inputs import Samples, as_samples, conform
 from gmat.inputs.batch import Batch
 from gmat.mixture.leaves import Leaf, label_shares, moments, replay
 from gmat.mixture.state import State
-from gmat.records import Array, Assignments, Explanation, Profile, Prototype, Reconstructions
+from gmat.records import Array, Assignments, Explanation, Features, Profile, Prototype, Reconstructions
 from gmat.run import Run
 from gmat.settings import Settings
 
@@ -35,12 +36,14 @@ class Predictor:
 
     def __init__(self, settings: Settings, known: State | None = None) -> None:
         self.settings = settings
-        self._state = None if known is None else (known, Scorer(known))
+        self._state = None if known is None else (known, Judge(known))
 
     # Scoring
 
-    def assign(self, data: Any, *, false_alarm_rate: float | None = None) -> Assignments:
-        """Each sample's prototype, label and novelty, as (n,) arrays, and its (n, k) weights.
+    def assign(self, data: Any, *, false_alarm_rate: float | None = None, earlier: int = 0) -> Assignments:
+        """Each sample's prototype, label, novelty and marks, as (n,) arrays, and its (n, k) weights.
+
+        In a series, the first `earlier` rows are only the past of the others, and get no answer.
 
         >>> GMAT().fit(x).assign([[0, 0], [40, -40]]).is_novel.tolist()
         [False, True]
@@ -48,14 +51,8 @@ class Predictor:
         rate = self.settings.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
         if not 0 < rate < 1:
             raise InputError(f"false_alarm_rate is {rate}; it must lie between 0 and 1.")
-        return self._assigned(self._samples(data), rate)
-
-    def _assigned(self, samples: Samples, rate: float) -> Assignments:
-        if not self._known.with_error:
-            return self._scorer.assign(features_of(self.space, samples), rate)
-        x = torch.from_numpy(features_of(self.space.fixed, samples))
-        z = self.space.encode(x)
-        return self._scorer.assign(z.numpy(), rate, self.space.errors(x, z).numpy())
+        assigned = self._judge.verdicts(self._samples(data, earlier), rate).assigned
+        return assigned.take(slice(earlier, None)) if earlier else assigned
 
     def predict(self, data: Any) -> Array:
         """(n,) labels, if the model has learned any. Otherwise prototype ids.
@@ -65,12 +62,8 @@ class Predictor:
         >>> GMAT().fit(x, y).predict([[0, 0], [9, 9]]).tolist()
         ['0', '1']
         """
-
-        def answer(x: Array) -> Array:
-            assigned = self._scorer.assign(x, self.settings.false_alarm_rate)
-            return assigned.label if self._known.classes else assigned.prototype
-
-        return self._chunked(data, answer)
+        field = "label" if self._known.classes else "prototype"
+        return self._chunked(data, lambda verdicts: getattr(verdicts.assigned, field))
 
     def predict_proba(self, data: Any) -> Array:
         """(n, len(classes_)) probabilities. What a row lacks of 1 belongs to prototypes without a label.
@@ -80,8 +73,8 @@ class Predictor:
         """
         scorer = self._scorer
 
-        def answer(x: Array) -> Array:
-            weights = scorer.score(x, shortlist=True).weights
+        def answer(verdicts: Verdicts) -> Array:
+            weights = verdicts.scores.weights
             return weights @ scorer.label_matrix if self._known.classes else scorer.per_prototype(weights)
 
         return self._chunked(data, answer).clip(max=1)
@@ -94,22 +87,24 @@ class Predictor:
         """
         scorer = self._scorer
         squared = self._chunked(
-            data, lambda x: np.minimum.reduceat(scorer.score(x).squared, scorer.starts, 1)
+            data,
+            lambda verdicts: np.minimum.reduceat(verdicts.scores.squared, scorer.starts, 1),
+            shortlist=False,
         )
         return np.sqrt(squared)
 
     def score_samples(self, data: Any) -> Array:
         """(n,) novelty scores, negated: as in scikit-learn, lower is stranger. A typical sample has -1."""
-        rate = self.settings.false_alarm_rate
-        return -np.concatenate([self._assigned(chunk, rate).novelty_score for chunk in self._chunks(data)])
+        return -self._chunked(data, lambda verdicts: verdicts.assigned.novelty_score)
 
-    def _chunked(self, data: Any, answer: Callable[[Array], Array]) -> Array:
-        """`answer` for each chunk's features, joined."""
-        return np.concatenate([answer(features_of(self.space, chunk)) for chunk in self._chunks(data)])
-
-    def _chunks(self, data: Any) -> Batch:
-        spec = self.space.spec
-        return data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
+    def _chunked(self, data: Any, answer: Callable[[Verdicts], Array], *, shortlist: bool = True) -> Array:
+        """`answer` for each chunk, joined. A series is one chunk, since its rows need each other."""
+        spec, rate = self.space.spec, self.settings.false_alarm_rate
+        batch = data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
+        chunks = [Samples.concat(list(batch))] if spec.series else batch
+        return np.concatenate(
+            [answer(self._judge.verdicts(each, rate, shortlist=shortlist)) for each in chunks]
+        )
 
     def reconstruct(self, data: Any) -> Reconstructions:
         """The n samples as their prototypes would rebuild them, in their own form, and (n,) errors."""
@@ -121,26 +116,35 @@ class Predictor:
         error = space.errors(rows, torch.from_numpy(rebuilt)).numpy()
         return Reconstructions(samples=self.space.decode(rebuilt), error=error)
 
-    def explain(self, data: Any, *, top: int | None = None) -> list[Explanation]:
+    def explain(self, data: Any, *, top: int | None = None, earlier: int = 0) -> list[Explanation]:
         """For each of n samples, its `top` weights, and the features that make it strange or decide it.
+
+        They are compared with the prototype that `assign` names. `earlier` is as it is there.
 
         >>> (explanation,) = GMAT().fit(x).explain([[0, -30]])
         >>> explanation.features.deviating[0].value
         -30.0
         """
-        samples, scorer = self._samples(data), self._scorer
-        x = features_of(self.space, samples)
-        scores, shared = scorer.score(x), self._known.noise_rule == "shared"
-        return [
-            Explanation(
-                weights=weights,
-                features=self.space.explain(
-                    samples.take([row]),
-                    explaining.compare(scorer, x[row], scores.weights[row], shared_noise=shared),
-                ),
-            )
-            for row, weights in enumerate(explaining.ranked_weights(scorer, scores, top))
-        ]
+        samples, judge, space = self._samples(data, earlier), self._judge, self.space
+        rate, shared = self.settings.false_alarm_rate, self._known.noise_rule == "shared"
+        verdicts = judge.verdicts(samples, rate, shortlist=False)
+        x, scores, assigned, lately = verdicts.x, verdicts.scores, verdicts.assigned, {}
+        if judge.watch and verdicts.past:
+            lately = findings.of_the_past(judge.watch, space, x, verdicts.past, rate)
+
+        def features(row: int) -> Features:
+            if samples.kind == "text" and np.isnan(x[row]).any():  # it is blank
+                return Features(deviating=[], deciding=[])
+            comparison = explaining.compare(judge.scorer, x[row], scores.weights[row], shared_noise=shared)
+            found = space.explain(samples.take([row]), comparison)
+            if samples.kind not in ("table", "vector"):
+                return found
+            deviating = findings.real(found.deviating, assigned.is_novel[row], space.constants)
+            deviating = findings.merged(deviating + lately.get(row, []), assigned.marks[row], space.constants)
+            return found.model_copy(update={"deviating": deviating})
+
+        weights = explaining.ranked_weights(judge.scorer, scores, top)
+        return [Explanation(weights=weights[row], features=features(row)) for row in range(earlier, len(x))]
 
     def embed(self, data: Any) -> Array:
         """(n, width): the samples in the space that the prototypes live in, with any gaps filled in."""
@@ -154,9 +158,16 @@ class Predictor:
         x = self.embed(data)
         return self._layout.place(x, self._scorer.per_prototype(self._scorer.score(x).weights))
 
-    def _samples(self, data: Any) -> Samples:
+    def _samples(self, data: Any, earlier: int = 0) -> Samples:
         spec = self.space.spec
-        return conform(data if isinstance(data, Samples) else as_samples(data, spec=spec), spec)
+        samples = conform(data if isinstance(data, Samples) else as_samples(data, spec=spec), spec)
+        if earlier and not spec.series:
+            raise InputError("Only a series has earlier rows, and this model is none. Leave `earlier` out.")
+        if earlier and not (isinstance(earlier, int) and 0 < earlier < len(samples)):
+            raise InputError(
+                f"`earlier` is {earlier}; it must count fewer than the {len(samples)} rows sent."
+            )
+        return samples
 
     @cached_property
     def _layout(self) -> Layout:
@@ -251,10 +262,14 @@ class Predictor:
 
     @property
     def _scorer(self) -> Scorer:
+        return self._judge.scorer
+
+    @property
+    def _judge(self) -> Judge:
         return self._trained[1]
 
     @property
-    def _trained(self) -> tuple[State, Scorer]:
+    def _trained(self) -> tuple[State, Judge]:
         if self._state is None:
             raise UnfittedError("The model has learned nothing yet. Train it first.")
         return self._state

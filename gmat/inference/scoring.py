@@ -52,6 +52,7 @@ class Scorer:
         self.bias, self.temperature = array(attention.bias), known.temperature
         self.typical, self.volume = attention.typical, attention.volume
         self.novelty, self.constants = known.novelty, known.space.constants
+        self.tail, self.unlearned = self.novelty.calibration.tail(self.constants), known.space.unlearned
         self.classes = np.array([*known.classes, None], dtype=object)
         self.has_label = np.array([bool(shares) for shares in known.label_shares.values()])
         centre, slopes, offsets, _ = attention.expanded
@@ -112,6 +113,10 @@ class Scorer:
         With `shortlist`, the distances to leaves of negligible weight may be estimates.
         """
         x = x.astype(self.mean.dtype, copy=False)
+        news = None
+        if self.unlearned and (unseen := np.nan_to_num(x[:, self.unlearned])).any():
+            news, x = (np.square(unseen) / self.noise[0, self.unlearned]).sum(1), x.copy()
+            x[:, self.unlearned] -= unseen
         if shortlist and self.screen and len(x) >= SCREENED_ROWS:
             blocks = np.array_split(x, math.ceil(len(x) / self.screened_block))
             squared = np.concatenate([self._shortlisted(block, self.screen) for block in blocks])
@@ -124,6 +129,8 @@ class Scorer:
         logits -= logits.max(1, keepdims=True)
         weights = np.exp(np.maximum(logits, SMALLEST_LOGIT, out=logits), out=logits)
         weights /= weights.sum(1, keepdims=True)
+        if news is not None:
+            squared, nearest = squared + news[:, None], nearest + news
         return Scores(squared, weights, np.sqrt(nearest))
 
     def _logits(self, squared: Array, nearest: Array, bias: Array) -> Array:
@@ -151,29 +158,45 @@ class Scorer:
     def per_prototype(self, weights: Array) -> Array:
         return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
 
-    def assign(self, x: Array, false_alarm_rate: float, error: Array | None = None) -> Assignments:
-        """`error` is each row's reconstruction error, where novelty counts it."""
-        scores, calibration = self.score(x, shortlist=True), self.novelty.calibration
-        distance = scores.nearest if error is None else self.novelty.distance(scores.nearest, error)
-        weights = self.per_prototype(scores.weights)
-        best, rows = weights.argmax(1), np.arange(len(x))
+    def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
+        """For features alone."""
+        scores = self.score(x, shortlist=True)
+        return self.answer(scores.weights, scores.nearest, false_alarm_rate)
+
+    def answer(
+        self, leaf_weights: Array, distance: Array, false_alarm_rate: float, checks: int = 1
+    ) -> Assignments:
+        """`distance` is the largest of so many `checks`, which share the rate."""
+        weights, calibration = self.per_prototype(leaf_weights), self.novelty.calibration
+        typical = (
+            calibration.typical if checks == 1 else max(self.tail.threshold(1 - 0.5 ** (1 / checks)), 0.5)
+        )
+        best, rows = weights.argmax(1), np.arange(len(weights))
         if len(self.classes) > 1:
             # A prototype with no label of its own doesn't borrow its neighbour's.
-            known, shares = self.has_label[best], scores.weights @ self.label_matrix
+            known, shares = self.has_label[best], leaf_weights @ self.label_matrix
             likeliest = shares.argmax(1)
             label = np.where(known, likeliest, -1)
             confidence = np.where(known, np.minimum(shares[rows, likeliest], 1), np.nan)
         else:
-            label, confidence = np.full(len(x), -1), np.full(len(x), np.nan)
+            label, confidence = np.full(len(rows), -1), np.full(len(rows), np.nan)
         return Assignments(
             prototype=self.ids[best],
             weight=np.minimum(weights[rows, best], 1),
             weights=weights,
             label=self.classes[label],
             confidence=confidence,
-            novelty_score=distance / calibration.typical,
-            is_novel=distance > calibration.threshold(false_alarm_rate),
+            novelty_score=distance / typical,
+            is_novel=distance > self.tail.threshold(false_alarm_rate / checks),
+            marks=no_marks(len(rows)),
+            notes=calibration.shortfall(false_alarm_rate),
         )
+
+
+def no_marks(rows: int) -> Array:
+    marks = np.empty(rows, object)
+    marks.fill(())
+    return marks
 
 
 def gap_patterns(x: Array) -> tuple[Array, Array]:

@@ -6,11 +6,12 @@ from typing import Any
 from gmat import constants
 from gmat.features import Space, fit_space
 from gmat.inputs.batch import Batch
-from gmat.learn import default, editing, forgetting, training
+from gmat.learn import default, editing, forgetting, series, training
 from gmat.learn.calibrating import with_fitted_noise
 from gmat.learn.copies import once_each
 from gmat.learn.discovery import nmi
 from gmat.learn.plans import Learned
+from gmat.learn.readings import missing_readings, with_unbroken
 from gmat.learn.rescaling import rescaled
 from gmat.learn.rows import Rows, gather, positions
 from gmat.learn.separation import SMALLEST
@@ -27,13 +28,15 @@ JUDGED_ROWS = 5000  # that a report's NMI is measured on
 def blank(batch: Batch, next_id: int, run: Run) -> State:
     """A model with no prototypes, whose features are fitted to this batch. Training is an update of it."""
     space = fit_space(batch.spec, constants.DEFAULTS, batch.sample(run.settings.seed))
-    return State(space=space, tree=Tree(next_id), scaled_on=batch.count)
+    return State(space=space, tree=Tree(next_id), scaled_on=batch.count, unbroken=tuple(space.numbers))
 
 
 def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     """Read the features, fit and calibrate the prototypes, count their words, and check for forgetting."""
     before = with_fitted_noise(before.moved(run.device, _extended(before.space, batch)), run)
     rows = _read(batch, before.space.fixed, run)
+    missing = missing_readings(before, batch, rows)
+    before = with_unbroken(before, missing)
     if before.leaves:
         _warn_if_forgetful(before, run)
         _warn_if_unencoded(before, run)
@@ -41,9 +44,13 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     else:
         _warn_if_scant(rows, run)
     with run.part(_reading(batch), 0.95):
-        learned = _fit(before, once_each(rows, run), run)
+        if batch.spec.series:
+            learned = series.fit(before, series.Course.of(batch, batch.spec.series, rows, missing), run)
+        else:
+            learned = _fit(before, once_each(rows, run), run)
     _warn_of_outliers(rows, learned.outliers, run)
     after = learned.state
+    run.warnings += after.novelty.calibration.shortfall(run.settings.false_alarm_rate)
     encoded = rows.encoded(after.space)
     after = with_words(after, batch, encoded)
     facts: Facts = {"outliers": learned.outliers}

@@ -24,6 +24,7 @@ from gmat.run import Run
 
 GROWING_ROWS = 8000  # the most that one prototype's leaves are grown on
 HELD_OUT = 4000
+PAST_THRESHOLD = 16  # rows. A strict rate holds out more, up to four times as many, to have these
 FOLDS = 10
 FEWEST = 5  # rows in a leaf, for one of them to be held out
 ESTABLISHED = 4  # a leaf with this many times more old samples than new ones is judged as it was
@@ -151,6 +152,14 @@ def with_supports(known: State, supports: Mapping[int, float]) -> State:
     )
 
 
+def stretches(owner: Tensor, count: int) -> Tensor:
+    """For rows in the order of time, a fold for each: every prototype's rows are cut into `count` stretches."""
+    fold = torch.empty_like(owner)
+    for at in positions(owner).values():
+        fold[at] = torch.arange(len(at), device=owner.device) * count // len(at)
+    return fold
+
+
 def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> HeldOut:
     """Cross-validation: each fold's distances are to leaves fitted without it."""
     leaf_of = torch.full((len(rows),), -1, device=run.device)
@@ -164,12 +173,19 @@ def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> Held
         # Copies are held out together. A wide leaf of few rows knows a row by heart from its twin.
         twin = twins(rows.x[chosen], run)
         chosen = chosen[run.subset(len(twin), len(twin))[twin].argsort()]
-    chosen = chosen[:HELD_OUT]
+    chosen = chosen[: int(np.clip(PAST_THRESHOLD / run.settings.false_alarm_rate, HELD_OUT, 4 * HELD_OUT))]
     young = [plan.base.mass < ESTABLISHED * rows.weight[plan.rows].sum().item() for plan in plans]
     folds = chosen.split(max(1, -(-len(usable) // FOLDS)) if any(young) else HELD_OUT)
+    withheld = folds
+    if after.space.spec.series and len(chosen):  # a row's neighbours in time give it away, so they go too
+        stretch = torch.full_like(leaf_of, -1)
+        stretch[usable] = stretches(after.attention.owner[leaf_of[usable]], FOLDS)
+        numbers = stretch[chosen].unique()
+        folds = tuple(chosen[stretch[chosen] == number] for number in numbers)
+        withheld, chosen = tuple((stretch == number).nonzero()[:, 0] for number in numbers), torch.cat(folds)
     squared = []
-    for fold in folds:
-        out = torch.zeros(len(rows), dtype=torch.bool, device=run.device).index_fill_(0, fold, True)
+    for fold, left_out in zip(folds, withheld, strict=True):
+        out = torch.zeros(len(rows), dtype=torch.bool, device=run.device).index_fill_(0, left_out, True)
         leaves = [plan.leaf(rows, run, out) if y else plan.base for plan, y in zip(plans, young, strict=True)]
         leaves = [leaf if leaf.mass else whole for leaf, whole in zip(leaves, after.leaves, strict=True)]
         squared.append(after.attention_over(leaves).squared_mahalanobis(rows.x[fold]))

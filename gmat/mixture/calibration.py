@@ -9,9 +9,12 @@ from typing import Self, TypeVar
 import numpy as np
 from torch import Tensor
 
+from gmat.constants import Constants
+from gmat.mixture.tail import Tail
 from gmat.records import Array
 
 KEPT = 8000
+FEWEST = 16  # distances, for a tail to be fitted
 
 Numbers = TypeVar("Numbers", Array, Tensor)
 
@@ -23,6 +26,10 @@ class Calibration:
     distance: Array
     weight: Array  # the samples that each stands for
     owner: Array  # the prototype that each belongs to
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0), np.empty(0), np.empty(0, int))
 
     @classmethod
     def of(cls, distance: Tensor, owner: Tensor, samples: float) -> Self:
@@ -50,6 +57,32 @@ class Calibration:
         weight = self.weight * np.array([shares.get(owner, 1) for owner in self.owner.tolist()])
         return type(self)(self.distance[weight > 0], weight[weight > 0], self.owner[weight > 0])
 
+    def arrays(self, prefix: str) -> dict[str, Array]:
+        """For a model file."""
+        return {prefix + name: getattr(self, name) for name in ("distance", "weight", "owner")}
+
+    @cached_property
+    def rows(self) -> int:
+        """As how many distances of equal weight these count."""
+        return round(self.weight.sum() ** 2 / max(np.square(self.weight).sum(), 1e-300))
+
+    def tail(self, constants: Constants) -> "Tail | Calibration":
+        """What gives alarms their `threshold`. For a model of format 1, or of a few rows, that is this one."""
+        if not constants.tail_rows or self.rows < FEWEST:
+            return self
+        distance, share = self._curve
+        return Tail.fit(np.interp(np.arange(1, self.rows + 1) / (self.rows + 1), share, distance), constants)
+
+    def shortfall(self, false_alarm_rate: float) -> tuple[str, ...]:
+        """A note, if not even one of the rows would be expected past that rate's threshold."""
+        if (self.rows + 1) * false_alarm_rate >= 1:
+            return ()
+        return (
+            f"Too little data for a false-alarm rate of {false_alarm_rate:g}: it takes "
+            f"{math.ceil(1 / false_alarm_rate):,} held-out samples to measure, and the model has {self.rows:,}. "
+            "The threshold is extrapolated, so the true rate may be several times higher or lower.",
+        )
+
     @cached_property
     def _curve(self) -> tuple[Array, Array]:
         if not len(self.distance):
@@ -66,7 +99,7 @@ class Calibration:
         return max(float(np.interp(0.5, share, distance)), 0.5)
 
     def threshold(self, false_alarm_rate: float) -> float:
-        """The distance that this share of familiar samples exceeds. Past the data, it is extrapolated."""
+        """The distance that this share of familiar samples exceeds. It suits loose rates; see `tail`."""
         distance, share = self._curve
         found = float(np.interp(1 - false_alarm_rate, share, distance))
         beyond = (1 - share[-1]) / false_alarm_rate

@@ -4,7 +4,7 @@
 |---|---|
 | `gmat_format` | `FORMAT` |
 | `gmat` | The JSON that `dump` builds |
-| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*`, `calibration.*`, `with_error.*`, `memory.*` |
+| `sha256` | Of that JSON and the arrays: `space.*`, `leaves.*`, `calibration.*`, `with_error.*`, and so on |
 
 A reader ignores metadata, top-level JSON keys and settings that it doesn't know, so any that an older release
 can do without may be added freely. Anything else needs a new `FORMAT`. That includes what the file holds only
@@ -20,7 +20,7 @@ import orjson
 import safetensors.numpy
 import torch
 
-from gmat.constants import Constants
+from gmat.constants import DEFAULTS, Constants
 from gmat.encoders.space import NetworkSpace
 from gmat.errors import GmatError, InputError, ModelFileError
 from gmat.features import SPACES
@@ -29,6 +29,7 @@ from gmat.inputs import InputSpec
 from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf
 from gmat.mixture.memory import Memory
+from gmat.mixture.series.habits import Habits
 from gmat.mixture.state import State
 from gmat.mixture.tree import Tree
 from gmat.records import Array
@@ -38,6 +39,7 @@ FORMAT = 2
 _OWN = ("gmat_format", "gmat", "sha256")
 
 # Format 1 holds no constants. These are the ones that its models were learned with, and can never change.
+# Its answers depend on no others.
 FORMAT_1 = {
     "narrow": 32,
     "shared_noise": 2.5,
@@ -63,6 +65,10 @@ FORMAT_1 = {
     "faulty": 4,
     "explained_noise": 0.002,
     "least_pixel_spread": 0.05,
+    "deviant": 0,
+    "deviant_if_familiar": 0,
+    "tail_rows": 0,
+    "fault_score": 0,
 }
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, safetensors.SafetensorError)
@@ -76,16 +82,14 @@ def _digest(text: str, arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def _calibration(prefix: str, calibration: Calibration) -> dict[str, Array]:
-    return {f"{prefix}.{name}": getattr(calibration, name) for name in ("distance", "weight", "owner")}
-
-
 def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False) -> bytes:
     space_meta, space_arrays = known.space.state()
     arrays = {f"space.{name}": array for name, array in space_arrays.items()}
-    arrays |= _calibration("calibration", known.calibration)
+    arrays |= known.calibration.arrays("calibration.")
     if known.with_error:
-        arrays |= _calibration("with_error", known.with_error.calibration)
+        arrays |= known.with_error.calibration.arrays("with_error.")
+    habits_meta, habits_arrays = known.habits.state() if known.habits else (None, {})
+    arrays |= {f"habits.{name}": array for name, array in habits_arrays.items()}
     for name, join in (("mean", torch.stack), ("rest", torch.stack), ("factors", torch.cat)):
         arrays[f"leaves.{name}"] = join([getattr(leaf, name) for leaf in known.leaves]).cpu().numpy()
     memory_meta = None
@@ -116,6 +120,8 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         "memory": memory_meta,
         "scaled_on": known.scaled_on,
         "merges": known.merges,
+        "unbroken": known.unbroken,
+        "habits": habits_meta,
         "untrained": known.untrained,
         "error_weight": known.novelty.error_weight,
         "temperature": known.temperature,
@@ -181,7 +187,7 @@ def load(data: bytes) -> tuple[State, Settings]:
 
 def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
     spec, stored = InputSpec(**meta["input"]), meta["space"]
-    constants = Constants(**FORMAT_1 | meta.get("constants", {}))
+    constants = Constants(**DEFAULTS.model_dump() | FORMAT_1 | meta.get("constants", {}))
     made = (SPACES | {NetworkSpace.name: NetworkSpace})[stored["name"]]
     space = made.from_state(spec, constants, stored["state"], under("space.", arrays))
     mean, rest, factors = (torch.tensor(arrays[f"leaves.{name}"]) for name in ("mean", "rest", "factors"))
@@ -219,6 +225,9 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         else Memory(),
         scaled_on=meta.get("scaled_on", round(sum(leaf["mass"] for leaf in meta["leaves"]))),
         merges=tuple(map(tuple, meta.get("merges", ()))),
+        unbroken=tuple(meta.get("unbroken", ())),
+        habits=spec.series
+        and Habits.from_state(constants, spec.series.window, meta["habits"], under("habits.", arrays)),
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},

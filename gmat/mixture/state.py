@@ -13,8 +13,10 @@ from torch import Tensor
 from gmat.features import Space
 from gmat.mixture.attention import Attention, Noise, noise_of
 from gmat.mixture.calibration import Calibration, Novelty
-from gmat.mixture.leaves import Leaf, label_shares, tally
+from gmat.mixture.leaves import Leaf, label_shares, moments, tally
 from gmat.mixture.memory import Memory
+from gmat.mixture.series.habits import Habits
+from gmat.mixture.series.signals import Shapes
 from gmat.mixture.tree import Tree
 
 
@@ -23,9 +25,7 @@ class State:
     space: Space
     leaves: tuple[Leaf, ...] = ()
     tree: Tree = field(default_factory=Tree)
-    calibration: Calibration = field(
-        default_factory=lambda: Calibration(np.empty(0), np.empty(0), np.empty(0, int))
-    )
+    calibration: Calibration = field(default_factory=Calibration.none)
     temperature: float = 1.0
     with_error: Novelty | None = None  # a trained encoder's, which counts the reconstruction error too
     untrained: int = 0  # the rows that were learned since the encoder was last trained
@@ -34,6 +34,8 @@ class State:
     memory: Memory = field(default_factory=Memory)
     scaled_on: int = 0  # the rows that the space's scaling was fitted to
     merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
+    unbroken: tuple[str, ...] = ()  # a table's number columns that have had a reading in every row
+    habits: Habits | None = None  # a series'
 
     @property
     def novelty(self) -> Novelty:
@@ -46,9 +48,20 @@ class State:
         return "own" if self.space.distinct_features or self.space.narrow else "shared"
 
     def noise(self, leaves: Sequence[Leaf]) -> Tensor:
-        return noise_of(
-            leaves, self.noise_rule, torch.tensor(self.space.floor).to(leaves[0].mean), self.space.constants
-        )
+        floor = torch.tensor(self.space.floor).to(leaves[0].mean)
+        noise = noise_of(leaves, self.noise_rule, floor, self.space.constants)
+        if self.habits is None:
+            return noise
+        wander = torch.zeros_like(floor)
+        wander[list(self.space.numbers.values())] = torch.from_numpy(self.habits.wander).to(floor)
+        variance = {owner: moments(family)[1] for owner, family in _families(leaves).items()}
+        return noise + wander.square() * torch.stack([variance[leaf.owner] for leaf in leaves])
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """A series' prototypes, as its signals see them."""
+        assert self.habits is not None
+        return Shapes.of(self.families, self.space, self.habits.wander)
 
     def attention_over(self, leaves: Sequence[Leaf]) -> Attention:
         return Attention.over(
@@ -66,10 +79,7 @@ class State:
     @cached_property
     def families(self) -> dict[int, list[Leaf]]:
         """Each current prototype's leaves, in ascending id."""
-        families = defaultdict(list)
-        for leaf in self.leaves:
-            families[leaf.owner].append(leaf)
-        return dict(sorted(families.items()))
+        return _families(self.leaves)
 
     def support(self, prototype: int) -> float:
         return sum(leaf.mass for leaf in self.families[prototype])
@@ -100,3 +110,10 @@ class State:
         """On this device, and in a space that extends its own."""
         space = space or self.space
         return replace(self, space=space, leaves=tuple(leaf.moved(device, space) for leaf in self.leaves))
+
+
+def _families(leaves: Sequence[Leaf]) -> dict[int, list[Leaf]]:
+    families = defaultdict(list)
+    for leaf in leaves:
+        families[leaf.owner].append(leaf)
+    return dict(sorted(families.items()))

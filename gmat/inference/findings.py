@@ -1,0 +1,102 @@
+"""What an explanation lists as deviating: faulty sensors, a series' past in words, and no noise."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from gmat.constants import Constants
+from gmat.features import Space
+from gmat.inference.series import Past, Watch
+from gmat.mixture.series.habits import CLOCK, JUMP, WINDOW, Deviations
+from gmat.mixture.series.signals import CHANGE, RELATIVE, SPREAD, TIMELY
+from gmat.records import FINDINGS, Array, Finding, Mark
+
+USUAL = 2  # standard deviations: the range that is called expected
+
+
+def real(found: list[Finding], is_novel: bool, constants: Constants) -> list[Finding]:
+    """Among many numbers some are always a little off. That matters only in a novel sample."""
+    if not constants.deviant:
+        return found
+    least = constants.deviant if is_novel else constants.deviant_if_familiar
+    return [each for each in found if each.score > least and each.value != each.expected]
+
+
+def merged(found: list[Finding], marks: tuple[Mark, ...], constants: Constants) -> list[Finding]:
+    """Dead and stuck sensors first, and then the strongest finding of each other field."""
+    faults = [
+        Finding(name=mark.name, value=None, expected=None, score=constants.fault_score, text=mark.text)
+        for mark in marks
+        if mark.name is not None
+    ]
+    kept: dict[str, Finding] = {}
+    for each in faults + sorted(found, key=lambda each: -each.score):
+        kept.setdefault(each.name, each)
+    return list(kept.values())[:FINDINGS]
+
+
+def of_the_past(watch: Watch, space: Space, x: Array, past: Past, rate: float) -> dict[int, list[Finding]]:
+    """By row, each deviation that takes a check past its threshold."""
+    limits, found = watch.thresholds(rate), dict[int, list[Finding]]()
+    for rows, _, at, first in watch.tracks(x, past.alone, past.timeline):
+        deviations = watch.habits.deviations(rows)
+        for check, limit in limits.items():
+            for row, signal, column in np.argwhere(np.abs(deviations.by_check[check]) > limit).tolist():
+                if row >= first:
+                    length = min(rows.depth[row] + 1, watch.series.window)
+                    span = slice(row + 1 - length, row + 1)
+                    words = _Words(space, column, x[at[span]], deviations, (span, signal, column))
+                    found.setdefault(int(at[row]), []).extend(words.finding(check))
+    return found
+
+
+class _Words:
+    """One signal of one column, over the window of a row, which is the last of `x`."""
+
+    def __init__(
+        self, space: Space, column: int, x: Array, deviations: Deviations, place: tuple[slice, int, int]
+    ) -> None:
+        self.space, self.deviations, self.place = space, deviations, place
+        self.name, self.feature = list(space.numbers.items())[column]
+        self.x = x[:, self.feature]
+
+    def finding(self, check: int) -> Iterator[Finding]:
+        deviations, signal, x = self.deviations, self.place[1], self.x
+        score = float(deviations.by_check[check][self.place][-1])
+        lately, unit = f"over the last {len(x)} rows", deviations.unit[self.place]
+        expected = x - deviations.each[self.place] * unit
+        given = {RELATIVE: " given the other fields", TIMELY: " at this time"}.get(signal, "")
+        if check == CLOCK:
+            yield self._range("is", x[-1], expected[-1], unit[-1], given or " at this time", score)
+        elif check == WINDOW and signal not in (CHANGE, SPREAD):
+            seen = ~np.isnan(expected)
+            spread = unit[seen].mean() * deviations.window_spread[self.place][-1]
+            yield self._range(
+                f"{lately} averages", x[seen].mean(), expected[seen].mean(), spread, given, score
+            )
+        else:
+            before, now = self._readings(np.nan_to_num(x[-2:]))
+            if check == JUMP:
+                text = f"jumped from {before:.6g} to {now:.6g}"
+            elif signal == CHANGE:
+                text = f"has {'risen' if score > 0 else 'fallen'} faster than usual {lately}"
+            else:
+                text = f"has varied {'more' if score > 0 else 'less'} than usual {lately}"
+            value = None if np.isnan(x[-1]) else now
+            yield Finding(
+                name=self.name, value=value, expected=None, score=abs(score), text=f"{self.name} {text}"
+            )
+
+    def _range(self, verb: str, x: float, mean: float, spread: float, given: str, score: float) -> Finding:
+        value, expected, low, high = self._readings([x, mean, mean - USUAL * spread, mean + USUAL * spread])
+        places = 1 - math.floor(math.log10(max(high - low, 1e-300)))
+        shown = [f"{round(number, places) + 0.0:.15g}" for number in (value, low, high)]
+        text = f"{self.name} {verb} {shown[0]}, expected {shown[1]} to {shown[2]}{given}"
+        numbers = {"value": value, "expected": expected, "low": low, "high": high, "score": abs(score)}
+        return Finding(name=self.name, text=text, **numbers)
+
+    def _readings(self, values: Array | list[float]) -> list[float]:
+        features = np.zeros((len(values), self.space.width))
+        features[:, self.feature] = values
+        return [row[self.name] for row in self.space.decode(features)]

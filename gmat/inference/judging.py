@@ -1,0 +1,95 @@
+"""A sample's verdict: its scores, what is amiss with its readings, and in a series what its past adds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from gmat.features import features_of
+from gmat.inference.scoring import Scorer, Scores, no_marks
+from gmat.inference.series import Past, Watch
+from gmat.inputs import Samples
+from gmat.inputs.timeline import Timeline
+from gmat.mixture.state import State
+from gmat.records import Array, Assignments, Mark
+
+BLANK = Mark(type="blank", text="it has no readings")
+BLANK_TEXT = Mark(type="blank", text="the text is blank")
+SHORT_PAST = Mark(type="short_past", text="too few rows come before it to fill a window")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdicts:
+    assigned: Assignments
+    x: Array  # the samples' features
+    scores: Scores  # in a series, with the weights that the rows have given their past
+    past: Past | None
+
+
+class Judge:
+    def __init__(self, known: State) -> None:
+        self.known, self.scorer = known, Scorer(known)
+        self.watch = Watch(known) if known.habits else None
+        self._names = list(known.space.numbers)
+        self._unbroken = np.isin(self._names, known.unbroken)
+
+    def verdicts(self, samples: Samples, rate: float, *, shortlist: bool = True) -> Verdicts:
+        """For conformed samples."""
+        known, scorer, space = self.known, self.scorer, self.known.space
+        x = fixed = features_of(space.fixed, samples)
+        if space is not space.fixed:
+            x = space.encode(torch.from_numpy(fixed)).numpy()
+        blank = _blank(samples, fixed)
+        is_alarm = space.constants.fault_score > 0
+        if blank is not None and is_alarm:
+            x = np.where(blank[:, None], np.nan, x)  # so the weights are the prototypes' shares
+        scores = scorer.score(x, shortlist=shortlist)
+        distance, marks, past = scores.nearest, no_marks(len(x)), None
+        if known.with_error:
+            error = space.errors(torch.from_numpy(fixed), torch.from_numpy(x)).numpy()
+            distance = known.with_error.distance(distance, error)
+        faulty = np.zeros(len(x), bool) if blank is None else blank
+        if self.watch:
+            alone = scorer.per_prototype(scores.weights)
+            past = self.watch.past(x, alone, Timeline.of(samples.data, self.watch.series))
+            gain = (past.weights / alone)[:, scorer.ids.searchsorted(scorer.owner)]
+            scores = replace(scores, weights=scores.weights * gain)
+            distance, faulty = np.maximum(distance, past.distance.max(1)), faulty | past.runs.any((1, 2))
+        if samples.kind == "table":
+            self._mark_sensors(marks, fixed, past)
+        assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
+        if blank is not None:
+            for row in np.flatnonzero(blank).tolist():
+                marks[row] = (BLANK_TEXT if samples.kind == "text" else BLANK,)
+            if is_alarm:
+                assigned.label[blank], assigned.confidence[blank] = None, np.nan
+        if is_alarm and faulty.any():
+            assigned.is_novel[faulty] = True
+            assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(space.constants.fault_score)
+        assigned.marks[:] = marks
+        return Verdicts(assigned=assigned, x=x, scores=scores, past=past)
+
+    def _mark_sensors(self, marks: Array, x: Array, past: Past | None) -> None:
+        dead = np.isnan(x[:, list(self.known.space.numbers.values())]) & self._unbroken
+        runs = np.zeros((len(x), 2, len(self._names)), int) if past is None else past.runs
+        for row, column in np.argwhere(dead | runs.any(1)).tolist():
+            name, (silent, repeats) = self._names[column], runs[row, :, column].tolist()
+            if repeats:
+                text = (
+                    f"{name} has read the same for at least {repeats + 1} rows, far longer than ever before"
+                )
+            elif silent:
+                text = f"{name} has had no reading for at least {silent} rows, far longer than ever before"
+            else:
+                text = f"{name} has no reading, and always had one before"
+            marks[row] += (Mark(type="stuck" if repeats else "dead", name=name, text=text),)
+        for row in np.flatnonzero(past.is_short).tolist() if past else ():
+            marks[row] += (SHORT_PAST,)
+
+
+def _blank(samples: Samples, x: Array) -> Array | None:
+    """Which samples hold nothing at all. None if there are none."""
+    if samples.kind not in ("table", "text"):
+        return None
+    blank = np.isnan(x).all(1) if samples.kind == "table" else np.array([not t.strip() for t in samples.data])
+    return blank if blank.any() else None

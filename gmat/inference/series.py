@@ -1,0 +1,86 @@
+"""Judges a series' rows with their recent past: their modes, their checks, and their dead or stuck sensors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from gmat.inputs.timeline import Timeline
+from gmat.mixture.series.habits import WINDOW
+from gmat.mixture.series.signals import Track, track
+from gmat.mixture.state import State
+from gmat.records import Array
+
+RATES = np.geomspace(0.5, 1e-7, 28)  # at which a check is matched with the distance to the leaves
+BLOCK_READINGS = 2**17
+
+
+@dataclass(frozen=True, kw_only=True)
+class Past:
+    """What their past says of some rows. Each array has an entry per sample."""
+
+    timeline: Timeline
+    alone: Array  # samples x prototypes: the weights that they have without it
+    weights: Array
+    distance: Array  # samples x checks: each as the distance to the leaves that is as rare; 0 for none
+    runs: Array  # samples x 2 x columns: the rows for which a sensor has been dead, or stuck; 0 if it isn't
+    is_short: Array  # it has too few rows before it to make a window
+
+
+class Watch:
+    """The distance and each calibrated check get an equal part of the false-alarm rate."""
+
+    def __init__(self, known: State) -> None:
+        assert known.habits is not None and known.space.spec.series is not None
+        self.habits, self.series = known.habits, known.space.spec.series
+        self._space, self._shapes = known.space, known.shapes
+        checks, constants = self.habits.checks, known.space.constants
+        self._thresholds = {}
+        for number, check in enumerate(checks):
+            if len(check.distance):
+                # Few stretches understate a tail. It is at least that of so many independent signals.
+                least = -ndtri(RATES / (2 * len(self.habits.wander) * (2 if number == WINDOW else 1)))
+                tail = check.tail(constants)
+                self._thresholds[number] = np.maximum([tail.threshold(rate) for rate in RATES], least)
+        self._distances = np.array([known.calibration.tail(constants).threshold(rate) for rate in RATES])
+        self.parts = 1 + len(self._thresholds)
+
+    def past(self, x: Array, weights: Array, timeline: Timeline) -> Past:
+        """For rows of features, and the weights that they have alone."""
+        parts = []
+        for rows, given_past, _, first in self.tracks(x, weights, timeline):
+            found = np.nan_to_num(self.habits.deviations(rows).strangeness)
+            distance = np.zeros(found.shape)
+            for number, thresholds in self._thresholds.items():
+                beyond = np.maximum(found[:, number] / thresholds[-1], 1)
+                distance[:, number] = (
+                    np.interp(found[:, number], thresholds, self._distances, left=0) * beyond
+                )
+            runs = np.where(rows.runs >= self.habits.run_limits, rows.runs, 0)
+            parts.append(
+                [each[first:] for each in (given_past, distance, runs, rows.depth < self.series.window)]
+            )
+        lasting, distance, runs, short = (
+            timeline.restored(np.concatenate(c)) for c in zip(*parts, strict=True)
+        )
+        return Past(
+            timeline=timeline, alone=weights, weights=lasting, distance=distance, runs=runs, is_short=short
+        )
+
+    def thresholds(self, rate: float) -> dict[int, float]:
+        """Of each calibrated check, at the model's false-alarm rate."""
+        place = -np.log(rate / self.parts), -np.log(RATES)
+        return {number: float(np.interp(*place, each)) for number, each in self._thresholds.items()}
+
+    def tracks(
+        self, x: Array, weights: Array, timeline: Timeline
+    ) -> Iterator[tuple[Track, Array, Array, int]]:
+        """Blocks of the timeline: each with its weights, its rows' numbers, and how many are only a lead-in."""
+        size = max(BLOCK_READINGS // max(len(self.habits.wander), 1), 2 * self.series.reach)
+        for start in range(0, len(timeline), size):
+            span = slice(max(start - self.series.reach, 0), start + size)
+            at, step = timeline.order[span], np.append(np.inf, timeline.step[span][1:])
+            clock, pace = timeline.clock[span], self.habits.pace
+            rows, given_past = track(x[at], weights[at], step, clock, pace, self._shapes, self._space)
+            yield rows, given_past, at, start - span.start

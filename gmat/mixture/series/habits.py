@@ -1,0 +1,220 @@
+"""How a series' signals usually behave, row by row and over a window, and how far some rows are from that."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from gmat.constants import Constants
+from gmat.features.base import under
+from gmat.mixture.calibration import Calibration
+from gmat.mixture.series.clock import Clock, Profile
+from gmat.mixture.series.moments import Moments
+from gmat.mixture.series.signals import CHANGE, LEVEL, SIGNALS, SPREAD, TIMELY, Track, window_means
+from gmat.records import Array
+
+# Beside its distance to the leaves, a row has these checks: of every signal's mean over its window, of its
+# step from the last row, and of its readings for the time of day.
+WINDOW, JUMP, CLOCK = CHECKS = range(3)
+
+BORROWED_WINDOWS = 4  # of the variance within all modes, that each mode counts
+_MOMENTS = ("rows", "windows", "halves")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Deviations:
+    """Each array is rows x SIGNALS x columns, and NaN where there is nothing to judge."""
+
+    each: Array  # of the row's own signal, in standard deviations
+    unit: Array  # one of those, in the units of the column's feature
+    window_spread: Array  # the standard deviation of their mean over a window
+    by_check: tuple[Array, ...]  # what each check looks at, in standard deviations of its own
+
+    @property
+    def strangeness(self) -> Array:
+        """Rows x checks: the largest deviation that each sees."""
+        largest = [np.fmax.reduce(np.abs(each), axis=(1, 2), initial=np.nan) for each in self.by_check]
+        return np.stack(largest, axis=1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Habits:
+    """Moments have a column for each signal of each number column, and a group for each of `modes`."""
+
+    constants: Constants
+    window: int
+    pace: float  # seconds: nine steps in ten are no longer
+    modes: tuple[int, ...]  # prototypes' ids. Any other prototype is taken to behave as they all do
+    rows: Moments  # of the signals
+    clock: Clock  # of the signals, standardised by those
+    windows: Moments  # of their means over a window, standardised by both
+    halves: Moments  # of a window's later half less its earlier one
+    runs: Array  # 2 x columns: the longest run without a reading, and of repeats
+    wander: Array  # per column, in a mode's standard deviations: how far it may yet drift unremarked
+    checks: tuple[Calibration, ...]  # of held-out rows' `strangeness`
+
+    @classmethod
+    def none(cls, constants: Constants, window: int, columns: int) -> Self:
+        return cls(
+            constants=constants,
+            window=window,
+            pace=np.inf,
+            modes=(),
+            clock=Clock.none(SIGNALS * columns),
+            runs=np.zeros((2, columns), int),
+            wander=np.zeros(columns),
+            checks=(Calibration.none(),) * len(CHECKS),
+            rows=(empty := Moments.none(0, SIGNALS * columns)),
+            windows=empty,
+            halves=empty,
+        )
+
+    # Judging
+
+    def deviations(self, track: Track) -> Deviations:
+        each, unit = self._standardised(track)
+        clipped = each.clip(-self.constants.signal_clip, self.constants.signal_clip)
+        centre, spread = self._for_modes(self.windows, track.mode, self.window**-0.5)
+        spread = spread * self.inflation
+        whole, latest = (
+            (window_means(clipped, track.depth, length) - centre) / spread
+            for length in (self.window, self.window // 4)
+        )
+        # The latest rows must bear the window out, or an alarm would outlast its cause.
+        borne = np.sign(whole) * np.minimum(np.abs(whole), np.maximum(2 * latest * np.sign(whole), 0))
+        signal, timed = np.arange(SIGNALS).repeat(len(self.wander)), np.zeros(each.shape[1], bool)
+        timed[self.profile.signals] = True
+        jumps = np.where(signal == CHANGE, each, np.nan)
+        timely = np.where(timed & (signal != CHANGE) & (signal != SPREAD), each, np.nan)
+        shape = track.signals.shape
+        return Deviations(
+            each=each.reshape(shape),
+            unit=unit.reshape(shape) * track.unit,
+            window_spread=spread.reshape(shape),
+            by_check=tuple(check.reshape(shape) for check in (borne, jumps, timely)),
+        )
+
+    def _standardised(self, track: Track) -> tuple[Array, Array]:
+        """Rows x signals: by the row's mode, and by the clock where that matters. And the unit of each."""
+        values, unit = self._by_mode(track)
+        timed = self.profile.signals
+        mean, spread = self.profile.at(track.clock)
+        spread = np.maximum(spread, track.floor.reshape(values.shape)[:, timed] / unit[:, timed])
+        judged = (values[:, timed] - mean) / spread
+        values[:, self._timely] = np.nan
+        values[:, timed], unit[:, timed] = judged, unit[:, timed] * spread
+        return values, unit
+
+    def _by_mode(self, track: Track) -> tuple[Array, Array]:
+        """The signals in their mode's standard deviations, and those. TIMELY ones stay as they are."""
+        values, floor = (each.reshape(len(each), -1) for each in (track.signals, track.floor))
+        centre, spread = self._for_modes(self.rows, track.mode, floor)
+        centre[:, self._timely], spread[:, self._timely] = 0, 1
+        return (values - centre) / spread, spread
+
+    def _for_modes(self, moments: Moments, mode: Array, floor: Array | float) -> tuple[Array, Array]:
+        """Rows x signals: the mean and the standard deviation in each row's mode. NaN without a window's rows."""
+        moments = moments + Moments.none(len(self.modes) + 1, moments.count.shape[1])
+        pooled, borrowed = moments.pooled, BORROWED_WINDOWS * self.window
+        mean = (moments.count * moments.mean + self.window * pooled.mean) / (moments.count + self.window)
+        mean[:, pooled.count[0] < self.window] = np.nan
+        group = self._groups(mode)
+        return mean[group], np.maximum(np.sqrt(moments.variance(borrowed))[group], floor)
+
+    def _groups(self, mode: Array) -> Array:
+        ids, place = np.unique(mode, return_inverse=True)
+        group = {prototype: k for k, prototype in enumerate(self.modes)}
+        return np.array([group.get(prototype, len(group)) for prototype in ids.tolist()], int)[place]
+
+    @property
+    def _timely(self) -> slice:
+        return slice(TIMELY * len(self.wander), (TIMELY + 1) * len(self.wander))
+
+    @cached_property
+    def profile(self) -> Profile:
+        return self.clock.profile(self.constants)
+
+    @cached_property
+    def inflation(self) -> Array:
+        """Per signal: Student's t over the normal, for as many independent windows as were seen.
+
+        Their number follows from how alike a window's halves are. A sensor that drifted all along has shown
+        one or two, and says little of where it will be.
+        """
+        windows, tail = self.windows, self.constants.wander_tail
+        unlike = np.minimum(self.halves.within / np.maximum(4 * windows.within, 1e-12), 1)
+        independent = 2 * windows.count.sum(0) / self.window * np.where(windows.within > 1e-12, unlike, 1)
+        freedom = np.maximum(independent - (windows.count > 0).sum(0), self.constants.least_freedom)
+        ratio: Array = stdtrit(freedom, tail) / ndtri(tail)
+        return ratio
+
+    @property
+    def run_limits(self) -> Array:
+        """2 x columns: from how long a run a sensor is dead, and stuck. Infinite if too little was seen."""
+        limits = 2 * self.runs + self.constants.least_run
+        return np.where(2 * limits <= self.rows.count[:, self._timely].sum(0), limits, np.inf)
+
+    # Learning
+
+    def with_rows(self, track: Track, taught: Array) -> Self:
+        """With the `taught` rows of this track learned too. The checks and the wander stay as they are."""
+        new = [mode for mode in np.unique(track.mode[taught]).tolist() if mode not in self.modes]
+        habits = replace(self, modes=(*self.modes, *new))
+        group, clip = habits._groups(track.mode[taught]), self.constants.signal_clip
+
+        def measured(values: Array) -> Moments:
+            return Moments.of(values[taught], group, len(habits.modes))
+
+        runs = np.maximum(self.runs, track.runs[taught].max(0, initial=0))
+        habits = replace(habits, rows=self.rows + measured(track.signals.reshape(len(taught), -1)), runs=runs)
+        clock = self.clock.with_rows(habits._by_mode(track)[0][taught], track.clock[taught])
+        habits = replace(habits, clock=clock)
+        values = np.where(taught[:, None], habits._standardised(track)[0].clip(-clip, clip), np.nan)
+        whole, later = (window_means(values, track.depth, n) for n in (self.window, self.window // 2))
+        halves = 2 * (later - whole)
+        # A fault among the rows must not widen what is usual by much.
+        centre, spread = self._for_modes(self.windows, track.mode, self.window**-0.5)
+        reach = np.where(np.isnan(centre), np.inf, clip * spread * self.inflation)
+        whole = whole.clip(np.nan_to_num(centre) - reach, np.nan_to_num(centre) + reach)
+        return replace(habits, windows=self.windows + measured(whole), halves=self.halves + measured(halves))
+
+    @property
+    def measured_wander(self) -> Array:
+        """What the inflation adds to each column's level, for the leaves to allow too."""
+        added = self.windows.within * (self.inflation**2 - 1) * self.rows.within
+        wander: Array = np.sqrt(added.reshape(SIGNALS, -1)[LEVEL])
+        return wander
+
+    # Files
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        arrays = {name: getattr(self, name).stacked for name in _MOMENTS}
+        arrays |= {
+            "clock": self.clock.moments.stacked,
+            "span": self.clock.span,
+            "pace": np.array([self.pace]),
+        }
+        for number, check in enumerate(self.checks):
+            arrays |= check.arrays(f"check{number}.")
+        return {"modes": self.modes}, arrays | {"runs": self.runs, "wander": self.wander}
+
+    @classmethod
+    def from_state(
+        cls, constants: Constants, window: int, meta: dict[str, Any], arrays: dict[str, Array]
+    ) -> Self:
+        rows, windows, halves = (Moments(*arrays[name]) for name in _MOMENTS)
+        return cls(
+            constants=constants,
+            window=window,
+            pace=float(arrays["pace"][0]),
+            modes=tuple(meta["modes"]),
+            rows=rows,
+            clock=Clock(Moments(*arrays["clock"]), arrays["span"]),
+            windows=windows,
+            halves=halves,
+            runs=arrays["runs"],
+            wander=arrays["wander"],
+            checks=tuple(Calibration(**under(f"check{number}.", arrays)) for number in CHECKS),
+        )
