@@ -66,6 +66,8 @@ class Constants(BaseModel):
     clock_error: _Share  # of a signal's error, that the clock must get below to matter
     wander_tail: _Share  # the quantile at which Student's t is compared with the normal
     least_freedom: _Positive  # its degrees of freedom, for a signal that only drifted
+    window_freedom: _Positive  # those that each independent window of a smooth signal adds
+    unseen_drift: _Positive  # windows of a steady offset, that a short history is taken to have missed
     least_run: _Positive  # rows past twice the longest run so far, from which a sensor is dead or stuck
 
 
@@ -108,5 +110,7 @@ DEFAULTS = Constants(
     clock_error=0.7,
     wander_tail=0.999,
     least_freedom=2,
+    window_freedom=0.25,
+    unseen_drift=0.5,
     least_run=4,
 )

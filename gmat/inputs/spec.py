@@ -20,7 +20,7 @@ class Series(BaseModel):
 
     time: Name = Field(description="The column of times: ISO 8601, or seconds since 1970.")
     entity: Name | None = Field(default=None, description="The column that says whose row it is, if several.")
-    window: int = Field(default=32, ge=4, le=MAX_WINDOW, description="The rows that make the recent past.")
+    window: int = Field(default=16, ge=4, le=MAX_WINDOW, description="The rows that make the recent past.")
 
     @model_validator(mode="after")
     def _names_two_columns(self) -> Self:

@@ -11,26 +11,22 @@ from gmat.errors import InputError
 from gmat.inputs import Samples, Table
 from gmat.inputs.batch import Batch
 from gmat.inputs.spec import Series
-from gmat.inputs.timeline import Timeline, run_lengths
+from gmat.inputs.timeline import Timeline
 from gmat.learn import default
-from gmat.learn.copies import once_each
-from gmat.learn.discovery import MOST_ROWS, discover
 from gmat.learn.doubt import gross_outliers
+from gmat.learn.modes import find_modes, sketch, weights_alone
 from gmat.learn.plans import Learned, fit_and_calibrate, owners_of, plan_groups, stretches
 from gmat.learn.remembering import remember_learned
 from gmat.learn.rows import Rows, positions
-from gmat.learn.separation import SMALLEST
 from gmat.learn.spreading import spread
 from gmat.mixture.calibration import Calibration
-from gmat.mixture.leaves import Leaf, moments
+from gmat.mixture.leaves import moments
 from gmat.mixture.series.habits import CHECKS, Habits
-from gmat.mixture.series.signals import Track, lasting, track
+from gmat.mixture.series.signals import Track, track
 from gmat.mixture.state import State
 from gmat.records import Array
 from gmat.run import Run
 
-SMOOTHED = 7  # the most rows that are taken together, by their median, to look for modes
-SMOOTHED_POINTS = 50  # with fewer rows, fewer are taken together, so as to leave this many
 FOLDS = 5
 MOST_READINGS = 2**20  # of one batch, that habits are measured on
 PIECE = 8  # windows. A larger batch is thinned to pieces of this length
@@ -85,9 +81,9 @@ def _first(known: State, course: Course, run: Run) -> Learned:
     """Without plenty of labels, the prototypes are the modes."""
     rows, sound = course.rows, ~gross_outliers(known, course.rows)
     with run.part(0, 0.6):
-        mode = _modes(known, course, sound, run)
-    sketch = _sketch(known, rows, mode.where(sound, -1), run)
-    measured = _habits(sketch).with_rows(*_track(sketch, course, sound))
+        depth = course.timeline.depth(course.window * _habits(known).pace)
+        mode = find_modes(known, rows, sound, depth, course.window, run)
+    measured = _habits(known).with_rows(*_track(sketch(known, rows, mode, run), course, sound))
     known = replace(known, habits=replace(_habits(known), wander=measured.measured_wander))
     order = course.by_time
     rows, mode, sound = rows[order], mode[order], sound[order]
@@ -95,7 +91,7 @@ def _first(known: State, course: Course, run: Run) -> Learned:
         if (rows.label >= 0).double().mean() >= default.PLENTY:
             return default.fit(known, rows, run)
         hidden = replace(rows, hidden=True)
-        groups = [at for k, at in positions(mode.where(sound, -1)).items() if k >= 0]
+        groups = [at for k, at in positions(mode).items() if k >= 0]
         groups.sort(key=len, reverse=True)
         tree, owners = known.tree.add(len(groups))
         with run.part(0, 0.4, "growing leaves"):
@@ -107,68 +103,6 @@ def _first(known: State, course: Course, run: Run) -> Learned:
     means = torch.stack([moments(family)[0] for family in after.families.values()]).cpu().numpy()
     after = replace(after, tree=after.tree.nest(list(after.families), means))
     return replace(learned, state=after, outliers=int((~sound).sum()))
-
-
-def _modes(known: State, course: Course, sound: Tensor, run: Run) -> Tensor:
-    """Each row's mode. Smoothing parts modes that single rows blur, and what doesn't last is no mode."""
-    rows, depth = course.rows, course.timeline.depth(course.window * _habits(known).pace)
-    size = min(SMOOTHED, course.window // 4, max(int(np.median(depth)), 1), len(rows) // SMOOTHED_POINTS)
-    size = max(size - (1 - size % 2), 1)
-    ends = torch.from_numpy(np.flatnonzero(depth % size == size - 1)).to(run.device)
-    ends = ends[run.subset(len(ends), MOST_ROWS)]
-    blocks = ends[:, None] - torch.arange(size, device=run.device)
-    medians = rows.x[blocks].median(1).values
-    points = once_each(rows.unlabelled(medians), run)
-    found = discover(points, run, most=run.settings.max_prototypes)
-    mode = torch.full_like(rows.label, -1)
-    mode[blocks] = _sketch(known, points, found, run).attention.place(medians).prototype[:, None]
-    while True:
-        sketch = _sketch(known, rows, mode.where(sound, -1), run)
-        weights = lasting(
-            _weights(sketch, rows.x), sketch.shapes.prior, depth, course.window, known.space.constants
-        )
-        now = sketch.shapes.ids[weights.argmax(1)]
-        mode, fleeting = torch.from_numpy(now).to(run.device), _fleeting(now, depth, course.window / 4)
-        run.tick(1)
-        if fleeting is None:
-            return mode
-        mode[mode == fleeting[0]] = fleeting[1]
-
-
-def _fleeting(mode: Array, depth: Array, least: float) -> tuple[int, int] | None:
-    """The mode whose visits are briefest, if they are under `least` rows, and the one that follows it most."""
-    stays = (np.diff(mode, prepend=-1) == 0) & (depth > 0)
-    left = np.flatnonzero((~stays & (depth > 0))[1:])
-    lengths = run_lengths(stays)[left] + 1
-    usual = {k: float(np.median(lengths[mode[left] == k])) for k in np.unique(mode[left]).tolist()}
-    # A mode that was seldom left lasts, however brief a few of its visits were.
-    brief = {
-        k: n
-        for k, n in usual.items()
-        if n < least and (mode == k).sum() < 2 * least * (mode[left] == k).sum()
-    }
-    if not brief:
-        return None
-    briefest = min(brief, key=lambda k: brief[k])
-    return briefest, int(np.bincount(mode[left + 1][mode[left] == briefest]).argmax())
-
-
-def _sketch(known: State, rows: Rows, group: Tensor, run: Run) -> State:
-    """With a single leaf for each group but -1 and the tiniest, whose number is its prototype's id."""
-    groups = {k: at for k, at in positions(group).items() if k >= 0}
-    groups = {k: at for k, at in groups.items() if rows.copies[at].sum() >= SMALLEST / 2} or groups
-    leaves = tuple(Leaf.empty(k, rows.x).absorb(rows.x[at], run) for k, at in groups.items())
-    return replace(
-        known,
-        leaves=leaves,
-        calibration=Calibration.of(rows.x.new_tensor([rows.x.shape[1] ** 0.5]), group[:1], 1),
-    )
-
-
-def _weights(known: State, x: Tensor) -> Array:
-    attention = known.attention
-    blocks = (attention.logits(attention.squared_mahalanobis(block)).softmax(1) for block in x.split(8192))
-    return torch.cat([attention.per_prototype(block) for block in blocks]).double().cpu().numpy()
 
 
 def _habits(known: State) -> Habits:
@@ -186,7 +120,7 @@ def _track(known: State, course: Course, sound: Tensor) -> tuple[Track, Array]:
     x, numbers = filled.cpu().numpy().copy(), list(known.space.numbers.values())
     x[:, numbers] = np.where(course.missing[at], np.nan, x[:, numbers])
     clock, pace = course.timeline.clock[at], _habits(known).pace
-    made, _ = track(x, _weights(known, filled), step, clock, pace, known.shapes, known.space)
+    made, _ = track(x, weights_alone(known, filled), step, clock, pace, known.shapes, known.space)
     return made, (sound & course.rows.fair)[at].cpu().numpy()
 
 

@@ -77,7 +77,8 @@ class Habits:
         each, unit = self._standardised(track)
         clipped = each.clip(-self.constants.signal_clip, self.constants.signal_clip)
         centre, spread = self._for_modes(self.windows, track.mode, self.window**-0.5)
-        spread = spread * self.inflation
+        unseen = self.constants.unseen_drift * self.window / np.maximum(self.windows.count.sum(0), 1)
+        spread = np.sqrt(np.square(spread * self.inflation) + unseen)
         whole, latest = (
             (window_means(clipped, track.depth, length) - centre) / spread
             for length in (self.window, self.window // 4)
@@ -138,15 +139,17 @@ class Habits:
 
     @cached_property
     def inflation(self) -> Array:
-        """Per signal: Student's t over the normal, for as many independent windows as were seen.
+        """Per signal: Student's t over the normal, for the evidence there is of how far it goes.
 
-        Their number follows from how alike a window's halves are. A sensor that drifted all along has shown
-        one or two, and says little of where it will be.
+        That is the windows seen, less for those whose halves are alike, and less for a smooth signal, whose
+        variance is all in its windows. A sensor that drifted all along says little of where it will be.
         """
-        windows, tail = self.windows, self.constants.wander_tail
-        unlike = np.minimum(self.halves.within / np.maximum(4 * windows.within, 1e-12), 1)
-        independent = 2 * windows.count.sum(0) / self.window * np.where(windows.within > 1e-12, unlike, 1)
-        freedom = np.maximum(independent - (windows.count > 0).sum(0), self.constants.least_freedom)
+        windows, constants, tail = self.windows, self.constants, self.constants.wander_tail
+        smooth = windows.within.clip(1e-3, 1)
+        unlike = (self.halves.within / (4 * smooth)).clip(0, 1)
+        unlike[windows.within < 1e-3] = 1
+        evidence = windows.count.sum(0) / self.window * unlike / smooth
+        freedom = constants.least_freedom + constants.window_freedom * evidence
         ratio: Array = stdtrit(freedom, tail) / ndtri(tail)
         return ratio
 
