@@ -60,7 +60,6 @@ class Constants(BaseModel):
 
     # Series
     mode_switch: _Share  # the chance, at each row, that the mode is drawn anew
-    mode_doubt: _Share  # the least likelihood that one row gives a mode, beside its likeliest
     long_step: _Positive  # times the usual step between rows, past which no change is measured
     signal_clip: _Positive  # standard deviations that one row can add to a window
     clock_error: _Share  # of a signal's error, that the clock must get below to matter
@@ -103,8 +102,7 @@ DEFAULTS = Constants(
     tail_doubt=0.2,
     freak=4,
     fault_score=10,
-    mode_switch=0.002,
-    mode_doubt=0.02,
+    mode_switch=0.001,
     long_step=2.5,
     signal_clip=4,
     clock_error=0.7,

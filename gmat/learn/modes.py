@@ -20,26 +20,31 @@ from gmat.run import Run
 
 SMOOTHED = 7  # the most rows that are taken together, by their median
 POINTS = 50  # with few rows, fewer are taken together, so as to leave this many
+ROUNDS = 2  # of fitting the modes to their rows, and placing the rows again
 RECURRING = 4  # changes between two modes, from which it doesn't matter how gradual they are
 ABRUPT = 0.5  # of the difference in some feature is made up within a few rows, where one mode follows another
-UNUSUAL = 6  # times a feature's median change over so many rows
+UNUSUAL = 5  # times a feature's median change over so many rows
 
 
 def find_modes(known: State, rows: Rows, sound: Tensor, depth: Array, window: int, run: Run) -> Tensor:
     """For rows in the order of their timeline, each one's mode, or -1 if it isn't `sound`."""
-    mode, brief = _smoothed_clusters(known, rows, depth, window // 4, run), window // 4
-    x = rows.x.cpu().numpy()
+    mode, x = _smoothed_clusters(known, rows, depth, window // 4, run), rows.x.cpu().numpy()
     while True:
-        sketched = sketch(known, rows, mode.where(sound, -1), run)
-        shapes, alone = sketched.shapes, weights_alone(sketched, rows.x)
-        now = shapes.ids[lasting(alone, shapes.prior, depth, window, known.space.constants).argmax(1)]
+        for _ in range(ROUNDS):
+            mode = _placed(sketch(known, rows, mode.where(sound, -1), run), rows.x, depth, window)
+            run.tick(1)
+        now = mode.cpu().numpy()
         changes = np.flatnonzero((np.diff(now, prepend=-1) != 0) & (depth > 0))
-        pair = _fleeting(now, changes, brief) or _drifting(x, now, changes, brief)
-        mode = torch.from_numpy(now).to(run.device)
-        run.tick(1)
+        pair = _fleeting(now, changes, window // 4) or _drifting(x, now, changes, window // 2)
         if pair is None:
             return mode.where(sound, -1)
         mode[mode == pair[0]] = pair[1]
+
+
+def _placed(known: State, x: Tensor, depth: Array, window: int) -> Tensor:
+    alone, constants = weights_alone(known, x), known.space.constants
+    place = lasting(alone, known.shapes.prior, depth, window, constants).argmax(1)
+    return torch.from_numpy(known.shapes.ids[place]).to(x.device)
 
 
 def _smoothed_clusters(known: State, rows: Rows, depth: Array, most: int, run: Run) -> Tensor:
@@ -53,7 +58,8 @@ def _smoothed_clusters(known: State, rows: Rows, depth: Array, most: int, run: R
     found = sketch(known, points, discover(points, run, most=run.settings.max_prototypes), run)
     mode = torch.full_like(rows.label, -1)
     mode[blocks] = found.attention.place(medians).prototype[:, None]
-    return mode
+    # A row that isn't like its median would blur clusters that take turns into one that seems to last.
+    return mode.where(mode == found.attention.place(rows.x).prototype, -1)
 
 
 def _fleeting(mode: Array, changes: Array, brief: int) -> tuple[int, int] | None:
@@ -74,7 +80,7 @@ def _drifting(x: Array, mode: Array, changes: Array, brief: int) -> tuple[int, i
     pairs = np.sort([mode[changes - 1], mode[changes]], axis=0).T
     for first, second in np.unique(pairs, axis=0).tolist():
         between = changes[(pairs == (first, second)).all(1)]
-        if 1 + (np.diff(between) > 4 * brief).sum() >= RECURRING:
+        if 1 + (np.diff(between) > 2 * brief).sum() >= RECURRING:
             continue
         gap = np.abs(x[mode == first].mean(0) - x[mode == second].mean(0))
         jump = np.median(moves[between.clip(brief, len(x) - brief) - brief], 0)

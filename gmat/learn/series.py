@@ -21,7 +21,7 @@ from gmat.learn.rows import Rows, positions
 from gmat.learn.spreading import spread
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.leaves import moments
-from gmat.mixture.series.habits import CHECKS, Habits
+from gmat.mixture.series.habits import CHECKS, JUMP, Habits
 from gmat.mixture.series.signals import Track, track
 from gmat.mixture.state import State
 from gmat.records import Array
@@ -138,8 +138,8 @@ def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> Sta
         held_out[out] = old.with_rows(rows, taught & ~out).deviations(rows).strangeness[out]
         run.tick(number / FOLDS)
     checks = tuple(
-        _calibrated(check, found[taught & ~np.isnan(found)])
-        for check, found in zip(old.checks, held_out.T, strict=True)
+        _calibrated(check, found[taught & ~np.isnan(found)], np.inf if number == JUMP else ONE_OFF)
+        for number, check, found in zip(CHECKS, old.checks, held_out.T, strict=True)
     )
     habits = replace(old.with_rows(rows, taught), checks=checks)
     if not len(checks[0].distance):
@@ -150,7 +150,8 @@ def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> Sta
     return replace(known, habits=replace(habits, wander=habits.measured_wander) if is_update else habits)
 
 
-def _calibrated(old: Calibration, found: Array) -> Calibration:
+def _calibrated(old: Calibration, found: Array, one_off: float) -> Calibration:
+    """A fault that lasts gives a check many strange rows, which the tail's fit would take for a habit."""
     if not len(found):
         return old
     median, quartile = (
@@ -158,5 +159,5 @@ def _calibrated(old: Calibration, found: Array) -> Calibration:
         if old.weight.sum() > len(found)
         else np.quantile(found, [0.5, 0.75])
     )
-    found = found[found <= median + ONE_OFF * max(quartile - median, 0.3)]
+    found = found[found <= median + one_off * max(quartile - median, 0.3)]
     return Calibration.join([old, Calibration(found, np.ones(len(found)), np.zeros(len(found), int))])

@@ -76,7 +76,7 @@ class Habits:
     def deviations(self, track: Track) -> Deviations:
         each, unit = self._standardised(track)
         clipped = each.clip(-self.constants.signal_clip, self.constants.signal_clip)
-        centre, spread = self._for_modes(self.windows, track.mode, self.window**-0.5)
+        centre, spread = self._for_modes("windows", track.mode, self.window**-0.5)
         unseen = self.constants.unseen_drift * self.window / np.maximum(self.windows.count.sum(0), 1)
         spread = np.sqrt(np.square(spread * self.inflation) + unseen)
         whole, latest = (
@@ -111,18 +111,26 @@ class Habits:
     def _by_mode(self, track: Track) -> tuple[Array, Array]:
         """The signals in their mode's standard deviations, and those. TIMELY ones stay as they are."""
         values, floor = (each.reshape(len(each), -1) for each in (track.signals, track.floor))
-        centre, spread = self._for_modes(self.rows, track.mode, floor)
+        centre, spread = self._for_modes("rows", track.mode, floor)
         centre[:, self._timely], spread[:, self._timely] = 0, 1
         return (values - centre) / spread, spread
 
-    def _for_modes(self, moments: Moments, mode: Array, floor: Array | float) -> tuple[Array, Array]:
-        """Rows x signals: the mean and the standard deviation in each row's mode. NaN without a window's rows."""
-        moments = moments + Moments.none(len(self.modes) + 1, moments.count.shape[1])
-        pooled, borrowed = moments.pooled, BORROWED_WINDOWS * self.window
-        mean = (moments.count * moments.mean + self.window * pooled.mean) / (moments.count + self.window)
-        mean[:, pooled.count[0] < self.window] = np.nan
-        group = self._groups(mode)
-        return mean[group], np.maximum(np.sqrt(moments.variance(borrowed))[group], floor)
+    def _for_modes(self, name: str, mode: Array, floor: Array | float) -> tuple[Array, Array]:
+        """Rows x signals: the mean and the standard deviation of "rows" or "windows" in each row's mode."""
+        mean, spread = self._usual[name][:, self._groups(mode)]
+        return mean, np.maximum(spread, floor)
+
+    @cached_property
+    def _usual(self) -> dict[str, Array]:
+        """Each mode borrows from all, and a last group stands for any other. Too few rows give NaN."""
+        usual = {}
+        for name, own in (("rows", self.rows), ("windows", self.windows)):
+            each = own + Moments.none(len(self.modes) + 1, own.count.shape[1])
+            pooled = each.pooled
+            mean = (each.count * each.mean + self.window * pooled.mean) / (each.count + self.window)
+            mean[:, pooled.count[0] < self.window] = np.nan
+            usual[name] = np.stack([mean, np.sqrt(each.variance(BORROWED_WINDOWS * self.window))])
+        return usual
 
     def _groups(self, mode: Array) -> Array:
         ids, place = np.unique(mode, return_inverse=True)
@@ -178,7 +186,7 @@ class Habits:
         whole, later = (window_means(values, track.depth, n) for n in (self.window, self.window // 2))
         halves = 2 * (later - whole)
         # A fault among the rows must not widen what is usual by much.
-        centre, spread = self._for_modes(self.windows, track.mode, self.window**-0.5)
+        centre, spread = self._for_modes("windows", track.mode, self.window**-0.5)
         reach = np.where(np.isnan(centre), np.inf, clip * spread * self.inflation)
         whole = whole.clip(np.nan_to_num(centre) - reach, np.nan_to_num(centre) + reach)
         return replace(habits, windows=self.windows + measured(whole), halves=self.halves + measured(halves))

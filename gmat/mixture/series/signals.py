@@ -21,12 +21,11 @@ LEVEL, RELATIVE, TIMELY, CHANGE, SPREAD = range(SIGNALS := 5)
 def lasting(weights: Array, prior: Array, depth: Array, window: int, constants: Constants) -> Array:
     """Rows x prototypes of weights, given each row's window too: a sticky Markov chain's forward filter.
 
-    One row's evidence is capped, so it takes two to change the mode.
+    A row that is plainly of another mode changes it at once. Where modes overlap, that takes several.
     """
     if len(prior) == 1:
         return weights
     evidence = weights / prior
-    evidence = np.maximum(evidence / evidence.max(1, keepdims=True), constants.mode_doubt)
     belief = np.tile(prior, (len(weights), 1))
     for lag in range(min(window - 1, depth.max(initial=0)), -1, -1):
         later = belief[lag:]
@@ -90,12 +89,10 @@ def track(
     series, constants, at = space.spec.series, space.constants, list(space.numbers.values())
     depth = run_lengths(step < series.window * pace)
     given_past = lasting(weights, shapes.prior, depth, series.window, constants)
-    mode, rows, x = given_past.argmax(1), np.arange(len(x)), x[:, at].astype(np.float64)
-    # A row that is plainly of another mode is the start of that one, and says nothing of this.
-    belongs = weights[rows, mode] >= constants.mode_doubt * weights.max(1)
+    mode, x = given_past.argmax(1), x[:, at].astype(np.float64)
 
     signals, unit = np.full((2, len(x), SIGNALS, len(at)), np.nan)
-    level = np.where(belongs[:, None], (x - shapes.mean[mode]) / shapes.spread[mode], np.nan)
+    level = (x - shapes.mean[mode]) / shapes.spread[mode]
     for k in np.unique(mode).tolist():
         signals[mode == k, RELATIVE] = level[mode == k] @ shapes.relative[k]
     centre, scale = (each[at] for each in space.scaling)
