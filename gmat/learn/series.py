@@ -1,0 +1,163 @@
+"""Learning a series: the modes that last, their leaves, and then the habits of its readings over time."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmat.errors import InputError
+from gmat.inputs import Samples, Table
+from gmat.inputs.batch import Batch
+from gmat.inputs.spec import Series
+from gmat.inputs.timeline import Timeline
+from gmat.learn import default
+from gmat.learn.doubt import gross_outliers
+from gmat.learn.modes import find_modes, sketch, weights_alone
+from gmat.learn.plans import Learned, fit_and_calibrate, owners_of, plan_groups, stretches
+from gmat.learn.remembering import remember_learned
+from gmat.learn.rows import Rows, positions
+from gmat.learn.spreading import spread
+from gmat.mixture.calibration import Calibration
+from gmat.mixture.leaves import moments
+from gmat.mixture.series.habits import CHECKS, JUMP, Habits
+from gmat.mixture.series.signals import Track, track
+from gmat.mixture.state import State
+from gmat.records import Array
+from gmat.run import Run
+
+FOLDS = 5
+MOST_READINGS = 2**20  # of one batch, that habits are measured on
+PIECE = 8  # windows. A larger batch is thinned to pieces of this length
+ONE_OFF = 8  # times as far past the median as the upper quartile, a held-out row is a fault and not a habit
+
+
+@dataclass(frozen=True)
+class Course:
+    """A batch's rows in the order of their timeline."""
+
+    rows: Rows
+    missing: Array  # rows x number columns
+    timeline: Timeline
+    window: int
+
+    @classmethod
+    def of(cls, batch: Batch, series: Series, rows: Rows, missing: Array) -> Self:
+        names = {name.casefold() for name in series.roles.values()}
+        tables = ({n: c for n, c in chunk.data.columns.items() if n.casefold() in names} for chunk in batch)
+        timeline = Timeline.of(
+            Samples.concat([Samples(kind="table", data=Table(t)) for t in tables]).data, series
+        )
+        order = torch.from_numpy(timeline.order).to(rows.x.device)
+        return cls(rows[order], missing[timeline.order], timeline, series.window)
+
+    @property
+    def by_time(self) -> Tensor:
+        """The rows' numbers from the earliest on, whatever their entities."""
+        return torch.from_numpy(self.timeline.clock.argsort(kind="stable")).to(self.rows.x.device)
+
+
+def fit(known: State, course: Course, run: Run) -> Learned:
+    """Rows are learned in the order of time, which lets calibration hold out stretches of it."""
+    if run.settings.encoder in ("mlp", "cnn") and not known.leaves:
+        raise InputError("A series is learned without a trained encoder. Set `encoder` to `auto`.")
+    habits = known.habits or Habits.none(known.space.constants, course.window, len(known.space.numbers))
+    steps = course.timeline.step[np.isfinite(course.timeline.step) & (course.timeline.step > 0)]
+    if len(steps) and (np.isinf(habits.pace) or len(steps) > sum(leaf.mass for leaf in known.leaves)):
+        habits = replace(habits, pace=float(np.quantile(steps, 0.9)))
+    known = replace(known, habits=habits)
+    with run.part(0, 0.9):
+        learned = (
+            default.fit(known, course.rows[course.by_time], run)
+            if known.leaves
+            else _first(known, course, run)
+        )
+    with run.part(0.9, 1, "measuring habits"):
+        return replace(learned, state=_with_habits(learned.state, course, bool(known.leaves), run))
+
+
+def _first(known: State, course: Course, run: Run) -> Learned:
+    """Without plenty of labels, the prototypes are the modes."""
+    rows, sound = course.rows, ~gross_outliers(known, course.rows)
+    with run.part(0, 0.6):
+        depth = course.timeline.depth(course.window * _habits(known).pace)
+        mode = find_modes(known, rows, sound, depth, course.window, run)
+    measured = _habits(known).with_rows(*_track(sketch(known, rows, mode, run), course, sound))
+    known = replace(known, habits=replace(_habits(known), wander=measured.measured_wander))
+    order = course.by_time
+    rows, mode, sound = rows[order], mode[order], sound[order]
+    with run.part(0.6, 1):
+        if (rows.label >= 0).double().mean() >= default.PLENTY:
+            return default.fit(known, rows, run)
+        hidden = replace(rows, hidden=True)
+        groups = [at for k, at in positions(mode).items() if k >= 0]
+        groups.sort(key=len, reverse=True)
+        tree, owners = known.tree.add(len(groups))
+        with run.part(0, 0.4, "growing leaves"):
+            plans = plan_groups(owners, groups, hidden, run)
+        with run.part(0.4, 0.9):
+            learned = fit_and_calibrate(replace(known, tree=tree), plans, hidden, run)
+        after = remember_learned(learned.state, hidden, owners_of(plans, hidden), run)
+        after = spread(after, rows[sound], run) if rows.names else after
+    means = torch.stack([moments(family)[0] for family in after.families.values()]).cpu().numpy()
+    after = replace(after, tree=after.tree.nest(list(after.families), means))
+    return replace(learned, state=after, outliers=int((~sound).sum()))
+
+
+def _habits(known: State) -> Habits:
+    assert known.habits is not None
+    return known.habits
+
+
+def _track(known: State, course: Course, sound: Tensor) -> tuple[Track, Array]:
+    """The rows, or evenly spaced pieces of very many, and which of them to learn habits from."""
+    count, length = len(course.rows), PIECE * course.window
+    every = -(-count * len(known.space.numbers) // MOST_READINGS) or 1
+    at = np.flatnonzero(np.arange(count) // length % every == 0)
+    step = np.where(np.diff(at, prepend=-1) == 1, course.timeline.step[at], np.inf)
+    filled = course.rows.x[at]
+    x, numbers = filled.cpu().numpy().copy(), list(known.space.numbers.values())
+    x[:, numbers] = np.where(course.missing[at], np.nan, x[:, numbers])
+    clock, pace = course.timeline.clock[at], _habits(known).pace
+    made, _ = track(x, weights_alone(known, filled), step, clock, pace, known.shapes, known.space)
+    return made, (sound & course.rows.fair)[at].cpu().numpy()
+
+
+def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> State:
+    """The habits learn the rows that the leaves can account for. Each check is calibrated on stretches."""
+    old = _habits(known)
+    sound = known.attention.place(course.rows.x).distance <= known.calibration.outlying
+    rows, taught = _track(known, course, sound)
+    order = rows.clock.argsort(kind="stable")
+    fold = np.empty(len(order), int)
+    fold[order] = stretches(torch.from_numpy(rows.mode[order]), FOLDS).numpy()
+    held_out = np.full((len(fold), len(CHECKS)), np.nan)
+    for number in range(FOLDS):
+        out = fold == number
+        held_out[out] = old.with_rows(rows, taught & ~out).deviations(rows).strangeness[out]
+        run.tick(number / FOLDS)
+    checks = tuple(
+        _calibrated(check, found[taught & ~np.isnan(found)], np.inf if number == JUMP else ONE_OFF)
+        for number, check, found in zip(CHECKS, old.checks, held_out.T, strict=True)
+    )
+    habits = replace(old.with_rows(rows, taught), checks=checks)
+    if not len(checks[0].distance):
+        run.warnings.append(
+            f"Too few rows follow each other to learn how a window of {old.window} behaves. Until an update "
+            f"brings {3 * old.window} in a row, of one entity, a window raises no alarm."
+        )
+    return replace(known, habits=replace(habits, wander=habits.measured_wander) if is_update else habits)
+
+
+def _calibrated(old: Calibration, found: Array, one_off: float) -> Calibration:
+    """A fault that lasts gives a check many strange rows, which the tail's fit would take for a habit."""
+    if not len(found):
+        return old
+    median, quartile = (
+        (old.threshold(0.5), old.threshold(0.25))
+        if old.weight.sum() > len(found)
+        else np.quantile(found, [0.5, 0.75])
+    )
+    found = found[found <= median + one_off * max(quartile - median, 0.3)]
+    return Calibration.join([old, Calibration(found, np.ones(len(found)), np.zeros(len(found), int))])
