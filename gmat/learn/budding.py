@@ -97,14 +97,14 @@ class Budding:
     def _bud(self, number: int, at: Array) -> None:
         """A cluster that is nobody's core becomes a prototype if it is apart from all its neighbours."""
         settings, loose = self.run.settings, at[self.free[at]]
-        members, x = self.memory[loose], self._sample(loose)
+        members, sample = self.memory[loose], self._sample(loose)
         parent, strength = int(mode(members.owner).mode), len(loose) / len(self.memory)
         sightings = min(int(np.median(members.sightings)), len(BY_SIGHTINGS) - 1)
         found, reason = number in self.stock, "they are copies of one that lies apart"
-        if objection := self._objection(at, members, parent, x, number in self.stock):
+        if objection := self._objection(at, members, parent, sample.x, number in self.stock):
             found, reason = False, objection
         elif not found:
-            valleys = self._valleys(members, parent, x, BY_SIGHTINGS[sightings])
+            valleys = self._valleys(members, parent, sample, BY_SIGHTINGS[sightings])
             nearest = min(valleys, key=lambda prototype: valleys[prototype].nats - valleys[prototype].needed)
             found, reason = valleys[nearest].parts, f"beside prototype {nearest}, {valleys[nearest]}"
             if not found and valleys[parent].parts and nearest in self.cores:
@@ -137,22 +137,22 @@ class Budding:
             return "they are scattered outliers"
         return None
 
-    def _valleys(self, members: Memory, parent: int, x: Tensor, level: Level) -> dict[int, Valley]:
+    def _valleys(self, members: Memory, parent: int, sample: Rows, level: Level) -> dict[int, Valley]:
         """To each prototype that has a good share of the rows, and to the one whose core is nearest."""
         owners, counts = np.unique(members.owner, return_counts=True)
         beside = {parent, *owners[counts >= NEIGHBOUR * len(members)].tolist()}
         if self.cores:
-            gaps = (self.means[list(self.cores.values())] - x.mean(0)).norm(dim=1)
+            gaps = (self.means[list(self.cores.values())] - sample.x.mean(0)).norm(dim=1)
             beside.add(list(self.cores)[int(gaps.argmin())])
         valleys = {}
         for prototype in sorted(beside):
             # That a cluster came later than a core is evidence of its own.
             core = self.memory.arrived[self.clusters[self.cores[prototype]]] if prototype in self.cores else 0
             later = np.median(members.arrived) > np.quantile(core, 2 / 3)
-            valleys[prototype] = self._valley(prototype, x, UNENCODED if later else level)
+            valleys[prototype] = self._valley(prototype, sample, UNENCODED if later else level)
         return valleys
 
-    def _sample(self, at: Array) -> Tensor:
+    def _sample(self, at: Array) -> Rows:
         """Rows picked for being strange would be a peak in any tail, so they count only far beyond it."""
         if (
             np.median(self.memory.distance[at]) <= self.known.calibration.outlying
@@ -160,19 +160,21 @@ class Budding:
         ):
             at = at[self.memory.fair[at]]
         chosen = self.run.subset(len(at), JUDGED_ROWS)
-        return self.rows[torch.from_numpy(at).to(chosen)[chosen]].dithered(self.run)
+        return self.rows[torch.from_numpy(at).to(chosen)[chosen]]
 
-    def _valley(self, prototype: int, x: Tensor, level: Level) -> Valley:
+    def _valley(self, prototype: int, sample: Rows, level: Level) -> Valley:
         """Between the rows and a prototype's core, or else replay of the leaves that they lie nearest to."""
-        run = self.run
+        run, fixed = self.run, self.known.space.fixed
         if prototype in self.cores:
             core = self._sample(self.clusters[self.cores[prototype]])
+            core, sample = core.encoded(fixed), sample.encoded(fixed)
         else:
             family = self.known.families[prototype]
-            landed = self.known.attention_over(family).place(x).leaf.bincount(minlength=len(family)).tolist()
-            leaves = [replace(leaf, mass=count) for leaf, count in zip(family, landed, strict=True) if count]
-            core = self.rows.unlabelled(replay(leaves, max(len(x), 100), run)[0]).dithered(run)
-        z = components(torch.cat([core, x]), neighbours.COMPONENTS, run).double().cpu().numpy()
+            landed = self.known.attention_over(family).place(sample.x).leaf.bincount(minlength=len(family))
+            leaves = [replace(leaf, mass=n) for leaf, n in zip(family, landed.tolist(), strict=True) if n]
+            core = sample.unlabelled(replay(leaves, max(len(sample), 100), run)[0])
+        both = torch.cat([core.dithered(run), sample.dithered(run)])
+        z = components(both, neighbours.COMPONENTS, run).double().cpu().numpy()
         a, b = z[: len(core)], z[len(core) :]
         facing = a[np.square(a - b.mean(0)).sum(1).argsort()[: len(b)]]
         return valley(a, b, level.at(run.settings.granularity), contact=(facing.mean(0) + b.mean(0)) / 2)

@@ -115,12 +115,12 @@ def _by_valleys(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     encoder, width = run.settings.encoder, rows.x.shape[1]
     if rows.source is not None:  # a trained encoder has done the encoding
         return _discover(rows, run, most, plain=plain)
-    if plain or encoder == "identity" or (encoder == "auto" and width <= DIRECT):
+    if plain or encoder == "identity" or (encoder != "neighbours" and width <= DIRECT):
         return _discover(rows, run, most, plain=True)
     # Rounded rows that coincide would be each other's only neighbours.
     twin = twins(rows.x, run)
     one = twin.new_zeros(int(twin.max()) + 1).index_copy_(0, twin, torch.arange(len(rows), device=run.device))
-    if len(one) < (ENCODED_ROWS if encoder == "auto" and width <= NARROW else 2 * SMALLEST):
+    if len(one) < (ENCODED_ROWS if encoder != "neighbours" and width <= NARROW else 2 * SMALLEST):
         return _discover(rows, run, most, plain=True)
     if encoder == "neighbours":
         return _discover(rows[one], run, most, plain=False)[twin]

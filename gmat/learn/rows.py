@@ -60,10 +60,8 @@ class Rows:
 
     def encoded(self, space: Space) -> Self:
         """The same rows in this space, whose fixed features they have."""
-        if space is space.fixed:
-            return self
-        x = space.encode(self.fixed)
-        return replace(self, x=x, source=self.fixed, dither=torch.tensor(space.dither).to(x))
+        x, source = space.encode(self.fixed), None if space is space.fixed else self.fixed
+        return replace(self, x=x, source=source, dither=torch.tensor(space.dither).to(x))
 
     @classmethod
     def of(cls, x: Tensor, dither: Tensor) -> Self:
