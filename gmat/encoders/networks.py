@@ -144,7 +144,8 @@ def _mlp(widths: list[int]) -> tuple[list[nn.Module], list[nn.Module]]:
     """Layers through these widths, and their mirror image."""
 
     def layers(sizes: list[int]) -> list[nn.Module]:
-        return [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.ReLU())][:-1]
+        pairs: list[list[nn.Module]] = [[nn.Linear(a, b), nn.ReLU()] for a, b in pairwise(sizes)]
+        return [layer for pair in pairs for layer in pair][:-1]
 
     return layers(widths), layers(widths[::-1])
 

@@ -32,7 +32,7 @@ def on_arrival(known: State, distance: Tensor, run: Run) -> Tensor:
     return status.masked_fill(distance > calibration.outlying, STRAY)
 
 
-def are_too_many(waiting: Array, rows: Array, *, chance: float) -> Array:
+def are_too_many(waiting: Array, rows: Array | int, *, chance: float) -> Array:
     """Whether so many of so many familiar rows would wait only with less than this chance."""
     return np.asarray(binom.sf(waiting - 1, rows, DOUBTED) < chance)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +46,7 @@ def samples_for(known: State, batch: Rows, run: Run) -> tuple[Rows, Tensor]:
     """The batch and the memory in fixed features, without gross outliers, and which rows are remembered."""
     blank = replace(known, space=known.space.fixed, leaves=())
     # A label that was withdrawn from a whole prototype is still on its remembered rows.
-    labels = [name if name in known.classes else None for name in known.memory.label]
+    labels = np.array([name if name in known.classes else None for name in known.memory.label], object)
     remembered = as_rows(blank, replace(known.memory, label=labels), run)
     chosen = batch[run.subset(len(batch), MOST_ROWS)]
     rows = replace(chosen, weight=chosen.weight * len(batch) / len(chosen)) + remembered
