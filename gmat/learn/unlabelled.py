@@ -40,7 +40,7 @@ def _placed(known: State, rows: Rows, sample: Tensor, clusters: Tensor, x: Tenso
 def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
     sample = (run.uniform(len(rows)) / rows.copies).argsort()[:MOST_ROWS]
     with run.part(0, 0.6):
-        found = discover(rows[sample], run, most=run.settings.max_prototypes)
+        found = discover(rows[sample].encoded(known.space.fixed), run, most=run.settings.max_prototypes)
     with run.part(0.6, 0.7, "placing the samples"):
         # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them.
         for _ in range(ROUNDS if known.noise_rule == "own" else 0):
