@@ -34,7 +34,7 @@ class Run:
         self._span = (0.0, 1.0)
         self._reached = 0.0
         self._stage = "starting"
-        self._muted = False
+        self.is_draft = False  # whether the result will be thrown away
 
     def normal(self, *shape: int, like: Tensor) -> Tensor:
         return torch.randn(shape, generator=self.generator).to(like)
@@ -63,13 +63,13 @@ class Run:
     @contextmanager
     def unreported(self) -> Iterator[None]:
         """For cycles whose result is thrown away."""
-        self._muted = True
+        self.is_draft = True
         yield
-        self._muted = False
+        self.is_draft = False
 
     def tick(self, fraction: float = 0, cycle: Cycle | None = None) -> None:
         """Report progress, which is also the caller's chance to stop the run."""
-        cycle = None if self._muted else cycle
+        cycle = None if self.is_draft else cycle
         if cycle is not None:
             self.cycles.append(cycle)
         low, high = self._span

@@ -11,17 +11,17 @@ from scipy.stats import rankdata
 
 from gmat.records import Array
 
+MOST_FEATURES = 500  # a draw's cost is cubic in them
 DRAWS = 2
 MATCHINGS = 12
 NEIGHBOURS = 3
-LUMPY = 4  # standard errors, roughly
 AXES = 10  # beyond so many columns, distances to neighbours get no steadier
 
 
 def draw(x: Array, random: np.random.Generator) -> Array:
-    """Each column's own values, in an order that gives nearly the same rank correlations. None is constant."""
+    """Each column's own values, in an order that gives nearly the same rank correlations."""
     ranks = rankdata(x, axis=0)
-    ranks = (ranks - ranks.mean(0)) / ranks.std(0)
+    ranks = (ranks - ranks.mean(0)) / ranks.std(0).clip(1e-9)
     wanted, ordered = ranks.T @ ranks / len(x), np.sort(ranks, 0)
     noise, latent = random.normal(size=x.shape), wanted.copy()
     for _ in range(MATCHINGS):  # rounding weakens a correlation, so the latent one must be stronger
@@ -32,11 +32,13 @@ def draw(x: Array, random: np.random.Generator) -> Array:
     return np.take_along_axis(np.sort(x, 0), place, 0)
 
 
-def is_lumpy(x: Array, random: np.random.Generator) -> bool:
-    """Whether the rows lie nearer to their neighbours than those of a draw do. The cost is quadratic."""
+def lumpiness(x: Array, random: np.random.Generator) -> float:
+    """How much nearer to their neighbours the rows lie than those of a draw, roughly in standard errors."""
     x = x[:, np.ptp(x, axis=0) > 0]
+    if not x.size:
+        return 0
     excess = np.mean([_reach(draw(x, random)) for _ in range(DRAWS)]) - _reach(x)
-    return bool(excess * math.sqrt(len(x) * min(x.shape[1], AXES)) > LUMPY)
+    return float(excess * math.sqrt(len(x) * min(x.shape[1], AXES)))
 
 
 def _reach(x: Array) -> float:

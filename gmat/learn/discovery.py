@@ -29,10 +29,10 @@ BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller c
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 # Tables get a second look, for latent classes or for clusters of few rows.
-MOST_FEATURES = 500
 CLASS_ROWS = 3000
 MOSTLY_COARSE = 0.5  # of the columns
 SMALL_TABLE = 1000  # rows
+LUMPY = 4  # standard errors
 LENIENT = Level(depth=0.5, nats=1)
 
 
@@ -72,7 +72,7 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     if len(rows) < 2 * SMALLEST or most < 2 or (rows.x == rows.x[0]).all():
         return torch.zeros_like(rows.label)
     found = _by_valleys(rows, run, most, plain)
-    if not rows.is_table or rows.source is not None or rows.x.shape[1] > MOST_FEATURES:
+    if not rows.is_table or rows.x.shape[1] > copula.MOST_FEATURES:
         return found
     random, groups = np.random.default_rng(run.settings.seed), found
     with run.part(1, 1), run.unreported():
@@ -93,7 +93,7 @@ def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int, random: np.ra
         part = rows[at := doubted.pop()]
         if len(part) < 3 * SMALLEST or _is_thin(part.x, run):
             continue
-        if copula.is_lumpy(part.dithered(run).double().cpu().numpy(), random):
+        if copula.lumpiness(part.dithered(run).double().cpu().numpy(), random) > LUMPY:
             pieces = _discover(part, run, room, plain=True, level=LENIENT)
             groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
             doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]

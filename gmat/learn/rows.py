@@ -33,7 +33,7 @@ class Rows:
     text: Array  # objects: the sample if it is a text, or None
     names: tuple[str, ...]
     dither: Tensor  # the space's
-    is_table: bool = False  # whether its features are columns, each a quantity of its own
+    is_table: bool = False  # whether they are a table's independent rows, in its own features
     hidden: bool = False  # the labels only score the report, and aren't learned
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class Rows:
         if space is space.fixed:
             return self
         x = space.encode(self.fixed)
-        return replace(self, x=x, source=self.fixed, dither=torch.tensor(space.dither).to(x))
+        return replace(self, x=x, source=self.fixed, is_table=False, dither=torch.tensor(space.dither).to(x))
 
     @classmethod
     def of(cls, x: Tensor, dither: Tensor) -> Self:
@@ -97,6 +97,11 @@ class Rows:
             return {}
         counts = (self.label[index] + 1).bincount(self.weight[index])[1:].tolist()
         return {self.names[code]: count for code, count in enumerate(counts) if count}
+
+
+def is_table(space: Space) -> bool:
+    """The rows of a series aren't independent, so they are lumpy even where they are one cluster."""
+    return space.distinct_features and space is space.fixed and not space.spec.series
 
 
 def positions(groups: Tensor) -> dict[int, Tensor]:
@@ -135,7 +140,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
         _fill_gaps(x, run)
     rows = Rows.of(x, torch.tensor(space.fixed.dither).to(x))
     rows = replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
-    return replace(rows, is_table=space.fixed.distinct_features).encoded(space)
+    return replace(rows, is_table=is_table(space)).encoded(space)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:
