@@ -9,7 +9,7 @@ from statistics import median_high, mode
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import cells, tables, values
+from gmat.inputs import cells, tables, transcript, values
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show_all
 from gmat.inputs.notation import Notation, is_number
@@ -64,26 +64,31 @@ def read_grid(
         width,
         padded,
         notes,
+        options,
     )
+    transcript.record(options, {name: () for name in names if name not in margin})
     start = 0
     for rows in _chunks(body, width):
         columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=True))
         columns = {name: column for name, column in columns.items() if name not in margin or any(column)}
         for place in twins:
             del columns[names[place]]
+        transcript.record(options, columns)
         if not (options.text_column or (spec and spec.kind == "text")):
             rewritten = notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
             if is_named and not start:
                 literal |= _worded_columns(rewritten, spec)
             columns |= {name: column for name, column in rewritten.items() if column_key(name) not in literal}
         table = Table({name: objects(column) for name, column in columns.items()})
-        if is_named:
-            samples = tables.to_samples(table, options, spec, start)
-        else:
-            numbers = [cells.numbers(column, name, start) for name, column in table.columns.items()]
-            samples = values.from_array(np.column_stack(numbers), options, spec, start)
+        samples = (tables.to_samples if is_named else _unnamed)(table, options, spec, start)
         yield replace(samples, notes=(*notes, *samples.notes))
         start += len(rows)
+
+
+@transcript.deferrable
+def _unnamed(table: Table, options: ReadOptions, spec: InputSpec | None, start: int) -> Samples:
+    numbers = [cells.numbers(column, name, start) for name, column in table.columns.items()]
+    return values.from_array(np.column_stack(numbers), options, spec, start)
 
 
 def _extent(row: list[str]) -> int:
@@ -199,7 +204,12 @@ def _worded_columns(rewritten: dict[str, Sequence[str]], spec: InputSpec | None)
 
 
 def _body(
-    lines: Iterator[Line], header: list[str] | None, width: int, padded: bool, notes: list[str]
+    lines: Iterator[Line],
+    header: list[str] | None,
+    width: int,
+    padded: bool,
+    notes: list[str],
+    options: ReadOptions,
 ) -> Iterator[list[str]]:
     held: Line | None = None  # a line is given out once another follows, since the last may be a total
     count = 0
@@ -209,11 +219,12 @@ def _body(
             continue
         if len(row) != width:
             if _extent(row) > width or (len(row) < width and not padded):
-                raise InputError(
+                error = InputError(
                     f"Line {number} has {len(row)} cells, expected {width} as in the first: {show_all(row)}. "
                     "Complete or remove it, and quote any cell that holds the separator.",
                     code="wrong_shape",
                 )
+                row = [transcript.unreadable(options, error, row)] * width
             row = (row + [""] * width)[:width]
         if row != header or width == 1:  # files that were joined repeat their header
             if held:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmat.errors import InputError
-from gmat.inputs import arrow, tables
+from gmat.inputs import arrow, tables, transcript
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_CELLS, CHUNK_ROWS, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
@@ -27,6 +27,7 @@ def read_parquet(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) 
         strings = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
         source = pq.ParquetFile(file, read_dictionary=strings, pre_buffer=False, buffer_size=2**16)
         tables.check_names(source.schema_arrow.names)
+        transcript.record(options, dict.fromkeys(source.schema_arrow.names, ()))
         step = max(200, min(CHUNK_ROWS, CHUNK_CELLS * metadata.num_rows // max(count, 1)))
         start = expanded = 0
         for batch in source.iter_batches(step, use_threads=False):

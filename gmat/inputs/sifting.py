@@ -21,6 +21,7 @@ from gmat.records import Array
 
 MOST_BAD_AT_FIRST = 1000  # rows before the first good one. After so many, the file itself is at fault
 
+_IMAGES_AT_ONCE = 256
 _NOTHING = Samples(kind="table", data=Table({}))
 
 
@@ -168,7 +169,7 @@ class Sieve:
 
     def _sound_rows(self, chunk: Samples, check: Check) -> list[tuple[Array, Samples]]:
         places = np.delete(np.arange(len(chunk)), list(self._faults))
-        is_slow = chunk.kind == "image" and self._set_aside  # halving would decode a file again and again
+        is_slow = chunk.kind == "image"  # halving would decode a file again and again
         return [
             found
             for run in (places[:, None] if is_slow else [places])
@@ -183,6 +184,8 @@ class Sieve:
             samples = check(self._converted(chunk, places))
         except InputError as error:
             if self._set_aside is None or error.code == "missing_column":
+                if chunk.kind == "image" and self._transcript.columns:
+                    error.add_note(f"That is {show(self._transcript.columns['filename'][places[0]])}.")
                 raise
             if len(places) > 1:
                 for half in np.array_split(places, 2):
@@ -206,9 +209,7 @@ class Sieve:
     def _check(self, samples: Samples) -> Samples:
         spec = self._spec
         if samples.kind == "image" and (spec is None or spec.kind == "image"):
-            if self._set_aside:  # otherwise it is left to the service, as decoding is slow
-                _check_images(samples, spec)
-            return samples
+            return replace(samples, notes=_image_notes(samples, spec))
         if self._set_aside and samples.kind == "table" and spec and spec.kind == "vector":
             if self._numeric is None:  # once, since a few rows don't show which column is an id
                 self._numeric = vector_columns(samples.data, spec)
@@ -260,12 +261,17 @@ def _cells(table: Table, row: int) -> dict[str, Any]:
     return {name: column.item(row) for name, column in table.columns.items()}
 
 
-def _check_images(samples: Samples, spec: InputSpec | None) -> None:
+def _image_notes(samples: Samples, spec: InputSpec | None) -> tuple[str, ...]:
+    """Raise if an image can't be taken. The pixels are thrown away, a few at a time, as they are large."""
     from gmat.inputs import photos
 
+    notes = dict.fromkeys(samples.notes)
     if spec:
-        conform(samples, spec)
+        for start in range(0, len(samples), _IMAGES_AT_ONCE):
+            some = replace(samples.take(slice(start, start + _IMAGES_AT_ONCE)), start=samples.start + start)
+            notes |= dict.fromkeys(conform(some, spec).notes)
     elif isinstance(samples.data, list):
         levels = photos.infer_levels(samples.data, samples.start)
         for row, file in enumerate(samples.data, samples.start):
             photos.decode(file, row, levels)
+    return tuple(notes)

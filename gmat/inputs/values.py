@@ -12,7 +12,7 @@ import orjson
 import simdjson
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, images, tables
+from gmat.inputs import arrays, images, tables, transcript
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_texts, show, show_all, to_ids, to_labels
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
@@ -108,6 +108,7 @@ def annotate(samples: Samples, labels: Any, ids: Any) -> Samples:
     )
 
 
+@transcript.deferrable
 def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
     """The first sample decides the kind."""
     if not len(rows):
@@ -137,6 +138,7 @@ def from_list(rows: Any, options: ReadOptions, spec: InputSpec | None, start: in
     )
 
 
+@transcript.deferrable
 def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
     if array.dtype.kind in "OUT" and array.ndim:
         return from_list(array.tolist(), options, spec, start)

@@ -60,10 +60,10 @@ class Rows:
 
     def encoded(self, space: Space) -> Self:
         """The same rows in this space, whose fixed features they have."""
-        if space is space.fixed:
-            return self
-        x = space.encode(self.fixed)
-        return replace(self, x=x, source=self.fixed, is_table=False, dither=torch.tensor(space.dither).to(x))
+        x, source = space.encode(self.fixed), None if space is space.fixed else self.fixed
+        return replace(
+            self, x=x, source=source, is_table=is_table(space), dither=torch.tensor(space.dither).to(x)
+        )
 
     @classmethod
     def of(cls, x: Tensor, dither: Tensor) -> Self:
@@ -140,7 +140,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
         _fill_gaps(x, run)
     rows = Rows.of(x, torch.tensor(space.fixed.dither).to(x))
     rows = replace(rows, label=label, fair=fair, whole=whole, names=tuple(names), id=ids, text=texts)
-    return replace(rows, is_table=is_table(space)).encoded(space)
+    return rows.encoded(space)
 
 
 def _fill_gaps(x: Tensor, run: Run) -> None:
