@@ -142,7 +142,7 @@ def independent(rows: int, rng: np.random.Generator) -> Iterator[tuple[str, Arra
 
 def rates(given: argparse.Namespace) -> None:
     for learned in (1000, 5000):
-        figures: dict[tuple[str, float], list[tuple[float, bool]]] = {}
+        figures: dict[tuple[str, float], list[tuple[float, np.bool_]]] = {}
         for seed in range(given.seeds):
             for name, x in independent(learned + 200_000, np.random.default_rng(seed)):
                 for rate in (0.01, 0.001):

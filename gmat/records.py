@@ -67,10 +67,8 @@ class Assignments:
     confidence: Array  # NaN where the label is None
     novelty_score: Array
     is_novel: Array
-    marks: Array = field(
-        default_factory=lambda: np.empty(0, object)
-    )  # objects: a tuple of `Mark`, mostly empty
-    notes: tuple[str, ...] = ()  # on them all: that the model has seen too little for the false-alarm rate
+    marks: Array = field(default_factory=lambda: np.empty(0, object))  # objects: a tuple of `Mark`
+    notes: tuple[str, ...] = ()  # on them all: that the model has seen too little for the rate
 
     def take(self, rows: slice) -> Self:
         """Those of some samples."""

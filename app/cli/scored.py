@@ -1,6 +1,6 @@
 """The table that a scoring command writes: the answers, where each row came from, and the user's columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gmat_app.cli.files import Data
@@ -8,7 +8,7 @@ from gmat_app.cli.output import remark
 from gmat_app.cli.sheets import Sheet, UsersColumns
 
 if TYPE_CHECKING:
-    from gmat.client import Client, Part
+    from gmat.client import Client, Part, Past
 
 Columns = Mapping[str, type]
 
@@ -16,14 +16,17 @@ Columns = Mapping[str, type]
 class ScoredTable:
     """`keep` names the user's columns to put first, and None keeps all.
 
-    Of `columns`, `id`, `given_label`, `text` and `file` are left out where they would say nothing.
+    Of `columns`, `id`, `given_label`, `text`, `file` and `marks` are left out where they would say nothing.
     """
+
+    past: "Past"  # of a series, from one part to the next
 
     def __init__(self, sheet: Sheet, data: Data, columns: Columns, keep: Sequence[str] | None) -> None:
         self._sheet, self._data, self._columns, self._keep = sheet, data, columns, keep
         self._users: UsersColumns | None = None
         self._shown = {"id": False, "given_label": False, "text": False, "file": False}
         self._copies: set[str] = set()  # our columns that would only repeat one that is kept
+        self._noted: set[str] = set()
         self.version = self.count = 0
 
     def parts(self, client: "Client", model: str, version: int | None) -> Iterator["Part"]:
@@ -37,14 +40,21 @@ class ScoredTable:
             self.version, self.count = part.version, self.count + len(part.rows)
             self._shown["id"] |= part.rows.samples.ids is not None
             self._kept(part.rows.written.columns)
-            for note in part.notes:
-                remark(f"Note: {note}")
+            self.note(part.notes)
             if len(part.rows):
                 yield part
 
+    def note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in self._noted:
+                self._noted.add(note)
+                remark(f"Note: {note}")
+
     def _begin(self, part: "Part") -> None:
+        from gmat.client import Past
         from gmat.inputs import column_key
 
+        self.past = Past(lambda: part.spec)
         files, options = self._data.files, self._data.options
         self._data.require_columns(self._keep or (), part.spec)
         self._shown = {
@@ -52,6 +62,7 @@ class ScoredTable:
             "given_label": bool(options.get("label_column")),
             "text": part.spec.kind == "text",
             "file": files.are_many or any(file.is_images for file in files.each),
+            "marks": part.spec.series is not None,
         }
         own = part.rows.written.columns if self._keep is None else self._keep
         kept = set(map(column_key, own))
@@ -73,6 +84,7 @@ class ScoredTable:
 
     def add(self, part: "Part", answers: Mapping[int, Mapping[str, Any]]) -> None:
         """The answers for some of a part's rows, by their positions in it."""
+        self._shown["marks"] |= any(answer.get("marks") for answer in answers.values())
         samples, numbers = part.rows.samples, part.rows.numbers.tolist()
         facts = {
             "id": samples.ids,

@@ -12,8 +12,8 @@ from gmat_app.cli.scored import ScoredTable
 from gmat_app.cli.sheets import Sheet
 
 if TYPE_CHECKING:
-    from gmat.client import Client, Part
-    from gmat.client.replies import Explained
+    from gmat.client import Client, Part, Past
+    from gmat.client.replies import Assignment, Explained
 
 commands = typer.Typer()
 
@@ -47,6 +47,7 @@ _ASSIGNED: dict[str, type] = {
     "version": int,
     "file": str,
     "reason": str,
+    "marks": str,
 }
 _EXPLAINED: dict[str, type] = {
     "row": int,
@@ -80,6 +81,8 @@ def assign(
 
     With --label-column, it also says how many of the labels it got right.
     """
+    from gmat.records import brief_marks
+
     columns = {name: kind for name, kind in _ASSIGNED.items() if reasons or name != "reason"}
     flagged = labelled = right = 0
     with Sheet(output, form, "--output") as sheet:
@@ -87,17 +90,23 @@ def assign(
         table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
         for part in table.parts(client, model, version):
             samples = part.rows.samples
-            results = client.assign(
-                model, samples, version=part.version, false_alarm_rate=false_alarm_rate
-            ).results
+            terms: Any = {
+                "version": part.version,
+                "false_alarm_rate": false_alarm_rate,
+                "earlier": table.past,
+            }
+            scored = client.assign(model, samples, **terms)
+            results = scored.results
+            table.note(note for note in scored.notes if note not in samples.notes)
             alarms = [place for place, result in enumerate(results) if result.is_novel]
             answers = {
-                place: results[place].model_dump() for place in (alarms if novel else range(len(results)))
+                place: results[place].model_dump() | {"marks": brief_marks(results[place].marks)}
+                for place in (alarms if novel else range(len(results)))
             }
             if reasons:
-                why = _explained(client, model, part, alarms)
+                why = _explained(client, model, part, alarms, table.past)
                 for place, answer in answers.items():
-                    answer["reason"] = _reason(why[place]) if place in why else None
+                    answer["reason"] = _reason(why[place], results[place]) if place in why else None
             table.add(part, answers)
             flagged += len(alarms)
             for result, given in zip(results, samples.labels or (), strict=False):
@@ -137,19 +146,24 @@ def explain(
             places = list(range(len(part.rows)))
             if novel:
                 terms: Any = {"version": part.version, "false_alarm_rate": false_alarm_rate, "capture": False}
-                results = client.assign(model, part.rows.samples, **terms).results
+                results = client.assign(model, part.rows.samples, earlier=table.past, **terms).results
                 places = [place for place in places if results[place].is_novel]
-            found = _explained(client, model, part, places)
+            found = _explained(client, model, part, places, table.past)
             table.add(part, {place: each.brief() | each.model_dump() for place, each in found.items()})
         table.write()
 
 
-def _explained(client: "Client", model: str, part: "Part", places: list[int]) -> dict[int, "Explained"]:
+def _explained(
+    client: "Client", model: str, part: "Part", places: list[int], past: "Past"
+) -> dict[int, "Explained"]:
     if not places:
         return {}
-    reply = client.explain(model, part.rows.samples.take(places), version=part.version, top=3)
+    reply = client.explain(model, part.rows.samples.take(places), version=part.version, top=3, earlier=past)
     return dict(zip(places, reply.results, strict=True))
 
 
-def _reason(explained: "Explained") -> str:
-    return explained.brief()["deviating"] or "unlike every prototype, though no one feature stands out"
+def _reason(explained: "Explained", result: "Assignment") -> str:
+    blank = next((mark.text for mark in result.marks if mark.type == "blank"), None)
+    return (
+        blank or explained.brief()["deviating"] or "unlike every prototype, though no one feature stands out"
+    )

@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     loaded: Loaded
     rate: float | None  # the request's own false-alarm rate
     capture: bool = True
+    earlier: int = 0  # the rows of a series that are only there as the past of the others
 
 
 class Question(NamedTuple):

@@ -12,7 +12,6 @@ from fastapi import Request, Response
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import Samples, conform
-from gmat.records import Assignments
 from gmat_app.bodies import stream_body
 from gmat_app.metrics.instruments import Instruments
 from gmat_app.refusals import BusyError
@@ -63,17 +62,21 @@ class Engine:
 
     def answer(self, questions: list[Question]) -> list[Response]:
         """Assign, count, capture and reply: to one question, or to vectors on the same terms."""
-        samples, (loaded, rate, capture), _ = questions[0]
+        samples, (loaded, rate, capture, earlier), _ = questions[0]
         if len(questions) > 1:
             samples = Samples(kind="vector", data=np.concatenate([each.samples.data for each in questions]))
-        found = loaded.model.assign(samples, false_alarm_rate=rate or loaded.settings.false_alarm_rate)
+        found = loaded.model.assign(
+            samples, false_alarm_rate=rate or loaded.settings.false_alarm_rate, earlier=earlier
+        )
         if loaded.tally is not None:  # an inactive version says nothing of the model's health
             loaded.tally.add(found, own_rate=rate is None)
             if loaded.settings.capture and capture:
-                self.capture.offer(loaded, samples, found)
+                self.capture.offer(loaded, answered(samples, earlier), found)
+        if len(questions) == 1:
+            return [questions[0].reply(found)]
         start = 0
         return [
-            each.reply(_part(found, slice(start, start := start + len(each.samples)))) for each in questions
+            each.reply(found.take(slice(start, start := start + len(each.samples)))) for each in questions
         ]
 
     async def _answer_here(self, questions: list[Question]) -> list[Response]:
@@ -166,16 +169,8 @@ class Work:
         return await (engine.light if light else engine.heavy).submit(question)
 
 
-def _part(found: Assignments, rows: slice) -> Assignments:
-    return Assignments(
-        prototype=found.prototype[rows],
-        weight=found.weight[rows],
-        weights=found.weights[rows],
-        label=found.label[rows],
-        confidence=found.confidence[rows],
-        novelty_score=found.novelty_score[rows],
-        is_novel=found.is_novel[rows],
-    )
+def answered(samples: Samples, earlier: int) -> Samples:
+    return samples.take(slice(earlier, None)) if earlier else samples
 
 
 def _busy() -> BusyError:

@@ -15,10 +15,10 @@ from gmat_app.refusals import NotFoundError, UnavailableError
 from gmat_app.serving import replies, schemas, tensors
 from gmat_app.serving.batching import Question, Terms
 from gmat_app.serving.direct import add_direct_route
-from gmat_app.serving.engine import Work
+from gmat_app.serving.engine import Work, answered
 from gmat_app.serving.registry import Loaded
 from gmat_app.serving.schemas import TensorMetadata
-from gmat_app.serving.tensors import InferRequest
+from gmat_app.serving.tensors import InferRequest, RequestParameters
 
 MODEL = "/v2/models/{name}"
 VERSION = "/v2/models/{name}/versions/{version}"
@@ -36,7 +36,8 @@ ASSIGNED = {
     "novelty_score": "FP64",
     "is_novel": "BOOL",
 }
-OUTPUTS = (*ASSIGNED, "weights", "reconstruction")
+OUTPUTS = (*ASSIGNED, "weights", "reconstruction", "marks")
+_NO_PARAMETERS = RequestParameters()
 
 router = APIRouter(tags=[TAG], responses=ERRORS)
 
@@ -107,7 +108,11 @@ async def _metadata(request: Request, name: str) -> schemas.ModelMetadata:
         taken = ("BYTES", [-1])
         rebuilt = taken if spec.kind == "table" else ("FP64", [-1, loaded.sample_numbers])
     outputs = {name: (datatype, [-1]) for name, datatype in ASSIGNED.items()}
-    outputs |= {"weights": ("FP32", [-1, loaded.prototypes]), "reconstruction": rebuilt}
+    outputs |= {
+        "weights": ("FP32", [-1, loaded.prototypes]),
+        "reconstruction": rebuilt,
+        "marks": ("BYTES", [-1]),
+    }
     return schemas.ModelMetadata(
         name=name,
         versions=[str(number) for number in request.app.state.registry.version_numbers(name)],
@@ -128,8 +133,9 @@ def _parse(work: Work, body: bytes, split: int) -> Question:
         1 + loaded.prototypes * ("weights" in wanted) + loaded.sample_numbers * ("reconstruction" in wanted)
     )
     samples = work.accept([as_samples(data, spec=spec)], numbers)
-    rate = asked.parameters.false_alarm_rate if asked.parameters else None
-    return Question(samples, Terms(loaded, rate), partial(_reply, loaded, asked.id, wanted, samples))
+    given = asked.parameters or _NO_PARAMETERS
+    reply = partial(_reply, loaded, asked.id, wanted, answered(samples, given.earlier))
+    return Question(samples, Terms(loaded, given.false_alarm_rate, earlier=given.earlier), reply)
 
 
 def _elements(array: Array, spec: InputSpec) -> list[Any]:
@@ -159,8 +165,8 @@ def _reply(
     head: dict[str, Any] = {"model_name": loaded.model_name, "model_version": str(loaded.version)}
     if request_id is not None:
         head["id"] = request_id
-    if samples.notes:
-        head["parameters"] = {"notes": " ".join(samples.notes)}
+    if notes := samples.notes + found.notes:
+        head["parameters"] = {"notes": " ".join(notes)}
     encoded = tensors.encode(head, {name: arrays[name] for name in wanted}, wanted)
     if encoded.header_length is None:
         return Response(encoded.body, media_type="application/json")

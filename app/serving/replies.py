@@ -10,7 +10,7 @@ from fastapi import Response
 from numpy.typing import NDArray
 
 from gmat.inputs import Samples
-from gmat.records import Array, Assignments
+from gmat.records import Array, Assignments, brief_marks
 from gmat_app.serving.registry import Loaded
 
 NPZ = "application/x-npz"
@@ -25,6 +25,7 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
         found.confidence,
         found.novelty_score,
         found.is_novel,
+        found.marks,
     )
     return [
         {
@@ -35,8 +36,9 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
             "confidence": confidence,  # orjson writes NaN as null
             "novelty_score": score,
             "is_novel": is_novel,
+            "marks": marks and [mark.model_dump() for mark in marks],
         }
-        for prototype, weight, label, confidence, score, is_novel in zip(
+        for prototype, weight, label, confidence, score, is_novel, marks in zip(
             *map(np.ndarray.tolist, columns), strict=True
         )
     ]
@@ -52,6 +54,7 @@ def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, Array]:
         "confidence": _single(found.confidence),
         "novelty_score": found.novelty_score.astype(np.float64, copy=False),
         "is_novel": found.is_novel,
+        "marks": np.array([brief_marks(marks) if marks else "" for marks in found.marks.tolist()], object),
     }
 
 

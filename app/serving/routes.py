@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Annotated, Any, TypeVar
 
@@ -18,7 +19,7 @@ from gmat_app.routes.batches import SAMPLES_BODY
 from gmat_app.serving import replies, schemas
 from gmat_app.serving.batching import Question, Terms
 from gmat_app.serving.direct import add_direct_route
-from gmat_app.serving.engine import Work
+from gmat_app.serving.engine import Work, answered
 from gmat_app.serving.registry import Loaded
 from gmat_app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
 from gmat_app.uploads import ReadQuery
@@ -38,8 +39,9 @@ async def assign(request: Request) -> Response:
 
         def parse() -> Question:
             samples = work.accept(_parse(work, query, body, media))
-            reply = partial(_assigned, work.loaded, samples, _wants_npz(request))
-            return Question(samples, Terms(work.loaded, query.false_alarm_rate, query.capture), reply)
+            reply = partial(_assigned, work.loaded, answered(samples, query.earlier), _wants_npz(request))
+            terms = Terms(work.loaded, query.false_alarm_rate, query.capture, query.earlier)
+            return Question(samples, terms, reply)
 
         return await work.assign(parse, _text_bytes(body, media))
 
@@ -61,7 +63,9 @@ async def explain(request: Request) -> Response:
         pixels = math.prod(loaded.input.shape or ()) if loaded.input.kind == "image" else 0
         return NUMBERS_PER_OBJECT * objects + pixels
 
-    return await _in_thread(request, query, partial(_explained, top=query.top), numbers)
+    return await _in_thread(
+        request, query, partial(_explained, top=query.top, earlier=query.earlier), numbers
+    )
 
 
 async def embed(request: Request) -> Response:
@@ -125,6 +129,8 @@ def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Iterator[S
 
 
 def _assigned(loaded: Loaded, samples: Samples, npz: bool, found: Assignments) -> Response:
+    if found.notes:
+        samples = replace(samples, notes=samples.notes + found.notes)
     if npz:
         return replies.as_npz(loaded, samples, replies.assigned_arrays(loaded, found))
     return replies.as_json(loaded, samples, replies.assigned_results(loaded, found))
@@ -142,12 +148,12 @@ def _reconstructed(loaded: Loaded, samples: Samples, npz: bool) -> Response:
     return replies.as_json(loaded, samples, [{"reconstruction": row, "error": error} for row, error in pairs])
 
 
-def _explained(loaded: Loaded, samples: Samples, top: int | None) -> Response:
-    results = [explanation.model_dump() for explanation in loaded.model.explain(samples, top=top)]
+def _explained(loaded: Loaded, samples: Samples, top: int | None, earlier: int) -> Response:
+    results = [each.model_dump() for each in loaded.model.explain(samples, top=top, earlier=earlier)]
     for result in results:
         for weight in result["weights"]:
             weight["name"] = loaded.names.get(weight["prototype"])
-    return replies.as_json(loaded, samples, results)
+    return replies.as_json(loaded, answered(samples, earlier), results)
 
 
 def _embedded(loaded: Loaded, samples: Samples, npz: bool) -> Response:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gmat.records import Features, Weight
+from gmat.records import Features, Mark, Weight
 from gmat_app.store.versions import MAX_NUMBER
 from gmat_app.uploads import ReadQuery
 
@@ -19,12 +19,18 @@ class ScoreQuery(ReadQuery):
     version: int | None = Field(None, ge=0, le=MAX_NUMBER, description="The active one by default.")
 
 
-class AssignQuery(ScoreQuery):
+class SeriesQuery(ScoreQuery):
+    earlier: int = Field(
+        0, ge=0, le=MAX_NUMBER, description="In a series: so many first rows are only the others' past."
+    )
+
+
+class AssignQuery(SeriesQuery):
     false_alarm_rate: float | None = Field(None, gt=0, lt=1, description="Overrides the model's.")
     capture: bool = Field(True, description="False keeps this request out of the model's captures.")
 
 
-class ExplainQuery(ScoreQuery):
+class ExplainQuery(SeriesQuery):
     top: int | None = Field(None, ge=1, le=MAX_NUMBER, description="Only this many weights per sample.")
 
 
@@ -34,7 +40,9 @@ class Result(BaseModel):
 
 class Reply(BaseModel):
     version: int
-    notes: list[str] = Field([], description="Present if something was left out or changed in reading.")
+    notes: list[str] = Field(
+        [], description="Present if reading changed something, or the rate is too strict."
+    )
 
 
 class Assignment(Result):
@@ -45,6 +53,9 @@ class Assignment(Result):
     confidence: float | None = Field(description="In the label.")
     novelty_score: float = Field(description="Higher is stranger. It compares only within one version.")
     is_novel: bool
+    marks: list[Mark] = Field(
+        description="What is amiss with its readings: blank, dead, stuck or short_past."
+    )
 
 
 class AssignReply(Reply):
@@ -60,6 +71,7 @@ class AssignReply(Reply):
                     "confidence": 0.95,
                     "novelty_score": 1.8,
                     "is_novel": False,
+                    "marks": [],
                 }
             ],
         }

@@ -60,6 +60,7 @@ class RequestedOutput(Message):
 class RequestParameters(Message):
     binary_data_output: bool = False
     false_alarm_rate: float | None = Field(None, gt=0, lt=1)
+    earlier: int = Field(0, ge=0, lt=2**31)
 
 
 class InferRequest(Message):

@@ -6,10 +6,22 @@ Only `__all__` is public. The names imported `as` themselves are for the command
 from gmat.client.client import Client
 from gmat.client.errors import ApiError, JobError, UnreachableError
 from gmat.client.files import Files
+from gmat.client.past import Past as Past
+from gmat.client.scoring import Feed
 from gmat.client.scoring import Part as Part
 from gmat.client.scoring import parts_of as parts_of
 from gmat.client.sources import FileOptions
 from gmat.inputs.sifted import BadRow
 from gmat.records import to_frame
 
-__all__ = ["ApiError", "BadRow", "Client", "FileOptions", "Files", "JobError", "UnreachableError", "to_frame"]
+__all__ = [
+    "ApiError",
+    "BadRow",
+    "Client",
+    "Feed",
+    "FileOptions",
+    "Files",
+    "JobError",
+    "UnreachableError",
+    "to_frame",
+]

@@ -1,13 +1,15 @@
 """Turns samples into request bodies that the service's limits admit."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gmat.client.errors import ApiError
+from gmat.client.past import Past, Row
 from gmat.client.transport import Body
+from gmat.errors import InputError
 from gmat.inputs import Samples
 
 Post = Callable[[Body, dict[str, Any], str], None]  # given a body, its query, and a name for the part
@@ -16,22 +18,29 @@ PART_BYTES = 48 * 2**20
 _PROBE_ROWS = 32  # encoded to estimate the size of a row
 
 
-def send_in_parts(post: Post, chunks: Iterable[Samples], rows: int) -> None:
-    """Post at most `rows` at a time, in order. Whatever the service finds too large is halved."""
+def send_in_parts(post: Post, chunks: Iterable[Samples], rows: int, past: Past | None = None) -> None:
+    """Post at most `rows` at a time, in order. Whatever the service finds too large is halved.
+
+    With `past`, each part of a series brings the rows before it.
+    """
     sent = 0
     for samples, fitting in _gathered(chunks, rows):
         start, rows = 0, min(rows, fitting)
         while start < len(samples):
             part = samples.take(slice(start, start + rows))
             try:
-                post(encode(part), {"text_column": part.text_column}, f"{sent}+{len(part)}")
-            except ApiError as error:
-                if error.status == 413 and len(part) > 1:
+                earlier = past.before(part) if past else []
+                query = {"text_column": part.text_column} | ({"earlier": len(earlier)} if earlier else {})
+                post(encode(part, earlier), query, f"{sent}+{len(part)}")
+            except (ApiError, InputError) as error:
+                if isinstance(error, ApiError) and error.status == 413 and len(part) > 1:
                     rows = len(part) // 2
                     continue
                 if sent:
                     error.add_note(f"Its rows count from row {sent:,} of the whole.")
                 raise
+            if past:
+                past.add(part)
             start, sent = start + len(part), sent + len(part)
 
 
@@ -56,7 +65,7 @@ def _columns(samples: Samples) -> list[str]:
     return list(samples.data.columns) if samples.kind == "table" else []
 
 
-def encode(samples: Samples) -> Body:
+def encode(samples: Samples, earlier: Sequence[Row] = ()) -> Body:
     """Arrays travel as they lie in memory, and the rest as JSON."""
     if isinstance(samples.data, np.ndarray):
         arrays: dict[str, Any] = {"x": samples.data}
@@ -70,5 +79,11 @@ def encode(samples: Samples) -> Body:
     rows = [samples.to_json(row) for row in range(len(samples))]
     if samples.text_column:  # so that the model remembers where files hold their text
         rows = [{samples.text_column: text} for text in rows]
-    body = {"samples": rows, "labels": samples.labels, "ids": samples.ids}
+    body = {
+        "samples": [*earlier, *rows],
+        "labels": samples.labels and [*[None] * len(earlier), *samples.labels],
+        "ids": samples.ids and [*["earlier"] * len(earlier), *samples.ids],
+    }
+    if samples.kind == "table" and samples.data.categorical:
+        body["categorical"] = sorted(samples.data.categorical)
     return Body.json({field: value for field, value in body.items() if value is not None})

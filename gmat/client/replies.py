@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from gmat.inputs import InputSpec
-from gmat.records import Explanation, Report, to_frame
+from gmat.records import Explanation, Mark, Report, brief_marks, to_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,6 +23,7 @@ class Reply(BaseModel):
 class Model(Reply):
     name: str
     input: dict[str, Any] | None
+    columns: list[dict[str, Any]] | None = None  # a table's, with how each is read
     settings: dict[str, Any]
     active_version: int | None
     held_versions: list[int]
@@ -35,7 +36,11 @@ class Model(Reply):
     @property
     def input_spec(self) -> InputSpec | None:
         """`input`, as the library takes it."""
-        return None if self.input is None else InputSpec(**self.input)
+        return (
+            None
+            if self.input is None
+            else InputSpec(**self.input | ({"columns": self.columns} if self.columns else {}))
+        )
 
     @property
     def is_settled(self) -> bool:
@@ -216,6 +221,7 @@ class Assignment(Reply):
     confidence: float | None
     novelty_score: float
     is_novel: bool
+    marks: list[Mark] = []
 
 
 class Explained(Explanation, Reply):
@@ -247,4 +253,7 @@ class Scored(Reply, Generic[T]):
         """A pandas DataFrame with a row for each result, and the version in the last column."""
         frame = to_frame(self.results)
         unused = [name for name in ("id", "file") if name in frame and frame[name].isna().all()]
+        if "marks" in frame:
+            frame["marks"] = [brief_marks(Mark(**mark) for mark in marks) for marks in frame["marks"]]
+            unused += [] if frame["marks"].any() else ["marks"]
         return frame.drop(columns=unused).assign(version=self.version)

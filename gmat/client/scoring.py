@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel
@@ -10,10 +9,12 @@ from pydantic import BaseModel
 from gmat.client import replies
 from gmat.client.connection import Connection, Json, model_path
 from gmat.client.parts import PART_BYTES
+from gmat.client.past import Past
 from gmat.client.progress import counting, is_shown
 from gmat.client.replies import Scored
 from gmat.client.sources import FileOptions, Source, sources
 from gmat.client.transport import Body
+from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.sifted import Rows, SetAside
 
@@ -44,17 +45,22 @@ class Scoring(Connection):
         version: int | None = None,
         false_alarm_rate: float | None = None,
         capture: bool = True,
+        earlier: Any = None,
         set_aside: SetAside | None = None,
         **options: Unpack[FileOptions],
     ) -> Scored[replies.Assignment]:
-        """Without `capture`, these samples stay out of the model's captures."""
+        """Without `capture`, these samples stay out of the model's captures.
+
+        For a series, `earlier` holds rows that came before these. They get no answer. See also `feed`.
+        """
         query = {
             "version": version,
             "false_alarm_rate": false_alarm_rate,
             "capture": None if capture else False,
         }
         found = sources(data, None, ids, **options)
-        return self._score(Scored[replies.Assignment], name, "assign", found, query, set_aside)
+        past = self._past(name, earlier, options)
+        return self._score(Scored[replies.Assignment], name, "assign", found, query, set_aside, past)
 
     def explain(
         self,
@@ -64,11 +70,33 @@ class Scoring(Connection):
         ids: Any = None,
         version: int | None = None,
         top: int | None = None,
+        earlier: Any = None,
         set_aside: SetAside | None = None,
         **options: Unpack[FileOptions],
     ) -> Scored[replies.Explained]:
         found, query = sources(data, None, ids, **options), {"version": version, "top": top}
-        return self._score(Scored[replies.Explained], name, "explain", found, query, set_aside)
+        past = self._past(name, earlier, options)
+        return self._score(Scored[replies.Explained], name, "explain", found, query, set_aside, past)
+
+    def feed(self, name: str, earlier: Any = None, **options: Unpack[FileOptions]) -> "Feed":
+        """For scoring a series as its rows come. Give it the `earlier` rows to start with a full window."""
+        past = self._past(name, earlier, options)
+        _require_series(name, past)
+        return Feed(self, name, past)
+
+    def _settled_input(self, name: str) -> InputSpec | None:
+        model = self.model(name)
+        return model.input_spec if model.is_settled else None
+
+    def _past(self, name: str, earlier: Any, options: FileOptions) -> Past:
+        if isinstance(earlier, Past):
+            return earlier
+        past = Past(lambda: self._settled_input(name))
+        for source in [] if earlier is None else sources(earlier, **options):
+            _require_series(name, past)
+            for chunk in source.chunks(past.spec):
+                past.add(chunk)
+        return past
 
     def reconstruct(
         self, name: str, data: Any, *, version: int | None = None, **options: Unpack[FileOptions]
@@ -108,6 +136,7 @@ class Scoring(Connection):
         found: list[Source],
         query: Json,
         set_aside: SetAside | None = None,
+        past: Past | None = None,
     ) -> Scored[T]:
         query, results = dict(query), []
         notes: list[str] = []
@@ -115,15 +144,20 @@ class Scoring(Connection):
             for part in self._parts(name, found, query["version"], set_aside):
                 query["version"], notes = part.version, notes + part.notes
                 if len(part.rows):
-                    answers = self._answers_to(name, route, sources(part.rows.samples)[0], query)
+                    answers = self._answers_to(
+                        name, route, source := sources(part.rows.samples)[0], query, past
+                    )
+                    notes += [note for note in source.notes if note not in (*notes, *part.rows.samples.notes)]
                     places = zip(answers, part.files, part.rows.numbers.tolist(), strict=True)
                     results += [answer | {"file": file, "row": row} for answer, file, row in places]
         else:
-            results, notes = self._answers_to(name, route, found[0], query), found[0].notes
+            results, notes = self._answers_to(name, route, found[0], query, past), found[0].notes
         version = self._active(name) if query["version"] is None else query["version"]
         return reply(version=version, results=results, notes=notes)
 
-    def _answers_to(self, name: str, route: str, source: Source, query: dict[str, Any]) -> list[Any]:
+    def _answers_to(
+        self, name: str, route: str, source: Source, query: dict[str, Any], past: Past | None
+    ) -> list[Any]:
         """This sets the query's version, since an activation between two parts must not mix versions."""
         results: list[Any] = []
         is_read = isinstance(source.data, Samples)
@@ -136,13 +170,52 @@ class Scoring(Connection):
             count(len(answer["results"]))
 
         # A file goes as it is, unless it is slow to embed and somebody is watching.
-        spec = cache(lambda: None if is_read else self.model(name).input_spec)
+        known = past or Past(lambda: self._settled_input(name))
+
+        def spec() -> InputSpec | None:
+            return None if is_read else known.spec
+
         whole = source.file and source.file.whole and not is_shown(self._progress)
         rows = _PART_ROWS if whole else _part_rows(spec())
         with counting(False if is_read else self._progress) as count:
-            limits = {"file_bytes": PART_BYTES, "rows": rows}
-            source.send(post, lambda: source.chunks(spec()), as_it_is=rows == _PART_ROWS, **limits)
+            as_it_is = rows == _PART_ROWS and not (past and past.is_wanted)
+            source.send(
+                post,
+                lambda: source.chunks(spec()),
+                as_it_is=as_it_is,
+                file_bytes=PART_BYTES,
+                rows=rows,
+                past=past,
+            )
         return results
+
+
+class Feed:
+    """Scores a series' rows as they come, and sends each with the earlier rows that it needs.
+
+    Its answers are those that all the rows would get in one request. Use it from one thread at a time.
+    """
+
+    def __init__(self, client: Scoring, name: str, past: Past) -> None:
+        self._client, self._name, self._past = client, name, past
+
+    def assign(self, data: Any, **options: Any) -> Scored[replies.Assignment]:
+        """As the client's. A single row may be a dict."""
+        return self._client.assign(self._name, _rows(data), earlier=self._past, **options)
+
+    def explain(self, data: Any, **options: Any) -> Scored[replies.Explained]:
+        """As the client's, for new rows or for any of those that were sent last."""
+        return self._client.explain(self._name, _rows(data), earlier=self._past, **options)
+
+
+def _rows(data: Any) -> Any:
+    return [data] if isinstance(data, dict) else data
+
+
+def _require_series(name: str, past: Past) -> None:
+    if not (past.spec and past.spec.series):
+        raise InputError(f"Model {name!r} has learned no series. Set `series` in its input before it learns.")
+    past.is_wanted = True
 
 
 def parts_of(

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from gmat.client.errors import ApiError
 from gmat.client.files import File, Files
 from gmat.client.parts import Post, send_in_parts
+from gmat.client.past import Past
 from gmat.client.transport import Body
 from gmat.errors import GmatError, InputError
 from gmat.inputs import InputSpec, ReadOptions, Samples, as_samples, content_type_of
@@ -133,6 +134,7 @@ class Source:
         file_bytes: int,
         rows: int,
         as_it_is: bool,
+        past: Past | None = None,
     ) -> None:
         """Post a file of at most `file_bytes` as it is, and anything else as its `chunks`."""
         path = self.file and self.file.whole
@@ -143,4 +145,4 @@ class Source:
             except ApiError as error:
                 if error.status != 413 and not (error.code == "empty" and self.file.may_be_empty):
                     raise
-        send_in_parts(post, chunks(), rows)
+        send_in_parts(post, chunks(), rows, past)

@@ -16,7 +16,7 @@ from gmat.errors import GmatError, InputError
 from gmat.inputs import Samples, to_label
 from gmat.inputs.sifted import SetAside
 
-_UPLOAD = {"file_bytes": 2**30, "rows": 1_000_000}
+_UPLOAD: dict[str, Any] = {"file_bytes": 2**30, "rows": 1_000_000}
 
 
 class Storing(Connection):

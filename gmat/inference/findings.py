@@ -17,10 +17,8 @@ USUAL = 2  # standard deviations: the range that is called expected
 
 def real(found: list[Finding], is_novel: bool, constants: Constants) -> list[Finding]:
     """Among many numbers some are always a little off. That matters only in a novel sample."""
-    if not constants.deviant:
-        return found
     least = constants.deviant if is_novel else constants.deviant_if_familiar
-    return [each for each in found if each.score > least and each.value != each.expected]
+    return [each for each in found if each.score > least and each.value != each.expected] if least else found
 
 
 def merged(found: list[Finding], marks: tuple[Mark, ...], constants: Constants) -> list[Finding]:

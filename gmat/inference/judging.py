@@ -91,5 +91,6 @@ def _blank(samples: Samples, x: Array) -> Array | None:
     """Which samples hold nothing at all. None if there are none."""
     if samples.kind not in ("table", "text"):
         return None
-    blank = np.isnan(x).all(1) if samples.kind == "table" else np.array([not t.strip() for t in samples.data])
+    is_table = samples.kind == "table"
+    blank = np.asarray(np.isnan(x).all(1) if is_table else [not text.strip() for text in samples.data])
     return blank if blank.any() else None

@@ -1,4 +1,4 @@
-"""Judges a series' rows with their recent past: their modes, their checks, and their dead or stuck sensors."""
+"""Judges a series' rows with their recent past: their modes, their checks, and dead or stuck sensors."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Watch:
                 )
             runs = np.where(rows.runs >= self.habits.run_limits, rows.runs, 0)
             parts.append(
-                [each[first:] for each in (given_past, distance, runs, rows.depth < self.series.window)]
+                [each[first:] for each in (given_past, distance, runs, rows.depth + 1 < self.series.window)]
             )
         lasting, distance, runs, short = (
             timeline.restored(np.concatenate(c)) for c in zip(*parts, strict=True)
@@ -76,7 +76,7 @@ class Watch:
     def tracks(
         self, x: Array, weights: Array, timeline: Timeline
     ) -> Iterator[tuple[Track, Array, Array, int]]:
-        """Blocks of the timeline: each with its weights, its rows' numbers, and how many are only a lead-in."""
+        """Blocks of the timeline: each with its weights, its rows' numbers, and how many only lead in."""
         size = max(BLOCK_READINGS // max(len(self.habits.wander), 1), 2 * self.series.reach)
         for start in range(0, len(timeline), size):
             span = slice(max(start - self.series.reach, 0), start + size)

@@ -12,6 +12,7 @@ MAX_WIDTH = 65_536  # numbers in a vector
 MAX_COLUMNS = 4_096  # of a table
 MAX_CATEGORIES = 256  # told apart in one column
 MAX_WINDOW = 1000  # rows of a series
+MAX_SENSORS = 256  # its number columns
 MAX_CELLS = 50_000_000  # of records held in memory at once
 MAX_LINE = 4 * 2**20  # characters
 MAX_TEXT = 100_000  # characters in a text or a cell

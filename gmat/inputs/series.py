@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gmat.errors import InputError
+from gmat.errors import InputError, LimitError
 from gmat.inputs import cells, schema
 from gmat.inputs.columns import Column, column_key
 from gmat.inputs.labels import show, show_all
+from gmat.inputs.options import MAX_SENSORS
 from gmat.inputs.samples import Samples, Table, objects
 from gmat.inputs.spec import InputSpec, Series
 from gmat.records import Array
@@ -29,6 +30,10 @@ def infer_series(samples: Samples, given: InputSpec, series: Series) -> InputSpe
             declared[column_key(name)] = Column(name=name, type="ignore", reason=reason)
     _find(samples.data, series)
     columns = schema.infer_columns(samples, tuple(declared.values()))
+    if (count := sum(column.type == "number" for column in columns)) > MAX_SENSORS:
+        raise LimitError(
+            f"A series has at most {MAX_SENSORS} number columns, and this has {count:,}. Ignore some of them."
+        )
     return InputSpec(kind="table", columns=columns, series=series)
 
 

@@ -153,7 +153,7 @@ def with_supports(known: State, supports: Mapping[int, float]) -> State:
 
 
 def stretches(owner: Tensor, count: int) -> Tensor:
-    """For rows in the order of time, a fold for each: every prototype's rows are cut into `count` stretches."""
+    """For rows in the order of time, each one's fold: a prototype's rows are cut into `count` stretches."""
     fold = torch.empty_like(owner)
     for at in positions(owner).values():
         fold[at] = torch.arange(len(at), device=owner.device) * count // len(at)

@@ -20,7 +20,6 @@ def missing_readings(known: State, batch: Batch, rows: Rows) -> Array:
 
 
 def with_unbroken(known: State, missing: Array) -> State:
-    """Without the columns that these rows lack a reading of. A blank row says nothing of any one sensor."""
-    partial = missing[~missing.all(1)] if known.space.fixed.width == missing.shape[1] > 1 else missing
-    broken = {name for name, lacks in zip(known.space.numbers, partial.any(0), strict=True) if lacks}
+    """Without the columns that these rows lack a reading of."""
+    broken = {name for name, lacks in zip(known.space.numbers, missing.T, strict=True) if lacks.any()}
     return replace(known, unbroken=tuple(name for name in known.unbroken if name not in broken))

@@ -67,7 +67,7 @@ class Calibration:
         return round(self.weight.sum() ** 2 / max(np.square(self.weight).sum(), 1e-300))
 
     def tail(self, constants: Constants) -> "Tail | Calibration":
-        """What gives alarms their `threshold`. For a model of format 1, or of a few rows, that is this one."""
+        """What gives alarms their `threshold`. In format 1, or with a few rows, that is this one."""
         if not constants.tail_rows or self.rows < FEWEST:
             return self
         distance, share = self._curve
@@ -79,8 +79,8 @@ class Calibration:
             return ()
         return (
             f"Too little data for a false-alarm rate of {false_alarm_rate:g}: it takes "
-            f"{math.ceil(1 / false_alarm_rate):,} held-out samples to measure, and the model has {self.rows:,}. "
-            "The threshold is extrapolated, so the true rate may be several times higher or lower.",
+            f"{math.ceil(1 / false_alarm_rate):,} held-out samples to measure, and the model has "
+            f"{self.rows:,}. The threshold is extrapolated, so the true rate may be several times off.",
         )
 
     @cached_property

@@ -226,8 +226,9 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         scaled_on=meta.get("scaled_on", round(sum(leaf["mass"] for leaf in meta["leaves"]))),
         merges=tuple(map(tuple, meta.get("merges", ()))),
         unbroken=tuple(meta.get("unbroken", ())),
-        habits=spec.series
-        and Habits.from_state(constants, spec.series.window, meta["habits"], under("habits.", arrays)),
+        habits=Habits.from_state(constants, spec.series.window, meta["habits"], under("habits.", arrays))
+        if spec.series
+        else None,
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},

@@ -38,7 +38,11 @@ RETUNED = {
     "faulty": (5, "table"),
     "explained_noise": (0.003, "digits"),
     "least_pixel_spread": (0.06, "colour_images"),
+    "deviant": (3, "digits"),
+    "deviant_if_familiar": (4, "table"),
 }
+# No fixture has both a network and gaps, a strict rate, or a blank probe. Tests of their own stand in.
+UNPROBED = ("gap_refills", "tail_rows", "fault_score")
 
 
 def need(name):
@@ -49,8 +53,7 @@ def need(name):
 @pytest.mark.parametrize(
     ("constant", "value", "name"),
     [
-        # No fixture has both a network and gaps. The next test stands in.
-        *((constant, *RETUNED[constant]) for constant in file.FORMAT_1 if constant != "gap_refills"),
+        *((constant, *RETUNED[constant]) for constant in file.FORMAT_1 if constant not in UNPROBED),
         ("narrow", 31, "widest_narrow"),
     ],
 )
@@ -65,6 +68,13 @@ def test_a_network_of_format_1_takes_a_gap_for_the_mean():
     with stored("0.1.0", "paper_cnn") as model:
         mean = model.space.network.centre[None]
         assert torch.equal(model.space.encode(mean * torch.nan), model.space.encode(mean))
+
+
+def test_a_model_of_format_1_keeps_its_thresholds_and_only_marks_a_blank_row():
+    with stored("0.1.0", "table") as model:
+        assert model._scorer.tail.threshold(0.001) == model._known.calibration.threshold(0.001)
+        blank = model.assign([dict.fromkeys(column.name for column in model.input.columns)])
+        assert [mark.type for mark in blank.marks[0]] == ["blank"] and not blank.is_novel[0]
 
 
 def test_a_fixture_shows_a_change_in_the_unstated_photo_side(monkeypatch):

@@ -57,7 +57,11 @@ function tableEditor(input) {
   ];
   const control = ({ type }) =>
     type === "boolean" ? select(choices, {}) : h("input", type === "number" && { type, step: "any" });
-  const controls = usedColumns(input).map((column) => [column, control(column)]);
+  const { time, entity } = input.series ?? {};
+  const used = usedColumns(input);
+  const placing = [time, entity].filter((name) => name && !used.some((column) => column.name === name));
+  const columns = [...placing.map((name) => ({ name })), ...used];
+  const controls = columns.map((column) => [column, control(column)]);
 
   function valueOf({ type }, { value }) {
     if (value === "") return null;

@@ -54,8 +54,8 @@ class Moments:
     @property
     def within(self) -> Array:
         """Per signal, the variance within a group."""
-        spare: Array = np.maximum(self.count - 1, 0).sum(0)
-        return self.squares.sum(0) / np.maximum(spare, 1)  # type: ignore[no-any-return]
+        variance: Array = self.squares.sum(0) / np.maximum(np.maximum(self.count - 1, 0).sum(0), 1)
+        return variance
 
     def variance(self, borrowed: float) -> Array:
         """Each group's, as if it had so many more rows of the variance within all."""

@@ -1,7 +1,7 @@
 import { filesForm, may, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { editorFor } from "../editors.js";
-import { cell, colour, hasPixels, number, percent } from "../format.js";
+import { cell, colour, hasPixels, number, percent, sentence } from "../format.js";
 import { Portraits } from "../portraits.js";
 import { deviationPicture, picture, pictureOfFile, sampleView } from "../samples.js";
 import {
@@ -112,6 +112,9 @@ async function answer(context, prototypes, sample) {
         `It is stranger than ${rate} of the samples that the model knows.`,
       ])
     : notice("good", [h("strong", "Familiar. "), `It lies within the range of ${rate} of known samples.`]);
+  const marks = assigned.marks.map(({ type, text }) =>
+    notice("warn", [h("strong", `${sentence(type)}: `), h("bdi", `${text}.`)]),
+  );
   const summary = figures([
     [assigned.is_novel ? "Nearest prototype" : "Prototype", named(assigned)],
     assigned.label != null && [
@@ -132,12 +135,13 @@ async function answer(context, prototypes, sample) {
   }));
   return h(
     ".stack",
-    verdict,
+    !assigned.marks.some(({ type }) => type === "blank") && verdict,
+    ...marks,
     panel(null, summary),
     model.input.kind !== "image" && // single pixels, or a backbone's features, say little in words
       h(
         ".columns",
-        findings(assigned.is_novel ? "What makes it novel" : "What fits least", features.deviating),
+        findings(assigned.is_novel ? "What makes it novel" : "What deviates", features.deviating),
         findings("What decided its prototype", features.deciding),
       ),
     panel("Weights", bars(shares)),
