@@ -28,8 +28,8 @@ _LOG_GAIN = 0.2  # nats per row, of a log-normal over a normal. A log-normal has
 
 def number_column(name: str, words: list[str], values: Array, *, duration: bool = False) -> Column:
     """`words` are those of its name, and `values` are in the order of their rows."""
-    values = values[~np.isnan(values)]
-    if not duration and _are_codes(words, values):
+    values = values[np.abs(values) <= LARGEST]  # `conform` refuses the larger ones, naming the row
+    if not duration and len(values) and _are_codes(words, values):
         return Column(name=name, type="category", reason="its numbers are codes")
     markers = _markers(values)
     values = values[~are_markers(values, markers)]
@@ -103,7 +103,8 @@ def _only_rises(values: Array, *, resets: bool) -> bool:
 def _is_steady(values: Array) -> bool:
     """A column that the rows were sorted by also rises, but in leaps at its tails and its gaps."""
     rises = np.diff(np.quantile(values, np.linspace(0, 1, _STRETCHES + 1)))
-    return bool(rises.max() <= _STEADY * rises.mean())
+    tails = np.r_[rises[:2], rises[-2:]]
+    return bool(rises.max() <= _STEADY * rises.mean() and tails.mean() <= _STEADY / 2 * rises.mean())
 
 
 def _has_long_tail(values: Array) -> bool:

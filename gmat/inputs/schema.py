@@ -71,12 +71,12 @@ def _read_closely(name: str, samples: Samples) -> Column:
             name=name, type="category", reason=_spellings(texts) or "it is categorical in its source"
         )
     if _are_durations(words, texts - {"0"}):
-        return quantities.number_column(
-            name, words, cells.seconds(column, name, samples.start), duration=True
-        )
+        lengths = [durations.seconds(cell) for cell in column.tolist() if isinstance(cell, str)]
+        return quantities.number_column(name, words, np.array(lengths, np.float64), duration=True)
     found = infer_column(name, column, samples.start)
     if found.type == "number":
-        return quantities.number_column(name, words, cells.numbers(column, name, samples.start))
+        values = np.array([*map(cells.to_number, column.tolist())]) if column.dtype == object else column
+        return quantities.number_column(name, words, values.astype(np.float64))
     return found.model_copy(update={"reason": _spellings(texts)}) if found.type == "category" else found
 
 

@@ -57,7 +57,7 @@ def test_only_stepped_columns_are_dithered():
 def test_a_new_category_is_unseen_until_the_space_is_extended_by_appending():
     old, new = table(FRAME), table(FRAME[:1].assign(site="west"))
     assert not SPACE.features(old)[:, 5].any()
-    assert SPACE.features(new)[0, 5:].tolist() == [1, 0, 0]
+    np.testing.assert_array_equal(SPACE.features(new)[0, 5:], [1, np.nan, np.nan])
     assert SPACE.extended(old) is SPACE
     meta, arrays = SPACE.extended(new).state()
     wider = TableSpace.from_state(SPEC, DEFAULTS, json.loads(json.dumps(meta)), arrays)
