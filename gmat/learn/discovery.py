@@ -94,10 +94,20 @@ def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int, random: np.ra
         if len(part) < 3 * SMALLEST or _is_thin(part.x, run):
             continue
         if copula.lumpiness(part.dithered(run).double().cpu().numpy(), random) > LUMPY:
-            pieces = _discover(part, run, room, plain=True, level=LENIENT)
+            pieces = _without_tails(part.x, _discover(part, run, room, plain=True, level=LENIENT))
             groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
             doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]
     return groups
+
+
+def _without_tails(x: Tensor, pieces: Tensor) -> Tensor:
+    """A small piece that is no tighter than the whole is its tail. Its rows go to their nearest others."""
+    kept = torch.ones_like(pieces, dtype=torch.bool)
+    for at in positions(pieces).values():
+        kept[at] = len(at) >= SMALLEST and (len(at) > len(x) / 4 or bool(x[at].var(0).sum() < x.var(0).sum()))
+    if not kept.any():
+        return torch.zeros_like(pieces)
+    return pieces[kept][torch.cdist(x, x[kept]).argmin(1)].unique(return_inverse=True)[1]
 
 
 def _classes(rows: Rows, run: Run, most: int, random: np.random.Generator) -> Tensor:
