@@ -56,6 +56,7 @@ class Constants(BaseModel):
     tail_share: _Share  # of the distances, that the tail beyond is fitted to
     tail_doubt: _Positive  # the prior's standard deviation around an exponential tail
     freak: _Positive  # times as far out as nearly all the others, a calibration row is left out
+    wild: _Unless0  # standard deviations outside every leaf, past which a reading chooses no prototype
     fault_score: _Unless0  # the least novelty of a blank sample, and of a row with a dead or stuck sensor
 
     # Series
@@ -101,6 +102,7 @@ DEFAULTS = Constants(
     tail_share=0.15,
     tail_doubt=0.2,
     freak=4,
+    wild=6,
     fault_score=10,
     mode_switch=0.001,
     long_step=2.5,

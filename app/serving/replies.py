@@ -25,9 +25,8 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
         found.confidence,
         found.novelty_score,
         found.is_novel,
-        found.marks,
     )
-    return [
+    results = [
         {
             "prototype": prototype,
             "name": name(prototype),
@@ -36,12 +35,14 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
             "confidence": confidence,  # orjson writes NaN as null
             "novelty_score": score,
             "is_novel": is_novel,
-            "marks": marks and [mark.model_dump() for mark in marks],
         }
-        for prototype, weight, label, confidence, score, is_novel, marks in zip(
+        for prototype, weight, label, confidence, score, is_novel in zip(
             *map(np.ndarray.tolist, columns), strict=True
         )
     ]
+    for row in found.marks.nonzero()[0].tolist():
+        results[row]["marks"] = [mark.model_dump() for mark in found.marks[row]]
+    return results
 
 
 def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, Array]:

@@ -53,9 +53,7 @@ class Assignment(Result):
     confidence: float | None = Field(description="In the label.")
     novelty_score: float = Field(description="Higher is stranger. It compares only within one version.")
     is_novel: bool
-    marks: list[Mark] = Field(
-        description="What is amiss with its readings: blank, dead, stuck or short_past."
-    )
+    marks: list[Mark] = Field([], description="Present if something is amiss with its readings.")
 
 
 class AssignReply(Reply):
@@ -71,7 +69,6 @@ class AssignReply(Reply):
                     "confidence": 0.95,
                     "novelty_score": 1.8,
                     "is_novel": False,
-                    "marks": [],
                 }
             ],
         }

@@ -9,6 +9,7 @@ from gmat.mixture.woodbury import woodbury
 from gmat.records import Array, Weight
 
 MOST_FAULTS = 8
+MOST_LEAVES = 64  # in format 1, a faulty row is also tried against this many of the largest leaves
 
 
 def _coordinates(scorer: Scorer, leaf: int, x: Array) -> Array:
@@ -57,14 +58,16 @@ def _against(scorer: Scorer, leaves: Array, x: Array) -> tuple[Array, Array, Arr
     return expected, np.where(seen, 1 / precision, noise + unsure), gap * pull
 
 
-def _given_the_sound(scorer: Scorer, x: Array, prototype: int) -> tuple[Array, Array]:
+def _given_the_sound(scorer: Scorer, x: Array, own: Array) -> tuple[Array, Array]:
     """Each feature's mean and variance given only the features that aren't at fault.
 
     One faulty field would otherwise choose the leaf, and make every field that it correlates with look wrong.
     So the feature whose absence best explains the row, under any of the prototype's leaves, is set
     aside until the rest agree.
     """
-    x, leaves = x.copy(), np.flatnonzero(scorer.owner == prototype)
+    x, leaves = x.copy(), np.flatnonzero(scorer.owner == scorer.owner[own[0]])
+    if not scorer.constants.wild:
+        leaves = np.union1d(own, np.argsort(-scorer.log_support - scorer.log_share)[:MOST_LEAVES])
     for _ in range(MOST_FAULTS + 1):
         expected, variance, part = _against(scorer, leaves, x)
         off = np.nan_to_num(np.square(x - expected) / variance)
@@ -84,7 +87,7 @@ def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool) -> 
     if shared_noise:
         variance = scorer.rest[leaves[0]] + scorer.constants.explained_noise * variance
     elif (np.square(x - expected) > scorer.constants.faulty**2 * variance).any():
-        expected, variance = _given_the_sound(scorer, x, order[0])
+        expected, variance = _given_the_sound(scorer, x, leaves)
     return Comparison(
         value=x, expected=expected, spread=np.sqrt(variance), evidence=(parts[-1] - parts[0]) / 2
     )

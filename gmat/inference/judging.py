@@ -13,6 +13,8 @@ from gmat.inputs.timeline import Timeline
 from gmat.mixture.state import State
 from gmat.records import Array, Assignments, Mark
 
+MOST_WILD = 0.25  # of a sample's features. With more, it is of another kind rather than at fault
+
 BLANK = Mark(type="blank", text="it has no readings")
 BLANK_TEXT = Mark(type="blank", text="the text is blank")
 SHORT_PAST = Mark(type="short_past", text="too few rows come before it to fill a window")
@@ -32,6 +34,7 @@ class Judge:
         self.watch = Watch(known) if known.habits else None
         self._names = list(known.space.numbers)
         self._unbroken = np.isin(self._names, known.unbroken)
+        self._range = _tame_range(known, self.scorer)
 
     def verdicts(self, samples: Samples, rate: float, *, shortlist: bool = True) -> Verdicts:
         """For conformed samples."""
@@ -43,7 +46,7 @@ class Judge:
         is_alarm = space.constants.fault_score > 0
         if blank is not None and is_alarm:
             x = np.where(blank[:, None], np.nan, x)  # so the weights are the prototypes' shares
-        scores = scorer.score(x, shortlist=shortlist)
+        scores = self._without_wild_readings(x, scorer.score(x, shortlist=shortlist))
         distance, marks, past = scores.nearest, no_marks(len(x)), None
         if known.with_error:
             error = space.errors(torch.from_numpy(fixed), torch.from_numpy(x)).numpy()
@@ -69,6 +72,15 @@ class Judge:
         assigned.marks[:] = marks
         return Verdicts(assigned=assigned, x=x, scores=scores, past=past)
 
+    def _without_wild_readings(self, x: Array, scores: Scores) -> Scores:
+        """A broken sensor makes a sample novel, but the sound ones say which prototype it is of."""
+        if self._range is None or not (wild := (x < self._range[0]) | (x > self._range[1])).any():
+            return scores
+        rows = np.flatnonzero(wild.any(1) & (wild.mean(1) <= MOST_WILD))
+        if len(rows):
+            scores.weights[rows] = self.scorer.score(np.where(wild[rows], np.nan, x[rows])).weights
+        return scores
+
     def _mark_sensors(self, marks: Array, x: Array, past: Past | None) -> None:
         dead = np.isnan(x[:, list(self.known.space.numbers.values())]) & self._unbroken
         runs = np.zeros((len(x), 2, len(self._names)), int) if past is None else past.runs
@@ -85,6 +97,22 @@ class Judge:
             marks[row] += (Mark(type="stuck" if repeats else "dead", name=name, text=text),)
         for row in np.flatnonzero(past.is_short).tolist() if past else ():
             marks[row] += (SHORT_PAST,)
+
+
+def _tame_range(known: State, scorer: Scorer) -> tuple[Array, Array] | None:
+    """Per feature, the least and the most that any leaf could give. None where features aren't readings."""
+    space = known.space
+    if (
+        not space.constants.wild
+        or known.noise_rule != "own"
+        or space is not space.fixed
+        or len(scorer.ids) < 2
+    ):
+        return None
+    reach = space.constants.wild * np.sqrt(np.square(scorer.factors).sum(1) + scorer.noise)
+    if space.spec.kind == "table":
+        reach[:, np.setdiff1d(np.arange(space.width), list(space.numbers.values()))] = np.inf
+    return (scorer.mean - reach).min(0), (scorer.mean + reach).max(0)
 
 
 def _blank(samples: Samples, x: Array) -> Array | None:

@@ -68,6 +68,7 @@ FORMAT_1 = {
     "deviant": 0,
     "deviant_if_familiar": 0,
     "tail_rows": 0,
+    "wild": 0,
     "fault_score": 0,
 }
 

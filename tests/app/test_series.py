@@ -104,7 +104,7 @@ def test_routes_updates_captures_and_erasing(api, later):
     rows = records(later)
     body = {"samples": rows, "ids": list(map(str, range(160)))}
     found = api.call("POST", "/v1/models/m/assign", body, params={"earlier": 158})["results"]
-    assert [(each["id"], each["is_novel"], len(each["marks"])) for each in found] == [
+    assert [(each["id"], each["is_novel"], len(each.get("marks", ()))) for each in found] == [
         ("158", True, 0),
         ("159", True, 1),
     ]

@@ -47,7 +47,9 @@ def test_freak_calibration_rows_set_no_threshold(freaks, size):
 def test_loose_rates_are_plain_quantiles():
     distance = stats.chi(6).rvs(3000, random_state=0)
     for rate in (0.1, 0.01):
-        assert tail_of(distance).threshold(rate) == pytest.approx(np.quantile(distance, 1 - rate, method="weibull"))
+        assert tail_of(distance).threshold(rate) == pytest.approx(
+            np.quantile(distance, 1 - rate, method="weibull")
+        )
 
 
 def test_a_strict_rate_still_flags_gross_faults_and_says_that_it_is_a_guess():
@@ -96,3 +98,11 @@ def test_an_explanation_lists_only_what_deviates(model):
     assert (listed[~model.assign(rows).is_novel] > 0).mean() < 0.02
     for explained in model.explain(rows[:30].assign(volts=240)):
         assert explained.features.deviating[0].name == "volts" and len(explained.features.deviating) <= 2
+
+
+def test_a_wild_reading_makes_a_row_novel_but_does_not_choose_its_prototype():
+    x = np.random.default_rng(0).normal(size=(400, 5)) * np.repeat([[0.2], [2]], 200, axis=0)
+    x[200:] += 20
+    kinds = GMAT().fit(x)
+    found = kinds.assign(x[:20] + 900 * np.eye(5)[0])
+    assert found.is_novel.all() and found.prototype.tolist() == kinds.assign(x[:20]).prototype.tolist()

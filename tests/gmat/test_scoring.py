@@ -97,7 +97,7 @@ def assert_answers_as_trained(known, scorer, x):
     np.testing.assert_allclose(found.weights, weights, atol=1e-4)
     np.testing.assert_allclose(found.novelty_score, nearest / known.calibration.typical, rtol=1e-4, atol=1e-6)
     assert found.prototype.tolist() == np.array([*known.families])[found.weights.argmax(1)].tolist()
-    assert found.is_novel.tolist() == (nearest > known.calibration.threshold(0.05)).tolist()
+    assert found.is_novel.tolist() == (nearest > known.calibration.tail(DEFAULTS).threshold(0.05)).tolist()
     labelled = found.prototype != 0
     assert [label is not None for label in found.label] == labelled.tolist()
     if labelled.any():

@@ -38,6 +38,7 @@ RETUNED = {
     "faulty": (5, "table"),
     "explained_noise": (0.003, "digits"),
     "least_pixel_spread": (0.06, "colour_images"),
+    "wild": (6, "table"),
     "deviant": (3, "digits"),
     "deviant_if_familiar": (4, "table"),
 }

@@ -112,7 +112,8 @@ async function answer(context, prototypes, sample) {
         `It is stranger than ${rate} of the samples that the model knows.`,
       ])
     : notice("good", [h("strong", "Familiar. "), `It lies within the range of ${rate} of known samples.`]);
-  const marks = assigned.marks.map(({ type, text }) =>
+  const { marks = [] } = assigned;
+  const amiss = marks.map(({ type, text }) =>
     notice("warn", [h("strong", `${sentence(type)}: `), h("bdi", `${text}.`)]),
   );
   const summary = figures([
@@ -135,8 +136,8 @@ async function answer(context, prototypes, sample) {
   }));
   return h(
     ".stack",
-    !assigned.marks.some(({ type }) => type === "blank") && verdict,
-    ...marks,
+    !marks.some(({ type }) => type === "blank") && verdict,
+    ...amiss,
     panel(null, summary),
     model.input.kind !== "image" && // single pixels, or a backbone's features, say little in words
       h(
