@@ -8,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from gmat.errors import GmatError
-
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -260,8 +258,6 @@ def to_frame(records: Iterable[BaseModel]) -> "DataFrame":
 
 
 def _frame(data: Any) -> "DataFrame":
-    try:
-        import pandas
-    except ImportError:
-        raise GmatError("A DataFrame needs pandas. Run: pip install pandas", code="missing_extra") from None
+    import pandas  # no dependency of gmat's: whoever wants a DataFrame has it
+
     return pandas.DataFrame(data)

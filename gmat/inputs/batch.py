@@ -11,7 +11,9 @@ from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples, as_samples, conform, infer_spec
 
 CHUNK = 4096
-BACKBONE_CHUNK = 256  # a backbone is slow, and progress is reported per chunk
+# A backbone is slow, and progress is reported per chunk: each is a few seconds' work on one core.
+PHOTO_CHUNK = 16
+TEXT_CHUNK, TEXT_CHUNK_CHARACTERS = 256, 32_000
 SAMPLE = 20_000  # rows that a space is fitted on
 
 
@@ -30,8 +32,8 @@ class Batch:
         self.spec = spec if spec and complete else infer_spec(next(iter(self._chunks)), spec)
 
     def __iter__(self) -> Iterator[Samples]:
-        size = BACKBONE_CHUNK if self.spec.backbone else CHUNK
         for chunk in self._chunks:
+            size = _rows_at_once(chunk, self.spec)
             for start in range(0, len(chunk), size):
                 part = chunk.take(slice(start, start + size))
                 yield conform(replace(part, start=chunk.start + start), self.spec)
@@ -48,6 +50,15 @@ class Batch:
             parts.append(chunk.take(chosen[start : start + len(chunk)]))
             start += len(chunk)
         return Samples.concat([part for part in parts if len(part)])
+
+
+def _rows_at_once(samples: Samples, spec: InputSpec) -> int:
+    if not spec.backbone:
+        return CHUNK
+    if samples.kind != "text":
+        return PHOTO_CHUNK if spec.kind == "image" else TEXT_CHUNK
+    characters = max(1, sum(map(len, samples.data)))
+    return max(1, min(TEXT_CHUNK, TEXT_CHUNK_CHARACTERS * len(samples) // characters))
 
 
 def _chunks(data: Any, labels: Any, spec: InputSpec | None) -> Iterable[Samples]:

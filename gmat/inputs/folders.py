@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from gmat.errors import InputError
-from gmat.inputs import archives
+from gmat.inputs import archives, transcript
 from gmat.inputs.formats import IMAGE_FORMATS, content_type_of
 from gmat.inputs.labels import show, show_all, to_ids, to_labels
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_FILES, MAX_IMAGE_BYTES, PHOTO_SIDE, ReadOptions
@@ -150,13 +150,17 @@ def read_named(names: Sequence[str], files: Iterable[bytes], options: ReadOption
     chunk: list[bytes] = []
     held = expanded = 0
     for count, (name, data) in enumerate(zip(names, files, strict=True), 1):
-        size = decoded_size(data, f"File {show(name)}")
+        try:
+            size = decoded_size(data, f"File {show(name)}")
+        except InputError as error:
+            size, data = 0, transcript.damaged(options, error)
         expanded += size
         options.check_expanded(expanded, "This set of images")
         chunk.append(data)
         held += max(len(data), min(size, 3 * PHOTO_SIDE**2))
         if held > CHUNK_BYTES or len(chunk) == CHUNK_FILES or count == len(names):
             rows = slice(count - len(chunk), count)
+            transcript.record(options, {"filename": names[rows]})
             yield Samples(
                 kind="image",
                 data=chunk,

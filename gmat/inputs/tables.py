@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, cells, durations
+from gmat.inputs import arrays, cells, durations, transcript
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
 from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
@@ -121,6 +121,7 @@ def _decoded(cell: bytes) -> str | dict[str, str]:
     return {"not UTF-8": cell[:16].hex()}
 
 
+@transcript.deferrable
 def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
     """Take out the labels and the ids. What remains is a table, a column of texts, or a column of vectors."""
     rows, columns = len(table), dict(table.columns)

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import grids, separators, tables, values
+from gmat.inputs import grids, separators, tables, transcript, values
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show
 from gmat.inputs.notation import Notation
@@ -70,8 +70,8 @@ def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) ->
     start = 0
     known: list[str] = []
     for lines in _groups(_lines(file, options)):
-        rows: list[Any] = [values.parse_json(text, f"Line {number}") for number, text in lines]
-        if isinstance(rows[0], dict):
+        rows: list[Any] = [_json_line(number, text, options) for number, text in lines]
+        if isinstance(rows[0], dict) and not options.transcript:
             # Writers leave out empty fields, so a chunk after the first may lack a whole column.
             table = tables.from_records(rows, start, known)
             known = list(table.columns)
@@ -79,6 +79,13 @@ def read_jsonl(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) ->
         else:
             yield values.from_list(rows, options, spec, start)
         start += len(rows)
+
+
+def _json_line(number: int, text: str, options: ReadOptions) -> Any:
+    try:
+        return values.parse_json(text, f"Line {number}")
+    except InputError as error:
+        return transcript.unreadable(options, error, text.rstrip())
 
 
 def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
