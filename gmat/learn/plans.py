@@ -15,6 +15,7 @@ from gmat.encoders.principal import components
 from gmat.learn import growth
 from gmat.learn.calibrating import HeldOut, calibrate
 from gmat.learn.copies import twins
+from gmat.learn.patches import patches
 from gmat.learn.rows import Rows, positions
 from gmat.mixture.gaussians import sufficient_statistics
 from gmat.mixture.leaves import NARROW, Leaf, rank_for, replay, tally
@@ -78,7 +79,8 @@ def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[L
     """Leaves grown afresh for these rows, together with replay of the `old` leaves that they replace."""
     empty = Leaf.empty(owner, rows.x)
     if not old:
-        return [Plan(empty, index[at]) for at in positions(partition(owner, rows.x[index], run)).values()]
+        leaves = positions(partition(owner, rows.x[index], run)).values()
+        return [Plan(empty, patch) for at in leaves for patch in patches(rows, index[at], run)]
     mass = sum(leaf.mass for leaf in old)
     generated, source = replay(old, int(np.clip(mass, 200, 4 * GROWING_ROWS)), run)
     # Small leaves are replayed many times over for exact moments, but growth must see only their true number.
