@@ -17,7 +17,9 @@ from gmat.inputs.options import MAX_CATEGORIES
 from gmat.records import FINDINGS, Array, Features, Finding
 
 _FARTHEST = 1e6  # scaled values are clipped here, so that their squares stay small
-_KNEE_STEPS = 3
+_KNEE_STEPS = 3  # a count's knee lies at least so many steps above 0
+_FEW_ZEROS = 0.02
+_ZERO_GAP = 0.7  # once bent, about the way from 0 to the knee
 _USUAL = 2.0  # standard deviations: the range that an explanation calls expected
 
 
@@ -34,7 +36,7 @@ class _Field:
     centre: float = 0.0
     scale: float = 1.0
     step: float = 0.0  # between neighbouring values, once bent; 0 if they are continuous
-    gap: float = 0.0  # between the values of a column that has only two
+    gap: float = 0.0  # between the values of a column that has only two, or between its zeros and its amounts
     knee: float = 0.0  # beyond it the scale is logarithmic; 0 if it is linear throughout
     is_constant: bool = False
     categories: dict[str, int] = field(default_factory=dict)
@@ -104,7 +106,7 @@ class TableSpace(Space):
             else:
                 values = unrounded(features[:, column.feature], column.centre, column.scale)
                 scaling = {"is_constant": False, "step": 0.0, "gap": 0.0} | _fit_numbers(values)
-                scaling |= {"step": column.step} if column.knee else {}
+                scaling |= {"step": column.step, "gap": column.gap} if column.knee else {}
             # These rows may be only the latest, so they can't show that a column is constant.
             fields.append(column if scaling.get("is_constant") else replace(column, **scaling))
         return type(self)(self.spec, self.constants, fields)
@@ -208,7 +210,8 @@ def _fit(column: Column, feature: int, values: Array) -> _Field:
         return replace(blank, **_fit_numbers(values))
     step = step_of(values[~np.isnan(values)])
     blank = replace(blank, knee=_knee(values, step))
-    return replace(blank, **_fit_numbers(blank.bent(values)) | {"step": step / blank.knee})
+    gap = _ZERO_GAP * ((values == 0).mean() > _FEW_ZEROS)  # whether there is an amount is a yes or no
+    return replace(blank, **_fit_numbers(blank.bent(values)) | {"step": step / blank.knee, "gap": gap})
 
 
 def _new_words(column: _Field, values: Array) -> list[str]:

@@ -11,12 +11,19 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from scipy.stats import rankdata
+from torch import Tensor
 
+from gmat.encoders.search import nearest
 from gmat.learn import copula
+from gmat.learn.rows import Rows
 from gmat.records import Array
+from gmat.run import Run
 
+MOST_ROWS, ENOUGH_WHOLE = 3000, 100
+MOSTLY_COARSE = 0.5  # of the columns
 COARSE = 10  # distinct values
 BINS = 4  # of equal shares, for a column with more
 MOST_CLASSES = 32
@@ -33,7 +40,20 @@ class Classes:
     nats: float  # the log-likelihood
 
 
-def coded(x: Array) -> tuple[Array, float]:
+def latent_classes(rows: Rows, run: Run, most: int) -> Tensor:
+    """Each row's class, numbered from 0. There is only one unless most columns are coarse."""
+    random = np.random.default_rng(run.settings.seed)
+    # A gap was filled from similar rows, which makes its column depend on the others.
+    usable = rows.x[rows.whole] if rows.whole.sum() >= min(len(rows) / 2, ENOUGH_WHOLE) else rows.x
+    sample = usable[torch.from_numpy(random.permutation(len(usable))[:MOST_ROWS])]
+    levels, coarse = _coded(sample.cpu().numpy())
+    if coarse < MOSTLY_COARSE or levels.shape[1] < 3:  # fewer columns can't tell classes from a dependence
+        return torch.zeros_like(rows.label)
+    found = torch.from_numpy(_fitted(levels, most, run, random)).to(run.device)
+    return found[nearest(rows.x, sample, 1, run)[1][:, 0]].unique(return_inverse=True)[1]
+
+
+def _coded(x: Array) -> tuple[Array, float]:
     """Rows x columns of levels from 0, and the share of those columns that is coarse.
 
     Two-valued features that exclude each other, as those of a category do, are one column.
@@ -42,7 +62,7 @@ def coded(x: Array) -> tuple[Array, float]:
     for feature in x.T:
         values, level = np.unique(feature.round(4), return_inverse=True)
         if len(values) > COARSE:
-            fine += 1
+            fine += np.bincount(level).max() < len(x) / 2  # amounts that are mostly 0 are a yes or no
             graded.append(rankdata(level) * BINS // (len(x) + 1))
         elif len(values) > 2:
             graded.append(level)
@@ -58,14 +78,16 @@ def coded(x: Array) -> tuple[Array, float]:
     return np.array(levels).reshape(-1, len(x)).T, 1 - fine / max(len(columns), 1)
 
 
-def latent_classes(levels: Array, most: int, granularity: float, random: np.random.Generator) -> Array:
+def _fitted(levels: Array, most: int, run: Run, random: np.random.Generator) -> Array:
     """Each row's class: as many as pay for their parameters, or one if their copula has them too."""
     parameters, fits = levels.max(0).sum() + 1, _ever_more(levels, random)
     best = one = next(fits)
+    granularity = run.settings.granularity
     for more in islice(fits, min(most, MOST_CLASSES) - 1):
         if more.nats - best.nats < max(COST * parameters, SLIGHT * (best.nats - one.nats)) / granularity:
             break
         best = more
+        run.tick()
     added = best.weights.shape[1] - 1
     for _ in range(copula.DRAWS if added else 0):
         rival = next(islice(_ever_more(copula.draw(levels, random), random), added, None))

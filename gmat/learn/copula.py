@@ -9,11 +9,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
+from gmat.learn.rows import Rows
 from gmat.records import Array
+from gmat.run import Run
 
 MOST_FEATURES = 500  # a draw's cost is cubic in them
 DRAWS = 2
 MATCHINGS = 12
+TESTED = 500  # rows
 NEIGHBOURS = 3
 AXES = 10  # beyond so many columns, distances to neighbours get no steadier
 
@@ -32,8 +35,11 @@ def draw(x: Array, random: np.random.Generator) -> Array:
     return np.take_along_axis(np.sort(x, 0), place, 0)
 
 
-def lumpiness(x: Array, random: np.random.Generator) -> float:
+def lumpiness(rows: Rows, run: Run) -> float:
     """How much nearer to their neighbours the rows lie than those of a draw, roughly in standard errors."""
+    random = np.random.default_rng(run.settings.seed)
+    x = rows.x.double().cpu().numpy()[random.permutation(len(rows))[:TESTED]]
+    x = x + rows.dither.cpu().numpy() * random.normal(size=x.shape)
     x = x[:, np.ptp(x, axis=0) > 0]
     if not x.size:
         return 0

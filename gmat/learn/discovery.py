@@ -1,14 +1,13 @@
 """Finds the clusters among unlabelled rows: encode, overgrow leaves, then join them across no valley."""
 
-import numpy as np
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
-from gmat.encoders.search import nearest
-from gmat.learn import classes, copula, growth
+from gmat.learn import copula, growth
+from gmat.learn.classes import latent_classes
 from gmat.learn.copies import stock_rows, twins
 from gmat.learn.linking import link
 from gmat.learn.rows import Rows, positions
@@ -28,11 +27,8 @@ FEW = 25  # rows per dimension, below which the leaves share a covariance
 BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller clumps aren't clusters
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
-# Tables get a second look, for latent classes or for clusters of few rows.
-CLASS_ROWS = 3000
-MOSTLY_COARSE = 0.5  # of the columns
-SMALL_TABLE = 1000  # rows
-LUMPY = 4  # standard errors
+SMALL_TABLE = 1000  # rows, below which a table's clusters get a closer look
+LUMPY = 4  # standard errors, for a cluster not to be one
 LENIENT = Level(depth=0.5, nats=1)
 
 
@@ -74,26 +70,26 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     found = _by_valleys(rows, run, most, plain)
     if not rows.is_table or rows.x.shape[1] > copula.MOST_FEATURES:
         return found
-    random, groups = np.random.default_rng(run.settings.seed), found
+    groups = found
     with run.part(1, 1), run.unreported():
-        if (found.bincount() >= SMALLEST).sum() < 2 and (latent := _classes(rows, run, most, random)).any():
-            groups = latent
+        if (found.bincount() >= SMALLEST).sum() < 2 and (classes := latent_classes(rows, run, most)).any():
+            groups = classes
         elif len(rows) < SMALL_TABLE:
-            groups = _looked_closer(rows, found, run, most, random)
+            groups = _looked_closer(rows, found, run, most)
     if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
         update = {"count": count, "nmi": nmi(rows.label, groups), "candidates": []}
         run.tick(1, run.cycles[-1].model_copy(update=update))
     return groups
 
 
-def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int, random: np.random.Generator) -> Tensor:
+def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int) -> Tensor:
     """A few dozen rows seldom prove a valley. Less proof will do in a cluster that as a whole isn't one."""
     groups, doubted = found.clone(), list(positions(found).values())
     while doubted and (room := most - int(groups.max())) > 1:
         part = rows[at := doubted.pop()]
         if len(part) < 3 * SMALLEST or _is_thin(part.x, run):
             continue
-        if copula.lumpiness(part.dithered(run).double().cpu().numpy(), random) > LUMPY:
+        if copula.lumpiness(part, run) > LUMPY:
             pieces = _without_tails(part.x, _discover(part, run, room, plain=True, level=LENIENT))
             groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
             doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]
@@ -108,17 +104,6 @@ def _without_tails(x: Tensor, pieces: Tensor) -> Tensor:
     if not kept.any():
         return torch.zeros_like(pieces)
     return pieces[kept][torch.cdist(x, x[kept]).argmin(1)].unique(return_inverse=True)[1]
-
-
-def _classes(rows: Rows, run: Run, most: int, random: np.random.Generator) -> Tensor:
-    """Dither hides the valleys among coarse columns along with their steps."""
-    usable = rows.x[rows.whole] if rows.whole.sum() >= min(len(rows) / 2, 10 * SMALLEST) else rows.x
-    sample = usable[torch.from_numpy(random.permutation(len(usable))[:CLASS_ROWS])]
-    levels, coarse = classes.coded(sample.cpu().numpy())
-    if coarse < MOSTLY_COARSE or levels.shape[1] < 3:
-        return torch.zeros_like(rows.label)
-    found = torch.from_numpy(classes.latent_classes(levels, most, run.settings.granularity, random))
-    return found.to(run.device)[nearest(rows.x, sample, 1, run)[1][:, 0]].unique(return_inverse=True)[1]
 
 
 def _by_valleys(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:

@@ -1,6 +1,5 @@
 """Small leaves for a table's rows that no Gaussian describes, so that the gaps among them count as novel."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +10,6 @@ from gmat.run import Run
 SIZE = 15  # rows in a patch, on average
 FEWEST = 6
 MOST = 200  # patches that all the rows together may make
-TESTED = 400  # rows
 LUMPY = 2  # standard errors. A needless patch costs less than a needless prototype
 STEPS = 12
 
@@ -21,13 +19,10 @@ def patches(rows: Rows, index: Tensor, run: Run) -> list[Tensor]:
     count = len(index) // max(SIZE, len(rows) // MOST)
     if not rows.is_table or run.is_draft or count < 2 or rows.x.shape[1] > copula.MOST_FEATURES:
         return [index]
-    random = np.random.default_rng(run.settings.seed)
-    shuffled = rows[index[torch.from_numpy(random.permutation(len(index)))]]
-    tested = shuffled.x[:TESTED].double().cpu().numpy()
-    tested = tested + rows.dither.cpu().numpy() * random.normal(size=tested.shape)
-    if copula.lumpiness(tested, random) < LUMPY:
+    if copula.lumpiness(rows[index], run) < LUMPY:
         return [index]
-    x, centres = rows.x[index], shuffled.x[:count]
+    x = rows.x[index]
+    centres = x[run.subset(len(x), count)]
     for step in range(STEPS):
         patch = torch.cdist(x, centres).argmin(1)
         sizes = patch.bincount(minlength=len(centres))
