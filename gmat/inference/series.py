@@ -79,8 +79,7 @@ class Watch:
         """Blocks of the timeline: each with its weights, its rows' numbers, and how many only lead in."""
         size = max(BLOCK_READINGS // max(len(self.habits.wander), 1), 2 * self.series.reach)
         for start in range(0, len(timeline), size):
-            span = slice(max(start - self.series.reach, 0), start + size)
-            at, step = timeline.order[span], np.append(np.inf, timeline.step[span][1:])
-            clock, pace = timeline.clock[span], self.habits.pace
-            rows, given_past = track(x[at], weights[at], step, clock, pace, self._shapes, self._space)
-            yield rows, given_past, at, start - span.start
+            first = min(start, self.series.reach)
+            block = timeline.part(np.arange(start - first, min(start + size, len(timeline))))
+            at = block.order
+            yield *track(x[at], weights[at], block, self.habits.pace, self._shapes, self._space), at, first

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from gmat.inputs.columns import column_key
-from gmat.inputs.samples import Table
+from gmat.inputs.samples import Table, objects
 from gmat.inputs.series import instant_and_clock
 from gmat.inputs.spec import Series
 from gmat.records import Array
@@ -17,6 +17,7 @@ class Timeline:
     """Each array has an entry per row, in that order. Rows of the same time stay as they came."""
 
     order: Array  # the row's place among the samples
+    entity: Array  # objects: its name, or None
     step: Array  # seconds since the entity's last row. Infinite for its first, and for a row with no time
     clock: Array  # the local time, in seconds since 1970; NaN if there is none
 
@@ -26,16 +27,22 @@ class Timeline:
         times = map(instant_and_clock, table.columns[series.time].tolist())
         instant, clock = np.array(list(times), float).reshape(-1, 2).T
         codes: dict[str | None, int] = {}
-        entity = np.array([codes.setdefault(name, len(codes)) for name in entities(table, series)], int)
+        names = objects(entities(table, series))
+        entity = np.array([codes.setdefault(name, len(codes)) for name in names], int)
         order = np.lexsort((instant, entity))
         step = np.diff(instant[order], prepend=np.nan)
         step[np.isnan(step) | (np.diff(entity[order], prepend=-1) != 0)] = np.inf
-        return cls(order=order, step=step, clock=clock[order])
+        return cls(order=order, entity=names[order], step=step, clock=clock[order])
 
     def __len__(self) -> int:
         return len(self.order)
 
-    def depth(self, gap: float = np.inf) -> Array:
+    def part(self, at: Array) -> Self:
+        """The rows at these rising places. One whose predecessor is left out has no past."""
+        step = np.where(np.diff(at, prepend=-2) == 1, self.step[at], np.inf)
+        return type(self)(order=self.order[at], entity=self.entity[at], step=step, clock=self.clock[at])
+
+    def depth(self, gap: float) -> Array:
         """How many rows lead up to each, without a step of `gap` seconds or more between."""
         return run_lengths(self.step < gap)
 

@@ -115,13 +115,13 @@ def _track(known: State, course: Course, sound: Tensor) -> tuple[Track, Array]:
     count, length = len(course.rows), PIECE * course.window
     every = -(-count * len(known.space.numbers) // MOST_READINGS) or 1
     at = np.flatnonzero(np.arange(count) // length % every == 0)
-    step = np.where(np.diff(at, prepend=-1) == 1, course.timeline.step[at], np.inf)
     filled = course.rows.x[at]
     x, numbers = filled.cpu().numpy().copy(), list(known.space.numbers.values())
     x[:, numbers] = np.where(course.missing[at], np.nan, x[:, numbers])
-    clock, pace = course.timeline.clock[at], _habits(known).pace
-    made, _ = track(x, weights_alone(known, filled), step, clock, pace, known.shapes, known.space)
-    return made, (sound & course.rows.fair)[at].cpu().numpy()
+    timeline, pace = course.timeline.part(at), _habits(known).pace
+    made, _ = track(x, weights_alone(known, filled), timeline, pace, known.shapes, known.space)
+    taught = (sound & course.rows.fair)[at].cpu().numpy()
+    return made, taught & (np.roll(taught, 1) | (made.depth == 0))  # the step back from a spike is one too
 
 
 def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> State:

@@ -18,6 +18,7 @@ from gmat.mixture.memory import Memory
 from gmat.mixture.series.habits import Habits
 from gmat.mixture.series.signals import Shapes
 from gmat.mixture.tree import Tree
+from gmat.records import Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,10 +53,26 @@ class State:
         noise = noise_of(leaves, self.noise_rule, floor, self.space.constants)
         if self.habits is None:
             return noise
-        wander = torch.zeros_like(floor)
-        wander[list(self.space.numbers.values())] = torch.from_numpy(self.habits.wander).to(floor)
         variance = {owner: moments(family)[1] for owner, family in _families(leaves).items()}
-        return noise + wander.square() * torch.stack([variance[leaf.owner] for leaf in leaves])
+        return noise + self._wander.to(floor) ** 2 * torch.stack([variance[leaf.owner] for leaf in leaves])
+
+    @property
+    def _wander(self) -> Tensor:
+        """Per feature, in its prototype's standard deviations."""
+        wander = np.zeros(self.space.width)
+        if self.habits:
+            wander[list(self.space.numbers.values())] = self.habits.wander
+        return torch.from_numpy(wander)
+
+    @property
+    def dither(self) -> Array:
+        """The space's, and in a series each column's wander, so that where it has been isn't a cluster."""
+        if self.habits is None:
+            return self.space.fixed.dither
+        dither, shapes = self.space.dither, self.shapes
+        at = list(self.space.numbers.values())
+        dither[at] = np.hypot(dither[at], self.habits.wander * (shapes.prior @ shapes.spread))
+        return dither
 
     @cached_property
     def shapes(self) -> Shapes:

@@ -215,3 +215,25 @@ def test_bad_input_is_named(model, later):
         with pytest.raises(ValidationError):
             InputSpec(**given)
     assert "series" not in InputSpec(kind="table").model_dump()
+
+
+def test_each_entity_is_held_to_its_own_level():
+    def fleet(seed, shift=0):
+        pumps = [
+            machine(400, seed + k, apart=0).assign(pump=k, flow=lambda rows, k=k: rows.flow + k)
+            for k in range(6)
+        ]
+        pumps[0]["flow"] += shift
+        return pd.concat(pumps)
+
+    model = GMAT(input=InputSpec(series=Series(time="time", entity="pump"))).fit(fleet(0))
+    found = GMAT.from_bytes(model.to_bytes()).assign(fleet(10, shift=2.5)).is_novel
+    assert found[16:400].mean() > 0.9 and found[400:].mean() < 0.03
+    assert model.assign(fleet(20).assign(pump=lambda rows: rows.pump + 10)).is_novel.mean() < 0.03
+
+
+def test_a_fault_among_the_first_rows_does_not_become_a_habit(later):
+    rows = machine(2000)
+    rows.loc[510:590, "flow"] += 3
+    later.loc[FAULT, "flow"] += 2.5
+    assert GMAT(input=SERIES).fit(rows).assign(later).is_novel[148:180].mean() > 0.75

@@ -1,5 +1,6 @@
 """How a series' signals usually behave, row by row and over a window, and how far some rows are from that."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +20,8 @@ from gmat.records import Array
 # step from the last row, and of its readings for the time of day.
 WINDOW, JUMP, CLOCK = CHECKS = range(3)
 
-BORROWED_WINDOWS = 4  # of the variance within all modes, that each mode counts
+BORROWED_WINDOWS = 4  # of the variance within all groups, that each counts
+MAX_GROUPS = 2000
 _MOMENTS = ("rows", "windows", "halves")
 
 
@@ -41,12 +43,12 @@ class Deviations:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Habits:
-    """Moments have a column for each signal of each number column, and a group for each of `modes`."""
+    """Moments have a column for each signal of each number column, and a row for each of `groups`."""
 
     constants: Constants
     window: int
     pace: float  # seconds: nine steps in ten are no longer
-    modes: tuple[int, ...]  # prototypes' ids. Any other prototype is taken to behave as they all do
+    groups: tuple[tuple[int, str | None], ...]  # each a mode and an entity. Any other is judged by them all
     rows: Moments  # of the signals
     clock: Clock  # of the signals, standardised by those
     windows: Moments  # of their means over a window, standardised by both
@@ -61,7 +63,7 @@ class Habits:
             constants=constants,
             window=window,
             pace=np.inf,
-            modes=(),
+            groups=(),
             clock=Clock.none(SIGNALS * columns),
             runs=np.zeros((2, columns), int),
             wander=np.zeros(columns),
@@ -74,9 +76,10 @@ class Habits:
     # Judging
 
     def deviations(self, track: Track) -> Deviations:
-        each, unit = self._standardised(track)
+        group = self._groups(track)
+        each, unit = self._standardised(track, group)
         clipped = each.clip(-self.constants.signal_clip, self.constants.signal_clip)
-        centre, spread = self._for_modes("windows", track.mode, self.window**-0.5)
+        centre, spread = self._usual("windows", group, self.window**-0.5)
         unseen = self.constants.unseen_drift * self.window / np.maximum(self.windows.count.sum(0), 1)
         spread = np.sqrt(np.square(spread * self.inflation) + unseen)
         whole, latest = (
@@ -97,9 +100,9 @@ class Habits:
             by_check=tuple(check.reshape(shape) for check in (borne, jumps, timely)),
         )
 
-    def _standardised(self, track: Track) -> tuple[Array, Array]:
-        """Rows x signals: by the row's mode, and by the clock where that matters. And the unit of each."""
-        values, unit = self._by_mode(track)
+    def _standardised(self, track: Track, group: Array) -> tuple[Array, Array]:
+        """Rows x signals: by the row's group, and by the clock where that matters. And the unit of each."""
+        values, unit = self._by_group(track, group)
         timed = self.profile.signals
         mean, spread = self.profile.at(track.clock)
         spread = np.maximum(spread, track.floor.reshape(values.shape)[:, timed] / unit[:, timed])
@@ -108,34 +111,47 @@ class Habits:
         values[:, timed], unit[:, timed] = judged, unit[:, timed] * spread
         return values, unit
 
-    def _by_mode(self, track: Track) -> tuple[Array, Array]:
-        """The signals in their mode's standard deviations, and those. TIMELY ones stay as they are."""
+    def _by_group(self, track: Track, group: Array) -> tuple[Array, Array]:
+        """The signals in their group's standard deviations, and those. TIMELY ones stay as they are."""
         values, floor = (each.reshape(len(each), -1) for each in (track.signals, track.floor))
-        centre, spread = self._for_modes("rows", track.mode, floor)
+        centre, spread = self._usual("rows", group, floor)
         centre[:, self._timely], spread[:, self._timely] = 0, 1
         return (values - centre) / spread, spread
 
-    def _for_modes(self, name: str, mode: Array, floor: Array | float) -> tuple[Array, Array]:
-        """Rows x signals: the mean and the standard deviation of "rows" or "windows" in each row's mode."""
-        mean, spread = self._usual[name][:, self._groups(mode)]
-        return mean, np.maximum(spread, floor)
+    def _usual(self, name: str, group: Array, floor: Array | float) -> tuple[Array, Array]:
+        """Rows x signals: the mean and the standard deviation of "rows" or "windows" in each row's group."""
+        mean, variance = self._tables[name][:, group]
+        return mean, np.maximum(np.sqrt(variance), floor)
 
     @cached_property
-    def _usual(self) -> dict[str, Array]:
-        """Each mode borrows from all, and a last group stands for any other. Too few rows give NaN."""
-        usual = {}
-        for name, own in (("rows", self.rows), ("windows", self.windows)):
-            each = own + Moments.none(len(self.modes) + 1, own.count.shape[1])
-            pooled = each.pooled
-            mean = (each.count * each.mean + self.window * pooled.mean) / (each.count + self.window)
-            mean[:, pooled.count[0] < self.window] = np.nan
-            usual[name] = np.stack([mean, np.sqrt(each.variance(BORROWED_WINDOWS * self.window))])
-        return usual
+    def _tables(self) -> dict[str, Array]:
+        """Each group borrows from all, and a last one stands for any other. Too few rows give NaN.
 
-    def _groups(self, mode: Array) -> Array:
-        ids, place = np.unique(mode, return_inverse=True)
-        group = {prototype: k for k, prototype in enumerate(self.modes)}
-        return np.array([group.get(prototype, len(group)) for prototype in ids.tolist()], int)[place]
+        A group that has hardly been seen may lie as far off as the known ones do from each other.
+        """
+        other = Moments.none(len(self.groups) + 1, self.rows.count.shape[1])
+        rows, pooled = self.rows + other, self.rows.pooled
+        total = pooled.squares / np.maximum(pooled.count - 1, 1)
+        between = np.maximum(total - rows.within, 0)
+        is_known, tables = rows.count >= self.window, {}
+        for name, each, borrowed, doubt in (
+            ("rows", rows, 1, between),
+            ("windows", self.windows + other, self.window, between / np.maximum(total, 1e-300)),
+        ):
+            count, pooled = each.count * is_known, each.pooled
+            mean = (count * each.mean + borrowed * pooled.mean) / (count + borrowed)
+            mean[:, pooled.count[0] < self.window] = np.nan
+            variance = each.variance(BORROWED_WINDOWS * self.window) + doubt * ~is_known
+            tables[name] = np.stack([mean, variance])
+        return tables
+
+    @cached_property
+    def _places(self) -> dict[tuple[int, str | None], int]:
+        return {pair: place for place, pair in enumerate(self.groups)}
+
+    def _groups(self, track: Track) -> Array:
+        places, pairs = self._places, zip(track.mode.tolist(), track.entity, strict=True)
+        return np.array([places.get(pair, len(places)) for pair in pairs], int)
 
     @property
     def _timely(self) -> slice:
@@ -171,24 +187,30 @@ class Habits:
 
     def with_rows(self, track: Track, taught: Array) -> Self:
         """With the `taught` rows of this track learned too. The checks and the wander stay as they are."""
-        new = [mode for mode in np.unique(track.mode[taught]).tolist() if mode not in self.modes]
-        habits = replace(self, modes=(*self.modes, *new))
-        group, clip = habits._groups(track.mode[taught]), self.constants.signal_clip
+        pairs = Counter(zip(track.mode[taught].tolist(), track.entity[taught], strict=True))
+        new = [pair for pair, _ in pairs.most_common() if pair not in self._places]
+        runs = np.maximum(self.runs, track.runs[taught].max(0, initial=0))
+        habits = replace(self, groups=(*self.groups, *new)[:MAX_GROUPS], runs=runs)
+        group, clip = habits._groups(track), self.constants.signal_clip
+        taught = taught & (group < len(habits.groups))
 
         def measured(values: Array) -> Moments:
-            return Moments.of(values[taught], group, len(habits.modes))
+            return Moments.of(values[taught], group[taught], len(habits.groups))
 
-        runs = np.maximum(self.runs, track.runs[taught].max(0, initial=0))
-        habits = replace(habits, rows=self.rows + measured(track.signals.reshape(len(taught), -1)), runs=runs)
-        clock = self.clock.with_rows(habits._by_mode(track)[0][taught], track.clock[taught])
+        habits = replace(habits, rows=self.rows + measured(track.signals.reshape(len(taught), -1)))
+        clock = self.clock.with_rows(habits._by_group(track, group)[0][taught], track.clock[taught])
         habits = replace(habits, clock=clock)
-        values = np.where(taught[:, None], habits._standardised(track)[0].clip(-clip, clip), np.nan)
+        values = np.where(taught[:, None], habits._standardised(track, group)[0].clip(-clip, clip), np.nan)
         whole, later = (window_means(values, track.depth, n) for n in (self.window, self.window // 2))
         halves = 2 * (later - whole)
         # A fault among the rows must not widen what is usual by much.
-        centre, spread = self._for_modes("windows", track.mode, self.window**-0.5)
-        reach = np.where(np.isnan(centre), np.inf, clip * spread * self.inflation)
-        whole = whole.clip(np.nan_to_num(centre) - reach, np.nan_to_num(centre) + reach)
+        centre, spread = self._usual("windows", self._groups(track), self.window**-0.5)
+        reach = clip * spread * self.inflation
+        if np.isnan(centre).any():
+            middle, width = _middle(whole[taught])
+            own = clip * np.maximum(width, self.window**-0.5)
+            centre, reach = np.where(np.isnan(centre), middle, centre), np.where(np.isnan(centre), own, reach)
+        whole = whole.clip(centre - reach, centre + reach)
         return replace(habits, windows=self.windows + measured(whole), halves=self.halves + measured(halves))
 
     @property
@@ -209,7 +231,7 @@ class Habits:
         }
         for number, check in enumerate(self.checks):
             arrays |= check.arrays(f"check{number}.")
-        return {"modes": self.modes}, arrays | {"runs": self.runs, "wander": self.wander}
+        return {"groups": self.groups}, arrays | {"runs": self.runs, "wander": self.wander}
 
     @classmethod
     def from_state(
@@ -220,7 +242,7 @@ class Habits:
             constants=constants,
             window=window,
             pace=float(arrays["pace"][0]),
-            modes=tuple(meta["modes"]),
+            groups=tuple(map(tuple, meta["groups"])),
             rows=rows,
             clock=Clock(Moments(*arrays["clock"]), arrays["span"]),
             windows=windows,
@@ -229,3 +251,12 @@ class Habits:
             wander=arrays["wander"],
             checks=tuple(Calibration(**under(f"check{number}.", arrays)) for number in CHECKS),
         )
+
+
+def _middle(values: Array) -> tuple[Array, Array]:
+    """Per signal, the median and a standard deviation that the outer tenths have no say in."""
+    seen = [column[~np.isnan(column)] for column in values.T]
+    low, middle, high = (
+        np.array([np.quantile(c, [0.1, 0.5, 0.9]) if len(c) else [0, 0, 0] for c in seen]).reshape(-1, 3).T
+    )
+    return middle, (high - low) / (2 * ndtri(0.9))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmat.constants import Constants
 from gmat.features import Space
-from gmat.inputs.timeline import run_lengths
+from gmat.inputs.timeline import Timeline, run_lengths
 from gmat.mixture.leaves import Leaf
 from gmat.records import Array
 
@@ -71,6 +71,7 @@ class Track:
 
     depth: Array  # the rows that lead up to it since the last gap
     clock: Array
+    entity: Array
     mode: Array  # a prototype's id
     signals: Array  # rows x SIGNALS x columns; NaN where there is none
     unit: Array  # the same shape: the signal's unit, in those of the column's feature
@@ -79,15 +80,15 @@ class Track:
 
 
 def track(
-    x: Array, weights: Array, step: Array, clock: Array, pace: float, shapes: Shapes, space: Space
+    x: Array, weights: Array, timeline: Timeline, pace: float, shapes: Shapes, space: Space
 ) -> tuple[Track, Array]:
     """Rows of features with the weights that they have alone, and those weights given their past.
 
-    `step` is the seconds since each one's predecessor, and `pace` the usual number of those.
+    They are in the timeline's order. `pace` is the usual step between two, in seconds.
     """
     assert space.spec.series is not None
     series, constants, at = space.spec.series, space.constants, list(space.numbers.values())
-    depth = run_lengths(step < series.window * pace)
+    step, depth = timeline.step, timeline.depth(series.window * pace)
     given_past = lasting(weights, shapes.prior, depth, series.window, constants)
     mode, x = given_past.argmax(1), x[:, at].astype(np.float64)
 
@@ -111,7 +112,8 @@ def track(
     runs = np.stack([np.minimum(run_lengths(np.isnan(x)), depth[:, None] + 1), run_lengths(same)], axis=1)
     made = Track(
         depth=depth,
-        clock=clock,
+        clock=timeline.clock,
+        entity=timeline.entity,
         mode=shapes.ids[mode],
         signals=signals,
         unit=unit,
