@@ -8,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from gmat.errors import GmatError
-
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -67,10 +65,8 @@ class Assignments:
     confidence: Array  # NaN where the label is None
     novelty_score: Array
     is_novel: Array
-    marks: Array = field(
-        default_factory=lambda: np.empty(0, object)
-    )  # objects: a tuple of `Mark`, mostly empty
-    notes: tuple[str, ...] = ()  # on them all: that the model has seen too little for the false-alarm rate
+    marks: Array = field(default_factory=lambda: np.empty(0, object))  # objects: a tuple of `Mark`
+    notes: tuple[str, ...] = ()  # on them all: that the model has seen too little for the rate
 
     def take(self, rows: slice) -> Self:
         """Those of some samples."""
@@ -262,8 +258,6 @@ def to_frame(records: Iterable[BaseModel]) -> "DataFrame":
 
 
 def _frame(data: Any) -> "DataFrame":
-    try:
-        import pandas
-    except ImportError:
-        raise GmatError("A DataFrame needs pandas. Run: pip install pandas", code="missing_extra") from None
+    import pandas  # no dependency of gmat's: whoever wants a DataFrame has it
+
     return pandas.DataFrame(data)

@@ -10,7 +10,7 @@ from fastapi import Response
 from numpy.typing import NDArray
 
 from gmat.inputs import Samples
-from gmat.records import Array, Assignments
+from gmat.records import Array, Assignments, brief_marks
 from gmat_app.serving.registry import Loaded
 
 NPZ = "application/x-npz"
@@ -26,7 +26,7 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
         found.novelty_score,
         found.is_novel,
     )
-    return [
+    results = [
         {
             "prototype": prototype,
             "name": name(prototype),
@@ -40,6 +40,9 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
             *map(np.ndarray.tolist, columns), strict=True
         )
     ]
+    for row in found.marks.nonzero()[0].tolist():
+        results[row]["marks"] = [mark.model_dump() for mark in found.marks[row]]
+    return results
 
 
 def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, Array]:
@@ -52,6 +55,7 @@ def assigned_arrays(loaded: Loaded, found: Assignments) -> dict[str, Array]:
         "confidence": _single(found.confidence),
         "novelty_score": found.novelty_score.astype(np.float64, copy=False),
         "is_novel": found.is_novel,
+        "marks": np.array([brief_marks(marks) if marks else "" for marks in found.marks.tolist()], object),
     }
 
 

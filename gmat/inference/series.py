@@ -1,4 +1,4 @@
-"""Judges a series' rows with their recent past: their modes, their checks, and their dead or stuck sensors."""
+"""Judges a series' rows with their recent past: their modes, their checks, and dead or stuck sensors."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Watch:
                 )
             runs = np.where(rows.runs >= self.habits.run_limits, rows.runs, 0)
             parts.append(
-                [each[first:] for each in (given_past, distance, runs, rows.depth < self.series.window)]
+                [each[first:] for each in (given_past, distance, runs, rows.depth + 1 < self.series.window)]
             )
         lasting, distance, runs, short = (
             timeline.restored(np.concatenate(c)) for c in zip(*parts, strict=True)
@@ -76,11 +76,10 @@ class Watch:
     def tracks(
         self, x: Array, weights: Array, timeline: Timeline
     ) -> Iterator[tuple[Track, Array, Array, int]]:
-        """Blocks of the timeline: each with its weights, its rows' numbers, and how many are only a lead-in."""
+        """Blocks of the timeline: each with its weights, its rows' numbers, and how many only lead in."""
         size = max(BLOCK_READINGS // max(len(self.habits.wander), 1), 2 * self.series.reach)
         for start in range(0, len(timeline), size):
-            span = slice(max(start - self.series.reach, 0), start + size)
-            at, step = timeline.order[span], np.append(np.inf, timeline.step[span][1:])
-            clock, pace = timeline.clock[span], self.habits.pace
-            rows, given_past = track(x[at], weights[at], step, clock, pace, self._shapes, self._space)
-            yield rows, given_past, at, start - span.start
+            first = min(start, self.series.reach)
+            block = timeline.part(np.arange(start - first, min(start + size, len(timeline))))
+            at = block.order
+            yield *track(x[at], weights[at], block, self.habits.pace, self._shapes, self._space), at, first

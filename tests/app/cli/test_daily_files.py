@@ -218,6 +218,9 @@ def test_photos_are_scored_under_their_file_names_and_damaged_ones_set_aside(gma
     assert "Stored 10 samples" in gmat("learn", name, "photos", "--set-aside", "bad.csv").err
     assert pd.read_csv("bad.csv").file.tolist() == ["dark/1.png", "light/2.png"]
 
+    assert "light/2.png" in gmat("assign", name, *sorted(Path("photos/light").iterdir()), status=1).err
+    np.save("large.npy", np.zeros((1, 16, 16), np.uint8))
+    assert "were resized" in gmat("assign", name, "large.npy").err
     rows = gmat("assign", name, "photos", "--set-aside", "bad.csv").rows
     assert len(rows) == 10 and [row["label"] for row in rows] == [
         Path(row["file"]).parent.name for row in rows
