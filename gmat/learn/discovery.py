@@ -46,8 +46,8 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor
     if plain:
         z = components(x, NARROW if x.shape[1] <= NARROW else NARROW // 2, run)
         return z, z, z
-    principal = components(x if rows.source is None else rows.source, neighbours.COMPONENTS, run)
-    encoded = neighbours.encode(principal, run) if rows.source is None else x
+    principal = components(x, neighbours.COMPONENTS, run)
+    encoded = neighbours.encode(principal, run)
     blur = BLUR * max(1, len(x) / SHARP) ** 0.4 / run.settings.granularity**0.5
     blurred = encoded + blur * run.normal(*encoded.shape, like=encoded)
     clean, blurred = components(torch.cat([encoded, blurred]), NARROW, run).chunk(2)
@@ -55,7 +55,10 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor
 
 
 def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
-    """Each row's cluster, numbered from 0. `plain` skips the neighbour encoding."""
+    """Each row's cluster, numbered from 0. `plain` skips the neighbour encoding.
+
+    Give fixed features, not a network's codes: a smooth map leaves shallow valleys between close kinds.
+    """
     stock = stock_rows(rows, run)[: most if len(rows) <= most else most // 2]
     groups = torch.zeros_like(rows.label)
     others = torch.ones_like(rows.fair).index_fill_(0, stock, False)
@@ -108,8 +111,6 @@ def _without_tails(x: Tensor, pieces: Tensor) -> Tensor:
 
 def _by_valleys(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     encoder, width = run.settings.encoder, rows.x.shape[1]
-    if rows.source is not None:  # a trained encoder has done the encoding
-        return _discover(rows, run, most, plain=plain)
     if plain or encoder == "identity" or (encoder != "neighbours" and width <= DIRECT):
         return _discover(rows, run, most, plain=True)
     # Rounded rows that coincide would be each other's only neighbours.

@@ -92,11 +92,7 @@ def review(known: State, batch: Rows, run: Run) -> Learned:
 
 
 def _clusters(known: State, rows: Rows, run: Run) -> Array:
-    """Each row's cluster, or -1 for a gross outlier.
-
-    An encoder holds its old codes in place, and a new kind may be wedged between them with no valley. So the
-    clusters are sought in the features that it reads.
-    """
+    """Each row's cluster, or -1 for a gross outlier."""
     sound, cluster = ~doubt.gross_outliers(known, rows.unlabelled(rows.x)), torch.full_like(rows.label, -1)
     if sound.any():
         cluster[sound] = discover(

@@ -85,7 +85,8 @@ class Rows:
 
     def unlabelled(self, x: Tensor) -> Self:
         """Other features in the same space."""
-        return replace(self.of(x, self.dither), names=self.names, is_table=self.is_table, hidden=self.hidden)
+        is_table = self.is_table and self.source is None
+        return replace(self.of(x, self.dither), names=self.names, is_table=is_table, hidden=self.hidden)
 
     def dithered(self, run: Run) -> Tensor:
         """The features with the space's dither added."""
