@@ -1,6 +1,7 @@
 """How rows enter the memory, make room in it, and come back out of it."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -131,18 +132,18 @@ def as_rows(known: State, memory: Memory, run: Run) -> Rows:
     space = known.space.fixed
     x = torch.from_numpy(memory.stacked(space.width)).to(run.device, precision(space))
     names = {name: code for code, name in enumerate(sorted(set(memory.label) - {None}))}
+    columns: dict[str, Any] = {
+        n: torch.tensor(getattr(memory, n), device=x.device) for n in ("fair", "whole", "copies", "weight")
+    }
     return Rows(
         x=x,
         label=torch.tensor([names.get(name, -1) for name in memory.label], device=x.device).long(),
         names=tuple(names),
-        dither=torch.tensor(space.dither).to(x),
+        dither=torch.tensor(known.dither).to(x),
         hidden=True,
         id=memory.id,
         text=memory.text,
-        **{
-            n: torch.tensor(getattr(memory, n), device=x.device)
-            for n in ("fair", "whole", "copies", "weight")
-        },
+        **columns,
     ).encoded(known.space)
 
 

@@ -61,9 +61,8 @@ class Rows:
     def encoded(self, space: Space) -> Self:
         """The same rows in this space, whose fixed features they have."""
         x, source = space.encode(self.fixed), None if space is space.fixed else self.fixed
-        return replace(
-            self, x=x, source=source, is_table=is_table(space), dither=torch.tensor(space.dither).to(x)
-        )
+        dither = self.dither if source is self.source is None else torch.tensor(space.dither).to(x)
+        return replace(self, x=x, source=source, is_table=is_table(space), dither=dither)
 
     @classmethod
     def of(cls, x: Tensor, dither: Tensor) -> Self:
