@@ -6,6 +6,7 @@ from copy import deepcopy
 from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +17,7 @@ FEWEST_HIDDEN, MOST_HIDDEN = 100, 256  # between these, a layer has as many unit
 DEPTH = 2
 CHANNELS = 16
 AXES = 48  # of what a round trip loses, for replay
+LEVELS = 129  # quantiles of a CNN's pixels, for the same
 BLOCK = 512
 FARTHEST = 1e4  # of an input, in units of the data's spread
 
@@ -30,6 +32,7 @@ class Network(nn.Module):
     scale: Tensor
     residual: Tensor  # per feature: the variance that a round trip leaves unexplained
     residual_axes: Tensor  # the main directions of that, each one standard deviation long
+    levels: Tensor  # quantiles of all pixels together. Empty for an MLP
 
     def __init__(
         self,
@@ -60,6 +63,8 @@ class Network(nn.Module):
                 self.register_buffer(name, torch.empty(size))
         self.to_empty(device="cpu")
         self.register_buffer("residual_axes", torch.zeros(axes, self.width), persistent=axes > 0)
+        levels = LEVELS if axes and len(shape) > 1 else 0
+        self.register_buffer("levels", torch.zeros(levels), persistent=levels > 0)
 
     @torch.no_grad()
     def initialised(self, x: Tensor, generator: torch.Generator) -> Self:
@@ -74,6 +79,7 @@ class Network(nn.Module):
         self.centre.copy_(self.read(x).mean(0))
         self.residual.copy_(self.read(x).var(0, correction=0))
         self.scale.copy_(self.residual.mean().sqrt().clamp_min(1e-3))
+        self.levels.copy_(_quantiles(self.read(x), len(self.levels)))
         return self
 
     def read(self, x: Tensor) -> Tensor:
@@ -114,19 +120,24 @@ class Network(nn.Module):
         """What a round trip loses of these rows, which stand for this share of all that were learned."""
         lost = (self.read(x) - self.decode_all(self.encode_all(x))) / len(x) ** 0.5
         self.residual.lerp_(lost.square().sum(0), share)
+        self.levels.lerp_(_quantiles(self.read(x), len(self.levels)), share)
         spread = torch.cat([(1 - share) ** 0.5 * self.residual_axes, share**0.5 * lost])
         values, axes = principal_axes(spread, len(self.residual_axes), run)
         self.residual_axes.zero_()[: len(values)] = values[:, None] * axes
 
     def generate(self, z: Tensor, run: Run) -> Tensor:
-        """Rows that could pass for real ones with these codes, on the codes' device.
+        """Rows that could pass for real ones with these codes, which are a fair mix of all that was learned.
 
-        Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that alone.
+        Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that alone. A CNN
+        would also notice speckles and greys, so its pixels are given the real ones' histogram instead.
         """
         x, axes = self.decode_all(z.to(self.centre.device)), self.residual_axes
+        x.addmm_(run.normal(len(x), len(axes), like=x), axes)
+        if len(self.levels):
+            own, real = (levels.cpu().numpy() for levels in (_quantiles(x, LEVELS), self.levels))
+            return torch.from_numpy(np.interp(x.cpu().numpy(), own, real)).to(z.device, x.dtype)
         rest = (self.residual - axes.square().sum(0)).clamp_min(0).sqrt()
-        x.addmm_(run.normal(len(x), len(axes), like=x), axes).addcmul_(run.normal(*x.shape, like=x), rest)
-        return x.to(z.device)
+        return x.addcmul_(run.normal(*x.shape, like=x), rest).to(z.device)
 
     def copy(self, width: int) -> "Network":
         """A copy to train on. Features past an MLP's own, a table's new categories, start with no weight."""
@@ -138,6 +149,13 @@ class Network(nn.Module):
             state[name][tuple(slice(size) for size in tensor.shape)] = tensor
         wider.load_state_dict(state)
         return wider
+
+
+def _quantiles(x: Tensor, count: int) -> Tensor:
+    """Evenly spaced, of the numbers in at most 1,000 of the rows."""
+    if not count:
+        return x.new_zeros(0)
+    return x[:: len(x) // 1000 + 1].quantile(torch.linspace(0, 1, count, device=x.device))
 
 
 def _mlp(widths: list[int]) -> tuple[list[nn.Module], list[nn.Module]]:
