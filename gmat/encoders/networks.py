@@ -128,7 +128,7 @@ class Network(nn.Module):
     def generate(self, z: Tensor, run: Run) -> Tensor:
         """Rows that could pass for real ones with these codes, which are a fair mix of all that was learned.
 
-        Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that alone. A CNN
+        Decoded rows are too smooth: the encoder would learn to tell old clusters from new by that. A CNN
         would also notice speckles and greys, so its pixels are given the real ones' histogram instead.
         """
         x, axes = self.decode_all(z.to(self.centre.device)), self.residual_axes
