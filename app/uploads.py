@@ -63,7 +63,7 @@ class Upload:
         for part in read(self.body, self.content_type, self.options, given):
             if self.spec is None:
                 self.spec = infer_spec(part, given)
-                self.notes |= dict.fromkeys(_ignored_in_vain(part, given))
+                self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
             conformed = conform(part, self.spec)
             if len(self.notes) < MAX_NOTES:
                 self.notes |= dict.fromkeys((*part.notes, *conformed.notes))
@@ -80,6 +80,12 @@ def _ignored_in_vain(first: Samples, given: InputSpec | None) -> list[str]:
         for column in given.columns or ()
         if column.type == "ignore" and column_key(column.name) not in present
     ]
+
+
+def _readings(spec: InputSpec) -> list[str]:
+    """Said once, when they are inferred. A column that is left out is noted with every batch."""
+    noted = [column for column in spec.used_columns if column.reason][: MAX_NOTES // 2]
+    return [f"Column {column.name!r} is a {column.type}: {column.reason}." for column in noted]
 
 
 class Spool:

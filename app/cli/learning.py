@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gmat.errors import GmatError
+from gmat_app.cli.columns import print_columns
 from gmat_app.cli.files import Data, reads_files
 from gmat_app.cli.options import Changes, FormatOption, ModelName, Wait, changes_model, remote
 from gmat_app.cli.output import counted, remark, say, show
@@ -58,12 +59,42 @@ def upload(
         say(batch)
 
 
+@commands.command()
+@remote
+@changes_model
+@reads_files
+def preview(
+    client: "Client", model: ModelName, data: Data, changes: Changes, form: FormatOption = None
+) -> None:
+    """Show how a file would be read, and store no samples.
+
+    Creates the model if there is none. What the options change in it stays for `learn`.
+    """
+    if data.set_aside:
+        raise typer.BadParameter("a preview takes the file as it is.", param_hint="--set-aside")
+    with client.ensured(model):
+        _configure(client, model, data, changes)
+        seen = client.preview(model, data.files, **data.options)
+    spec = seen.input or {}
+    remark(
+        f"{counted(seen.rows, 'sample')} of the kind {spec.get('kind')}, {seen.labelled:,} of them labelled."
+    )
+    for note in seen.notes:
+        remark(f"Note: {note}")
+    if spec.get("columns"):
+        print_columns(spec["columns"], form)
+
+
+def _configure(client: "Client", model: str, data: Data, changes: Changes) -> None:
+    if changes.named:
+        _check_named(client, model, data, changes.named)
+    if changes.settings or changes.input:
+        client.configure(model, settings=changes.settings, input=changes.input)
+
+
 def _store(client: "Client", model: str, data: Data, changes: Changes, skip: bool) -> list[str]:
     with client.ensured(model):
-        if changes.ignored:
-            _check_ignored(client, model, data, changes.ignored)
-        if changes.settings or changes.input:
-            client.configure(model, settings=changes.settings, input=changes.input)
+        _configure(client, model, data, changes)
         stored = client.upload(
             model, data.files, skip_stored_ids=skip, set_aside=data.set_aside, **data.options
         )
@@ -81,7 +112,7 @@ def _store(client: "Client", model: str, data: Data, changes: Changes, skip: boo
     return [batch.id for batch in stored]
 
 
-def _check_ignored(client: "Client", model: str, data: Data, names: list[str]) -> None:
+def _check_named(client: "Client", model: str, data: Data, names: list[str]) -> None:
     """A mistyped name would let the real column be learned. One that earlier files had may be absent."""
     from gmat.inputs import column_key
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gmat_app.cli.columns import print_columns
 from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, parse_settings, remote
 from gmat_app.cli.output import counted, remark, say, show
 from gmat_app.cli.reports import print_prototypes
@@ -48,7 +49,7 @@ def settings(
 @remote
 def columns(client: "Client", model: ModelName, form: FormatOption = None) -> None:
     """Show how a table's columns were read."""
-    show((client.model(model).input or {}).get("columns") or [], ["name", "type", "reason"], form)
+    print_columns(client.model(model).columns or [], form)
 
 
 @commands.command()

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from gmat_app.cli.columns import parse_column
 from gmat_app.cli.output import Format
 
 Command = Callable[..., None]
@@ -43,13 +44,25 @@ _CHANGES = {
     "ignore_column": Annotated[
         list[str] | None, typer.Option(help="Leave a table's column out. Repeat it for more.")
     ],
+    "column": Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=HOW",
+            help="How to read a column, such as spend=number,log. Repeat it for more.",
+        ),
+    ],
+    "time_column": Annotated[
+        str | None, typer.Option(help="Judge a table's rows in the order of this column.")
+    ],
+    "entity_column": Annotated[str | None, typer.Option(help="A series' column of machines, or the like.")],
+    "window": Annotated[int | None, typer.Option(help="The rows of a series that are judged together.")],
 }
 
 
 class Changes(NamedTuple):
     settings: dict[str, Any] | None
     input: Any
-    ignored: list[str]  # by --ignore-column. They are in `input` too
+    named: list[str]  # the columns of --ignore-column and --column. They are in `input` too
 
 
 def remote(command: Command) -> Command:
@@ -67,11 +80,14 @@ def remote(command: Command) -> Command:
 def changes_model(command: Command) -> Command:
     """Give a command the options that set a model up, and hand it their `changes`."""
 
-    def run(
-        settings: list[str] | None, input: str | None, ignore_column: list[str] | None, **arguments: Any
-    ) -> None:
-        changes = Changes(parse_settings(settings), _parse_input(input, ignore_column), ignore_column or [])
-        command(changes=changes, **arguments)
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _CHANGES}
+        columns = [{"name": name, "type": "ignore"} for name in given["ignore_column"] or ()]
+        columns += map(parse_column, given["column"] or ())
+        series = {"time": given["time_column"], "entity": given["entity_column"], "window": given["window"]}
+        input = _parse_input(given["input"], columns, {k: v for k, v in series.items() if v is not None})
+        named = [column["name"] for column in columns]
+        command(changes=Changes(parse_settings(given["settings"]), input, named), **arguments)
 
     return with_options(run, command, "changes", _CHANGES)
 
@@ -104,11 +120,14 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any] | None:
     return settings or None
 
 
-def _parse_input(text: str | None, ignored: list[str] | None) -> Any:
-    if text and ignored:
-        raise typer.BadParameter("list the ignored columns inside --input.", param_hint="--ignore-column")
-    if ignored:
-        return {"kind": "table", "columns": [{"name": name, "type": "ignore"} for name in ignored]}
+def _parse_input(text: str | None, columns: list[dict[str, Any]], series: dict[str, Any]) -> Any:
+    if text and (columns or series):
+        raise typer.BadParameter("list the columns and the series inside --input.", param_hint="--input")
+    if series and "time" not in series:
+        raise typer.BadParameter("a series needs its time.", param_hint="--time-column")
+    if columns or series:
+        table = {"kind": "table", "columns": columns, "series": series}
+        return {field: value for field, value in table.items() if value}
     try:
         return None if text is None else json.loads(text)
     except ValueError as error:

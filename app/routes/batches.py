@@ -43,6 +43,11 @@ _JSON_SAMPLES = {
         "samples": {"type": "array", "minItems": 1, "description": "Vectors, objects, images or strings."},
         "labels": {"type": ["array", "null"], "items": {"type": ["string", "number", "boolean", "null"]}},
         "ids": {"type": ["array", "null"], "items": {"type": ["string", "number"]}},
+        "categorical": {
+            "type": ["array", "null"],
+            "items": {"type": "string"},
+            "description": "Columns that are categories at their source. Only a first batch's count.",
+        },
     },
     "examples": [{"samples": [[0.1, 2.0], [0.3, 1.8]], "labels": ["ok", None]}],
 }

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from gmat.inputs import InputSpec
+from gmat.inputs import Column, InputSpec
 from gmat_app.routes.common import ADMIN, MODEL, READ, Body, Context, Name, Page, Paged, Reply, new_router
 from gmat_app.store import batches, captures, labels, models, versions
 from gmat_app.store.policy import ModelSettings
@@ -46,6 +46,9 @@ class NewModel(ModelChange):
 class Model(Reply):
     name: str = Field(examples=["digits"])
     input: InputSpec | None
+    columns: tuple[Column, ...] | None = Field(
+        description="A table's. Unlike those in `input`, they also have the readings that were inferred."
+    )
     settings: ModelSettings
     active_version: int | None = Field(examples=[3])
     held_versions: list[int] = Field(description="Those that wait for an admin's decision.")
@@ -57,11 +60,22 @@ class Model(Reply):
     created_at: datetime
 
 
+def _shown_input(model: ModelRow) -> InputSpec | None:
+    """Without the readings that were inferred, since 0.1.0's client refuses a column that has any."""
+    spec = models.spec(model)
+    if spec is None or not spec.columns:
+        return spec
+    declared = InputSpec.model_validate(model.declared_input or {}).columns or ()
+    columns = tuple(column if column in declared else column.bare for column in spec.columns)
+    return spec.model_copy(update={"columns": columns})
+
+
 def show(session: Session, model: ModelRow) -> Model:
     rows = select(func.coalesce(func.sum(BatchRow.rows), 0)).where(BatchRow.model_id == model.id)
     held = select(VersionRow.number).filter_by(model_id=model.id, status=VersionStatus.HELD)
+    spec = models.spec(model)
     return Model(
-        **Model.fields_of(model) | {"input": models.spec(model)},
+        **Model.fields_of(model) | {"input": _shown_input(model), "columns": spec and spec.columns},
         held_versions=sorted(session.scalars(held)),
         prototypes=versions.get(session, model).prototypes if model.active_version else 0,
         stored_rows=session.scalar(rows.where(batches.STORED)) or 0,
@@ -98,7 +112,7 @@ def get_model(name: Name, context: Context) -> Model:
 def change_model(name: Name, body: ModelChange, context: Context) -> Model:
     """`false_alarm_rate` and the service's own settings apply at once; the others apply to the next job."""
     with context.changing(name) as (session, model):
-        if "input" in body.model_fields_set:
+        if "input" in body.model_fields_set and body.input != _shown_input(model):
             models.declare_input(session, model, body.input)
         model.chosen_settings = body.settings_over(model.chosen_settings)
         model.revision += 1

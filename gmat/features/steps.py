@@ -26,7 +26,10 @@ def grain(values: Array) -> float:
 
 
 def _is_grid(gaps: Array) -> bool:
-    return bool(len(gaps) >= 3 and np.median(gaps) < 1.001 * gaps.min())
+    """Whether most gaps are one step. Among a few that may be chance, so the rest must be whole steps."""
+    if len(gaps) < 3 or np.median(steps := gaps / gaps.min()) >= 1.001:
+        return False
+    return bool(len(gaps) > VARIANTS or np.abs(steps - steps.round()).max() < 0.02)
 
 
 def _levels(values: Array) -> Array:

@@ -210,7 +210,7 @@ def _fit(column: Column, feature: int, values: Array) -> _Field:
         return replace(blank, **_fit_numbers(values))
     step = step_of(values[~np.isnan(values)])
     blank = replace(blank, knee=_knee(values, step))
-    gap = _ZERO_GAP * ((values == 0).mean() > _FEW_ZEROS)  # whether there is an amount is a yes or no
+    gap = _ZERO_GAP if (values == 0).mean() > _FEW_ZEROS else 0.0  # any amount or none is a yes or no
     return replace(blank, **_fit_numbers(blank.bent(values)) | {"step": step / blank.knee, "gap": gap})
 
 

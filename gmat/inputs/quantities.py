@@ -13,7 +13,7 @@ from gmat.records import Array
 _ENOUGH = 30  # rows, before the shape of their values counts as evidence
 _REPEATS = 5  # rows for each code, on average
 _MOST_UNNAMED_CODES = 20
-_SPARSE = 0.1  # of the places on their grid are taken by codes that aren't named as such
+_SPARSE = 0.2  # of the places on their grid are taken by codes that aren't named as such
 _CODE_WORDS = {"code", "status", "type", "kind", "category", "class", "mode", "state", "port", "sku", "zip"}
 _CODE_WORDS |= {"zipcode", "postcode", "statuscode", "errorcode"}
 _COUNTER_WORDS = {"counter", "cumulative", "cum", "odometer", "uptime", "totaliser", "totalizer", "meter"}

@@ -1,6 +1,7 @@
 """Finds the clusters among unlabelled rows: encode, overgrow leaves, then join them across no valley."""
 
 import torch
+from scipy.cluster.hierarchy import fcluster, ward
 from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
@@ -28,7 +29,8 @@ BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller c
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 SMALL_TABLE = 1000  # rows, below which a table's clusters get a closer look
-LUMPY = 4  # standard errors, for a cluster not to be one
+LUMPY = 4  # standard errors
+GROUP = 16  # rows in a group that it starts from
 LENIENT = Level(depth=0.5, nats=1)
 
 
@@ -74,7 +76,7 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     with run.part(1, 1), run.unreported():
         if (found.bincount() >= SMALLEST).sum() < 2 and (classes := latent_classes(rows, run, most)).any():
             groups = classes
-        elif len(rows) < SMALL_TABLE:
+        elif len(rows) < SMALL_TABLE and _is_several(rows, run):
             groups = _looked_closer(rows, found, run, most)
     if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
         update = {"count": count, "nmi": nmi(rows.label, groups), "candidates": []}
@@ -82,18 +84,32 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
     return groups
 
 
+def _is_several(rows: Rows, run: Run) -> bool:
+    """Whether the rows are too lumpy for one cluster. A curved line or sheet is lumpy too, and is one."""
+    return not _is_thin(rows.x, run) and copula.lumpiness(rows, run) > LUMPY
+
+
 def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int) -> Tensor:
-    """A few dozen rows seldom prove a valley. Less proof will do in a cluster that as a whole isn't one."""
+    """Each cluster is clustered again by itself, and so is each piece that it falls into."""
     groups, doubted = found.clone(), list(positions(found).values())
     while doubted and (room := most - int(groups.max())) > 1:
-        part = rows[at := doubted.pop()]
-        if len(part) < 3 * SMALLEST or _is_thin(part.x, run):
-            continue
-        if copula.lumpiness(part, run) > LUMPY:
-            pieces = _without_tails(part.x, _discover(part, run, room, plain=True, level=LENIENT))
+        if len(at := doubted.pop()) >= 3 * SMALLEST:
+            pieces = _without_tails(rows.x[at], _from_small_groups(rows[at], run, room))
             groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
             doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]
     return groups
+
+
+def _from_small_groups(rows: Rows, run: Run, most: int) -> Tensor:
+    """Few rows can't pay for the splits that would reach their clusters, so those are joined from below.
+
+    They seldom prove a valley either, so less proof will do if as a whole they are several clusters.
+    """
+    level = LENIENT if _is_several(rows, run) else SINGLE
+    z = latent(rows, run, plain=True)[0]
+    small = torch.from_numpy(fcluster(ward(z.cpu().numpy()), len(z) // GROUP, "maxclust")).to(rows.label)
+    weights = growth.fit_tied_em(torch.nn.functional.one_hot(small).double(), z).weights
+    return link(z, weights, level, most, run)[0][weights.argmax(1)]
 
 
 def _without_tails(x: Tensor, pieces: Tensor) -> Tensor:

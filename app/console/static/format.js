@@ -39,7 +39,8 @@ export function describeInput(input) {
   if (kind === "text") return "Text";
   if (kind === "vector") return shape ? `Vectors of ${count(shape[0], "number")}` : "Vectors";
   if (kind === "image") return backbone ? "Photos" : `Images${shape ? `, ${shape[1]} × ${shape[0]}` : ""}`;
-  if (kind === "table") return columns ? `Table of ${count(usedColumns(input).length, "column")}` : "Table";
+  const table = input?.series ? "Series" : "Table";
+  if (kind === "table") return columns ? `${table} of ${count(usedColumns(input).length, "column")}` : table;
   return "No data yet";
 }
 

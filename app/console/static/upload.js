@@ -1,8 +1,9 @@
 // From chosen files to a batch: shows how the service reads them, takes corrections, and stores them.
 
 import { filesForm, may, patch, send } from "./api.js";
+import { columnsTable } from "./columns.js";
 import { fill, h } from "./dom.js";
-import { cell, count, describeInput, whole } from "./format.js";
+import { count, describeInput, whole } from "./format.js";
 import { learn } from "./learning.js";
 import { gallery } from "./samples.js";
 import {
@@ -13,19 +14,12 @@ import {
   form,
   labelChip,
   loading,
-  longTable,
   notice,
   panel,
   select,
   toast,
 } from "./widgets.js";
 
-const TYPES = [
-  ["number", "Number"],
-  ["category", "Category"],
-  ["boolean", "Yes or no"],
-  ["ignore", "Leave out"],
-];
 const FOLDERS = [
   ["", "Labels, if there are several"],
   ["folder", "Labels"],
@@ -40,7 +34,7 @@ export function upload(context, files, cancel) {
   const isBlank = !model.stored_rows && !model.active_version;
   const names = h("datalist", { id: "columns" });
   const seen = new Set();
-  const types = new Map(); // the columns whose inferred type was changed
+  const changed = new Map(); // by name, the columns that are to be read otherwise than was inferred
   const found = h(".stack");
   const store = (look, value, text) => h(`button.${look}`, { value, disabled: true }, text);
   const stores = [
@@ -83,7 +77,7 @@ export function upload(context, files, cancel) {
       preview = await send("POST", `${path}/preview`, { body: filesForm(files), query: query(), signal });
       attempt = crypto.getRandomValues(new Uint32Array(4)).join("-");
       suggest(preview.input.columns?.map(({ name }) => name) ?? []);
-      fill(found, previewOf(preview, isBlank && may("admin") && types));
+      fill(found, previewOf(preview, isBlank && may("admin") && changed));
       for (const each of stores) each.disabled = false;
     } catch (error) {
       if (!signal.aborted) fill(found, failure(error));
@@ -91,11 +85,13 @@ export function upload(context, files, cancel) {
   }
 
   async function submit(choice) {
-    const columns = preview.input.columns?.map(({ name, ...rest }) =>
-      types.has(name) ? { name, type: types.get(name) } : { name, ...rest },
-    );
-    const isRetyped = columns && types.size > 0;
-    if (isRetyped) await patch(path, { input: { kind: "table", columns } });
+    const isRetyped = preview.input.columns && changed.size > 0;
+    if (isRetyped) {
+      // The preview spells a declared column's name as it was declared.
+      const declared = (model.input?.columns ?? []).filter(({ name }) => !changed.has(name));
+      const edited = preview.input.columns.flatMap(({ name }) => changed.get(name) ?? []);
+      await patch(path, { input: { ...model.input, kind: "table", columns: [...declared, ...edited] } });
+    }
     try {
       const headers = { "Idempotency-Key": attempt };
       const batch = await send("POST", `${path}/batches`, {
@@ -162,22 +158,8 @@ function optionFields(fileName, options, kind) {
   ];
 }
 
-/** `types` takes the changes, if the columns' types may still be changed. */
-function previewOf({ input, rows, labelled, notes, samples, labels }, types) {
-  function row({ name, type, reason }) {
-    const onchange = ({ target }) => types.set(name, target.value);
-    const values = samples
-      .filter((sample) => Object.hasOwn(sample, name))
-      .map((sample) => cell(sample[name]));
-    return [
-      h("bdi", name),
-      types
-        ? select(TYPES, { value: types.get(name) ?? type, "aria-label": `Type of ${name}`, onchange })
-        : new Map(TYPES).get(type),
-      h("span.muted", reason ? `Left out because ${reason}` : values.join(" · ")),
-    ];
-  }
-
+/** `changed` takes the columns' changes, if they may still be changed. */
+function previewOf({ input, rows, labelled, notes, samples, labels }, changed) {
   const known = [...new Set(labels.filter((label) => label != null))];
   return [
     figures([
@@ -187,8 +169,6 @@ function previewOf({ input, rows, labelled, notes, samples, labels }, types) {
       known.length > 0 && ["First labels", h("span.labels", known.map(labelChip))],
     ]),
     notes.map((note) => notice("info", note)),
-    input.columns
-      ? longTable(["Column", "Type", "First values"], input.columns, row)
-      : gallery(input, samples),
+    input.columns ? columnsTable(input.columns, samples, changed) : gallery(input, samples),
   ];
 }

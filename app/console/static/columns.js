@@ -1,0 +1,75 @@
+// A table's columns in the preview: what each is taken for and why, and the controls that change it.
+
+import { fill, h } from "./dom.js";
+import { cell, sentence } from "./format.js";
+import { checkbox, longTable, select } from "./widgets.js";
+
+const TYPES = [
+  ["number", "Number"],
+  ["category", "Category"],
+  ["boolean", "Yes or no"],
+  ["ignore", "Leave out"],
+];
+const FLAGS = [
+  ["log", "number", "Log scale"],
+  ["duration", "number", "Durations"],
+  ["exact", "category", "Case and spaces count"],
+];
+
+/** `changed` takes each column that is changed, by name. Without it they are only shown. */
+export function columnsTable(columns, samples, changed) {
+  function row(inferred) {
+    const { name, type, reason } = inferred;
+    const values = samples.filter((sample) => Object.hasOwn(sample, name)).map((sample) => cell(sample[name]));
+    const why = reason && (type === "ignore" ? `Left out because ${reason}` : sentence(reason));
+    return [
+      h("bdi", name),
+      ...(changed ? controls(inferred, changed) : [new Map(TYPES).get(type), readings(inferred)]),
+      h(".muted", h("div", values.join(" · ")), why && h("div", why)),
+    ];
+  }
+
+  return longTable(["Column", "Type", "Read as", "First values"], columns, row);
+}
+
+function readings(column) {
+  const flags = FLAGS.filter(([flag]) => column[flag]).map(([, , label]) => label);
+  return [...flags, ...(column.missing ?? []).map((marker) => `${marker} is no reading`)].join(", ");
+}
+
+function controls(inferred, changed) {
+  const { name } = inferred;
+  const options = h(".row");
+  const now = () => changed.get(name) ?? inferred;
+  const change = (fields) => changed.set(name, { ...now(), reason: null, ...fields });
+
+  function flag([field, , label]) {
+    const onchange = ({ target }) => change({ [field]: target.checked });
+    return checkbox(label, { checked: Boolean(now()[field]), "aria-label": `${label}: ${name}`, onchange });
+  }
+
+  function markers() {
+    // What is no number goes to the service as it is, which refuses it.
+    const parse = (word) => (Number.isFinite(Number(word)) ? Number(word) : word);
+    return h("input", {
+      value: (now().missing ?? []).join(" "),
+      placeholder: "Marks no reading",
+      "aria-label": `No reading: ${name}`,
+      onchange: ({ target }) => change({ missing: (target.value.match(/\S+/g) ?? []).map(parse) }),
+    });
+  }
+
+  function draw() {
+    const { type } = now();
+    fill(options, FLAGS.filter(([, owner]) => owner === type).map(flag), type === "number" && markers());
+  }
+
+  function retype({ target }) {
+    if (target.value === inferred.type) changed.delete(name);
+    else changed.set(name, { name, type: target.value });
+    draw();
+  }
+
+  draw();
+  return [select(TYPES, { value: now().type, "aria-label": `Type of ${name}`, onchange: retype }), options];
+}
