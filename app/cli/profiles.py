@@ -34,8 +34,18 @@ def contrast(new: "Prototype", old: Sequence["Prototype"]) -> str | None:
     like = min(old, key=lambda other: sum(_apart(new, other, name) for name in new.mean))
     names = sorted(new.mean, key=lambda name: -_apart(new, like, name))
     differing = [name for name in names if _apart(new, like, name) > _CLEARLY_APART] or names[:1]
-    fields = [f"{name} {in_words(new.mean[name])} (not {in_words(like.mean[name])})" for name in differing]
-    return f"like {like.name or like.id}, but {_first(fields)}"
+    shown = {name: _told_apart(new.mean[name], like.mean[name]) for name in differing}
+    fields = [f"{name} {ours} (not {theirs})" for name, (ours, theirs) in shown.items() if ours != theirs]
+    return f"like {like.name or like.id}" + (f", but {_first(fields)}" if fields else "")
+
+
+def _told_apart(one: object, other: object) -> tuple[str, str]:
+    """In words. Numbers that would read alike get the digits that part them, if a few more do."""
+    words = in_words(one), in_words(other)
+    if words[0] == words[1] and isinstance(one, float) and isinstance(other, float):
+        finer = ((f"{one:.{digits}g}", f"{other:.{digits}g}") for digits in range(4, 9))
+        return next((pair for pair in finer if pair[0] != pair[1]), words)
+    return words
 
 
 def _apart(one: "Prototype", other: "Prototype", name: str) -> float:

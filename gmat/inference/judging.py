@@ -1,12 +1,12 @@
 """A sample's verdict: its scores, what is amiss with its readings, and in a series what its past adds."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from gmat.features import features_of
-from gmat.inference.scoring import Scorer, Scores, no_marks
+from gmat.inference.scoring import Scorer, Scores
 from gmat.inference.series import Past, Watch
 from gmat.inputs import Samples
 from gmat.inputs.timeline import Timeline
@@ -20,8 +20,7 @@ BLANK_TEXT = Mark(type="blank", text="the text is blank")
 SHORT_PAST = Mark(type="short_past", text="too few rows come before it to fill a window")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdicts:
+class Verdicts(NamedTuple):
     assigned: Assignments
     x: Array  # the samples' features
     scores: Scores  # in a series, with the weights that the rows have given their past
@@ -42,44 +41,41 @@ class Judge:
         x = fixed = features_of(space.fixed, samples)
         if space is not space.fixed:
             x = space.encode(torch.from_numpy(fixed)).numpy()
-        blank = _blank(samples, fixed)
-        is_alarm = space.constants.fault_score > 0
-        if blank is not None and is_alarm:
+        blank, least = _blank(samples, fixed), space.constants.fault_score
+        if blank is not None and least:
             x = np.where(blank[:, None], np.nan, x)  # so the weights are the prototypes' shares
-        scores = self._without_wild_readings(x, scorer.score(x, shortlist=shortlist))
-        distance, marks, past = scores.nearest, no_marks(len(x)), None
+        scores = scorer.score(x, shortlist=shortlist)
+        self._discount_wild_readings(x, scores)
+        distance, faulty, past = scores.nearest, blank, None
         if known.with_error:
             error = space.errors(torch.from_numpy(fixed), torch.from_numpy(x)).numpy()
             distance = known.with_error.distance(distance, error)
-        faulty = np.zeros(len(x), bool) if blank is None else blank
         if self.watch:
             alone = scorer.per_prototype(scores.weights)
             past = self.watch.past(x, alone, Timeline.of(samples.data, self.watch.series))
-            gain = (past.weights / alone)[:, scorer.ids.searchsorted(scorer.owner)]
-            scores = replace(scores, weights=scores.weights * gain)
-            distance, faulty = np.maximum(distance, past.distance.max(1)), faulty | past.runs.any((1, 2))
-        if samples.kind == "table":
-            self._mark_sensors(marks, fixed, past)
+            scores.weights[:] *= (past.weights / alone)[:, scorer.ids.searchsorted(scorer.owner)]
+            distance = np.maximum(distance, past.distance.max(1))
+            faulty = past.runs.any((1, 2)) | (False if blank is None else blank)
         assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
-        if blank is not None:
-            for row in np.flatnonzero(blank).tolist():
-                marks[row] = (BLANK_TEXT if samples.kind == "text" else BLANK,)
-            if is_alarm:
-                assigned.label[blank], assigned.confidence[blank] = None, np.nan
-        if is_alarm and faulty.any():
+        if samples.kind == "table":
+            self._mark_sensors(assigned.marks, fixed, past)
+        for row in () if blank is None else np.flatnonzero(blank).tolist():
+            assigned.marks[row] = (BLANK_TEXT if samples.kind == "text" else BLANK,)
+            if least:
+                assigned.label[row], assigned.confidence[row] = None, np.nan
+        if least and faulty is not None:
             assigned.is_novel[faulty] = True
-            assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(space.constants.fault_score)
-        assigned.marks[:] = marks
-        return Verdicts(assigned=assigned, x=x, scores=scores, past=past)
+            assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(least)
+        return Verdicts(assigned, x, scores, past)
 
-    def _without_wild_readings(self, x: Array, scores: Scores) -> Scores:
+    def _discount_wild_readings(self, x: Array, scores: Scores) -> None:
         """A broken sensor makes a sample novel, but the sound ones say which prototype it is of."""
-        if self._range is None or not (wild := (x < self._range[0]) | (x > self._range[1])).any():
-            return scores
+        if self._range is None or scores.nearest.max() < self.scorer.constants.wild:
+            return
+        wild = (x < self._range[0]) | (x > self._range[1])
         rows = np.flatnonzero(wild.any(1) & (wild.mean(1) <= MOST_WILD))
         if len(rows):
             scores.weights[rows] = self.scorer.score(np.where(wild[rows], np.nan, x[rows])).weights
-        return scores
 
     def _mark_sensors(self, marks: Array, x: Array, past: Past | None) -> None:
         dead = np.isnan(x[:, list(self.known.space.numbers.values())]) & self._unbroken

@@ -24,6 +24,8 @@ SCREENED_ROWS = 128
 SCREENED_AT_ONCE = 3 * 2**19  # products in one block
 CROWDED = 0.4  # past this share of the leaves on the shortlists, one product with them all is quicker
 
+_NO_MARKS = np.fromiter([()], object)
+
 
 @dataclass(frozen=True, slots=True)
 class Scores:
@@ -188,15 +190,9 @@ class Scorer:
             confidence=confidence,
             novelty_score=distance / typical,
             is_novel=distance > self.tail.threshold(false_alarm_rate / checks),
-            marks=no_marks(len(rows)),
+            marks=_NO_MARKS.repeat(len(rows)),
             notes=calibration.shortfall(false_alarm_rate),
         )
-
-
-def no_marks(rows: int) -> Array:
-    marks = np.empty(rows, object)
-    marks.fill(())
-    return marks
 
 
 def gap_patterns(x: Array) -> tuple[Array, Array]:

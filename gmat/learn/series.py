@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gmat.errors import InputError
-from gmat.inputs import Samples, Table
+from gmat.inputs import Samples, Table, column_key
 from gmat.inputs.batch import Batch
 from gmat.inputs.spec import Series
 from gmat.inputs.timeline import Timeline
@@ -44,8 +44,8 @@ class Course:
 
     @classmethod
     def of(cls, batch: Batch, series: Series, rows: Rows, missing: Array) -> Self:
-        names = {name.casefold() for name in series.roles.values()}
-        tables = ({n: c for n, c in chunk.data.columns.items() if n.casefold() in names} for chunk in batch)
+        names = set(map(column_key, series.roles.values()))
+        tables = ({n: c for n, c in chunk.data.columns.items() if column_key(n) in names} for chunk in batch)
         timeline = Timeline.of(
             Samples.concat([Samples(kind="table", data=Table(t)) for t in tables]).data, series
         )

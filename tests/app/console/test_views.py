@@ -81,6 +81,22 @@ def test_text_is_described_by_its_words(console):
     console.shows('"card" points to this prototype')
 
 
+def test_a_series_row_is_tried_with_its_time_and_shows_its_marks(console):
+    name = "console-series"
+    console.api.call("POST", "/v1/models", {"name": name, "input": {"series": {"time": "at"}}})
+    rows = [{"at": k, "flow": a, "heat": b} for k, (a, b, *_) in enumerate(blobs(0, rows=120)[0])]
+    console.api.upload(rows, name=name)
+    console.api.run("train", name=name)
+    console.sign_in()
+    console.open(f"{name}/try")
+    console.button("Score").click()
+    console.shows("Blank: it has no readings.")
+    console.page.get_by_label("at", exact=True).fill("2025-03-01 10:00")
+    console.page.get_by_label("flow").fill("20")
+    console.button("Score").click()
+    console.shows("Dead: heat has no reading, and always had one before.", "Short past")
+
+
 def test_novel_samples_are_explained_reviewed_and_learned(console):
     page, api, name = console.page, console.api, "console-review"
     api.trained(name=name)

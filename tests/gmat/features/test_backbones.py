@@ -49,6 +49,12 @@ def test_a_text_has_one_vector_whatever_comes_with_it_and_on_any_thread(texts):
     assert len(texts.explain(TEXTS)) == len(TEXTS)
 
 
+def test_a_blank_text_is_marked_and_is_not_familiar(texts):
+    found = texts.assign(["card lost", "", " \n"])
+    assert [[mark.type for mark in marks] for marks in found.marks] == [[], ["blank"], ["blank"]]
+    assert found.is_novel.tolist() == [False, True, True] and np.isfinite(found.novelty_score).all()
+
+
 def test_a_version_takes_the_same_weights_anywhere_and_refuses_others(texts, tmp_path, monkeypatch):
     expected, loaded = texts.embed(TEXTS), GMAT.from_bytes(texts.to_bytes())
     monkeypatch.setenv("GMAT_TEXT_MODEL", sentence_model(tmp_path / "moved", seed=0))
