@@ -83,7 +83,7 @@ class Assignments:
         )
 
     def to_frame(self) -> "DataFrame":
-        """A pandas DataFrame with a row for each sample, without `weights`, and with `marks` if any has one."""
+        """A pandas DataFrame with a row for each sample. It lacks `weights`, and `marks` if all are empty."""
         names = ("prototype", "weight", "label", "confidence", "novelty_score", "is_novel")
         marks = {"marks": list(map(brief_marks, self.marks))} if any(self.marks) else {}
         return _frame({name: getattr(self, name) for name in names} | marks)

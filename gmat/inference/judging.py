@@ -55,7 +55,7 @@ class Judge:
             past = self.watch.past(x, alone, Timeline.of(samples.data, self.watch.series))
             scores.weights[:] *= (past.weights / alone)[:, scorer.ids.searchsorted(scorer.owner)]
             distance = np.maximum(distance, past.distance.max(1))
-            faulty = past.runs.any((1, 2)) | (False if blank is None else blank)
+            faulty = np.logical_or(past.runs.any((1, 2)), False if blank is None else blank)
         assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
         if samples.kind == "table":
             self._mark_sensors(assigned.marks, fixed, past)

@@ -46,9 +46,8 @@ class Course:
     def of(cls, batch: Batch, series: Series, rows: Rows, missing: Array) -> Self:
         names = set(map(column_key, series.roles.values()))
         tables = ({n: c for n, c in chunk.data.columns.items() if column_key(n) in names} for chunk in batch)
-        timeline = Timeline.of(
-            Samples.concat([Samples(kind="table", data=Table(t)) for t in tables]).data, series
-        )
+        whole = Samples.concat([Samples(kind="table", data=Table(columns)) for columns in tables])
+        timeline = Timeline.of(whole.data, series)
         order = torch.from_numpy(timeline.order).to(rows.x.device)
         return cls(rows[order], missing[timeline.order], timeline, series.window)
 

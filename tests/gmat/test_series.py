@@ -99,6 +99,8 @@ def test_a_sensor_that_only_drifted_may_drift_on_but_not_leap():
     warming = GMAT(input=SERIES).fit(rows[:400])
     assert len(warming.prototypes) == 1 and warming.assign(rows[400:]).is_novel.mean() < 0.05
     assert warming.assign(rows[400:].assign(heat=rows.heat + 60)).is_novel.all()
+    rows.loc[650:, "heat"] += 4
+    assert not warming.partial_fit(rows[400:]).report.added
 
 
 def test_calibration_holds_out_stretches(monkeypatch):
