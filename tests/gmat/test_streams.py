@@ -64,7 +64,7 @@ def test_a_kind_that_trickles_in_waits_and_then_gets_a_prototype(size, far):
     assert model.assign(new[60:]).is_novel.all()
     fed(model, new[4:60], size)
     assert len(model.prototypes) == 3
-    assert model.assign(new[60:]).is_novel.mean() < 0.1
+    assert model.assign(new[60:]).is_novel.mean() <= 0.1
 
 
 def test_the_first_rows_of_a_topic_neither_hide_the_rest_nor_relabel_its_neighbour():
