@@ -1,9 +1,11 @@
-"""A series' time and entity columns, which travel with its rows without being learned."""
+"""A series' time and entity, and a plain table's clock: columns that travel with the rows unlearned."""
 
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
+
+import numpy as np
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import cells, schema
@@ -15,6 +17,7 @@ from gmat.inputs.spec import InputSpec, Series
 from gmat.records import Array
 
 LATEST = 1e11  # seconds, in the year 5138. A larger number counts milli-, micro- or nanoseconds
+CLOCK_REASON = "it is a date or a time, and only serves to check readings that follow the hour or weekday"
 
 _YEAR_FIRST = re.compile(r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)(?P<rest>[T ].*)?")
 _DAY_FIRST = re.compile(r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})(?P<rest> .*)?")
@@ -51,6 +54,27 @@ def conform_series(samples: Samples, spec: InputSpec, series: Series) -> Samples
     return replace(conformed, data=Table(kept | conformed.data.columns))
 
 
+def infer_table(samples: Samples, given: tuple[Column, ...]) -> InputSpec:
+    """A plain table. Its only column of times is its clock, unless that column is given."""
+    columns = schema.infer_columns(samples, given)
+    times = [column for column in columns if column.reason == schema.TIME_REASON and column not in given]
+    if len(times) == 1 and not any(column.clock for column in given):
+        (time,) = times
+        has_numbers = any(column.type == "number" for column in columns)
+        if has_numbers and any(map(_time_or_none, samples.data.columns[time.name].tolist())):
+            clock = Column(name=time.name, type="ignore", reason=CLOCK_REASON, clock=True)
+            columns = tuple(clock if column is time else column for column in columns)
+    return InputSpec(kind="table", columns=columns)
+
+
+def conform_clocked(samples: Samples, spec: InputSpec, clock: str) -> Samples:
+    """The model's columns, and then the time: None where that is absent or can't be read."""
+    conformed = schema.conform_table(samples, spec)
+    given = {column_key(name): column for name, column in samples.data.columns.items()}.get(column_key(clock))
+    kept = objects([None] * len(samples) if given is None else list(map(_time_or_none, given.tolist())))
+    return replace(conformed, data=Table(conformed.data.columns | {clock: kept}))
+
+
 def _find(table: Table, series: Series) -> dict[str, str]:
     """For each role, its column's name in this table."""
     names = {column_key(name): name for name in table.columns}
@@ -77,6 +101,13 @@ def _times(column: Array, name: str, start: int) -> Array:
     return objects(times)
 
 
+def _time_or_none(cell: Any) -> str | float | None:
+    try:
+        return _time(cell)
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
 def _time(cell: Any) -> str | float | None:
     if cells.has_no_value(cell):
         return None
@@ -97,6 +128,11 @@ def _moment(cell: Any) -> datetime:
             clock = re.sub(r"^[T ]+(\d:)", r" 0\1", date["rest"] or "")
             text = f"{date['y']}-{date['m']:0>2}-{date['d']:0>2}{clock}"
         return datetime.fromisoformat(text)
+
+
+def clocks(times: Array) -> Array:
+    """What the local clock read at each conformed time."""
+    return np.array([instant_and_clock(time)[1] for time in times.tolist()], float)
 
 
 def instant_and_clock(time: str | float | None) -> tuple[float, float]:
