@@ -105,3 +105,8 @@ class InputSpec(BaseModel):
     @property
     def used_columns(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns or () if column.type != "ignore")
+
+    @property
+    def clock(self) -> str | None:
+        """The column of times that a table's readings may be checked by, each row alone."""
+        return next((column.name for column in self.columns or () if column.clock and not self.series), None)
