@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from gmat.constants import Constants
-from gmat.features import Space
-from gmat.inference.series import Past, Watch
+from gmat.features import Space, features_of
+from gmat.inference.series import ClockWatch, Past, Watch
+from gmat.inputs import Samples
 from gmat.mixture.series.habits import CLOCK, JUMP, WINDOW, Deviations
 from gmat.mixture.series.signals import CHANGE, RELATIVE, SPREAD, TIMELY
 from gmat.records import FINDINGS, Array, Finding, Mark
@@ -49,6 +51,22 @@ def of_the_past(watch: Watch, space: Space, x: Array, past: Past, rate: float) -
     return found
 
 
+def of_the_clock(
+    watch: ClockWatch, samples: Samples, prototype: Array, rate: float
+) -> dict[int, list[Finding]]:
+    """By row, each of a plain table's readings that is past the threshold for its time."""
+    space, timed, found = watch.space, watch.timetable.timed, dict[int, list[Finding]]()
+    names = {feature: name for name, feature in space.numbers.items()}
+    x = features_of(space, samples)[:, timed]
+    mean, spread = watch.timetable.expected(space, watch.times(samples, prototype))
+    score = np.abs(x - mean) / spread
+    for row, column in np.argwhere(score > watch.threshold(rate)).tolist():
+        at, name = (row, column), names[timed[column]]
+        finding = _range(space, name, "is", x[at], mean[at], spread[at], " at this time", score[at])
+        found.setdefault(row, []).append(finding)
+    return found
+
+
 class _Words:
     """One signal of one column, over the window of a row, which is the last of `x`."""
 
@@ -65,16 +83,15 @@ class _Words:
         lately, unit = f"over the last {len(x)} rows", deviations.unit[self.place]
         expected = x - deviations.each[self.place] * unit
         given = {RELATIVE: " given the other fields", TIMELY: " at this time"}.get(signal, "")
+        say = partial(_range, self.space, self.name)
         if check == CLOCK:
-            yield self._range("is", x[-1], expected[-1], unit[-1], given or " at this time", score)
+            yield say("is", x[-1], expected[-1], unit[-1], given or " at this time", score)
         elif check == WINDOW and signal not in (CHANGE, SPREAD):
             seen = ~np.isnan(expected)
             spread = unit[seen].mean() * deviations.window_spread[self.place][-1]
-            yield self._range(
-                f"{lately} averages", x[seen].mean(), expected[seen].mean(), spread, given, score
-            )
+            yield say(f"{lately} averages", x[seen].mean(), expected[seen].mean(), spread, given, score)
         else:
-            before, now = self._readings(np.nan_to_num(x[-2:]))
+            before, now = _readings(self.space, self.name, np.nan_to_num(x[-2:]))
             if check == JUMP:
                 text = f"jumped from {before:.6g} to {now:.6g}"
             elif signal == CHANGE:
@@ -86,15 +103,21 @@ class _Words:
                 name=self.name, value=value, expected=None, score=abs(score), text=f"{self.name} {text}"
             )
 
-    def _range(self, verb: str, x: float, mean: float, spread: float, given: str, score: float) -> Finding:
-        value, expected, low, high = self._readings([x, mean, mean - USUAL * spread, mean + USUAL * spread])
-        places = 1 - math.floor(math.log10(max(high - low, 1e-300)))
-        shown = [f"{round(number, places) + 0.0:.15g}" for number in (value, low, high)]
-        text = f"{self.name} {verb} {shown[0]}, expected {shown[1]} to {shown[2]}{given}"
-        numbers = {"value": value, "expected": expected, "low": low, "high": high, "score": abs(score)}
-        return Finding(name=self.name, text=text, **numbers)
 
-    def _readings(self, values: Array | list[float]) -> list[float]:
-        features = np.zeros((len(values), self.space.width))
-        features[:, self.feature] = values
-        return [row[self.name] for row in self.space.decode(features)]
+def _range(
+    space: Space, name: str, verb: str, x: float, mean: float, spread: float, given: str, score: float
+) -> Finding:
+    value, expected, low, high = _readings(
+        space, name, [x, mean, mean - USUAL * spread, mean + USUAL * spread]
+    )
+    places = 1 - math.floor(math.log10(max(high - low, 1e-300)))
+    shown = [f"{round(number, places) + 0.0:.15g}" for number in (value, low, high)]
+    text = f"{name} {verb} {shown[0]}, expected {shown[1]} to {shown[2]}{given}"
+    numbers = {"value": value, "expected": expected, "low": low, "high": high, "score": abs(score)}
+    return Finding(name=name, text=text, **numbers)
+
+
+def _readings(space: Space, name: str, values: Array | list[float]) -> list[float]:
+    features = np.zeros((len(values), space.width))
+    features[:, space.numbers[name]] = values
+    return [row[name] for row in space.decode(features)]

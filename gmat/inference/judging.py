@@ -7,7 +7,7 @@ import torch
 
 from gmat.features import features_of
 from gmat.inference.scoring import Scorer, Scores
-from gmat.inference.series import Past, Watch
+from gmat.inference.series import ClockWatch, Past, Watch
 from gmat.inputs import Samples
 from gmat.inputs.timeline import Timeline
 from gmat.mixture.state import State
@@ -31,6 +31,7 @@ class Judge:
     def __init__(self, known: State) -> None:
         self.known, self.scorer = known, Scorer(known)
         self.watch = Watch(known) if known.habits else None
+        self.clock = ClockWatch(known) if known.timetable else None
         self._names = list(known.space.numbers)
         self._unbroken = np.isin(self._names, known.unbroken)
         self._range = _tame_range(known, self.scorer)
@@ -57,6 +58,12 @@ class Judge:
             distance = np.maximum(distance, past.distance.max(1))
             faulty = np.logical_or(past.runs.any((1, 2)), False if blank is None else blank)
         assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
+        if self.clock:
+            timely = self.clock.distance(samples, fixed, assigned.prototype)
+            both, timed = np.fmax(distance, timely), ~np.isnan(timely)
+            shared = scorer.answer(scores.weights, both, rate, self.clock.parts)
+            assigned.is_novel[timed] = shared.is_novel[timed]
+            assigned.novelty_score[timed] = shared.novelty_score[timed]
         if samples.kind == "table":
             self._mark_sensors(assigned.marks, fixed, past)
         for row in () if blank is None else np.flatnonzero(blank).tolist():

@@ -131,6 +131,8 @@ class Predictor:
         x, scores, assigned, lately = verdicts.x, verdicts.scores, verdicts.assigned, {}
         if judge.watch and verdicts.past:
             lately = findings.of_the_past(judge.watch, space, x, verdicts.past, rate)
+        elif judge.clock:
+            lately = findings.of_the_clock(judge.clock, samples, assigned.prototype, rate)
 
         def features(row: int) -> Features:
             if samples.kind == "text" and np.isnan(x[row]).any():  # it is blank

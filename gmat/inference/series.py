@@ -1,4 +1,7 @@
-"""Judges a series' rows with their recent past: their modes, their checks, and dead or stuck sensors."""
+"""Judges a series' rows with their recent past: their modes, their checks, and dead or stuck sensors.
+
+A plain table has only the check by the clock, which needs no past.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from gmat.constants import Constants
+from gmat.inputs import Samples
+from gmat.inputs.series import clocks
 from gmat.inputs.timeline import Timeline
+from gmat.mixture.calibration import Calibration
 from gmat.mixture.series.habits import WINDOW
 from gmat.mixture.series.signals import Track, track
 from gmat.mixture.state import State
@@ -36,14 +43,12 @@ class Watch:
         self.habits, self.series = known.habits, known.space.spec.series
         self._space, self._shapes = known.space, known.shapes
         checks, constants = self.habits.checks, known.space.constants
-        self._thresholds = {}
-        for number, check in enumerate(checks):
-            if len(check.distance):
-                # Few stretches understate a tail. It is at least that of so many independent signals.
-                least = -ndtri(RATES / (2 * len(self.habits.wander) * (2 if number == WINDOW else 1)))
-                tail = check.tail(constants)
-                self._thresholds[number] = np.maximum([tail.threshold(rate) for rate in RATES], least)
-        self._distances = np.array([known.calibration.tail(constants).threshold(rate) for rate in RATES])
+        self._thresholds = {
+            number: _thresholds(check, len(self.habits.wander) * (2 if number == WINDOW else 1), constants)
+            for number, check in enumerate(checks)
+            if len(check.distance)
+        }
+        self._distances = _quantiles(known.calibration, constants)
         self.parts = 1 + len(self._thresholds)
 
     def past(self, x: Array, weights: Array, timeline: Timeline) -> Past:
@@ -53,10 +58,7 @@ class Watch:
             found = np.nan_to_num(self.habits.deviations(rows).strangeness)
             distance = np.zeros(found.shape)
             for number, thresholds in self._thresholds.items():
-                beyond = np.maximum(found[:, number] / thresholds[-1], 1)
-                distance[:, number] = (
-                    np.interp(found[:, number], thresholds, self._distances, left=0) * beyond
-                )
+                distance[:, number] = _as_distance(found[:, number], thresholds, self._distances)
             runs = np.where(rows.runs >= self.habits.run_limits, rows.runs, 0)
             parts.append(
                 [each[first:] for each in (given_past, distance, runs, rows.depth + 1 < self.series.window)]
@@ -70,8 +72,7 @@ class Watch:
 
     def thresholds(self, rate: float) -> dict[int, float]:
         """Of each calibrated check, at the model's false-alarm rate."""
-        place = -np.log(rate / self.parts), -np.log(RATES)
-        return {number: float(np.interp(*place, each)) for number, each in self._thresholds.items()}
+        return {number: _at_rate(each, rate / self.parts) for number, each in self._thresholds.items()}
 
     def tracks(
         self, x: Array, weights: Array, timeline: Timeline
@@ -83,3 +84,50 @@ class Watch:
             block = timeline.part(np.arange(start - first, min(start + size, len(timeline))))
             at = block.order
             yield *track(x[at], weights[at], block, self.habits.pace, self._shapes, self._space), at, first
+
+
+class ClockWatch:
+    """In a row that the clock can judge, it and the distance each get half of the false-alarm rate."""
+
+    parts = 2
+
+    def __init__(self, known: State) -> None:
+        assert known.timetable is not None
+        self.timetable, self.space, constants = known.timetable, known.space.fixed, known.space.constants
+        self._thresholds = _thresholds(self.timetable.check, max(len(self.timetable.timed), 1), constants)
+        self._distances, self._tree = _quantiles(known.novelty.calibration, constants), known.tree
+
+    def times(self, samples: Samples, prototype: Array) -> Array:
+        """NaN for a row that has none, or whose prototype is exempt."""
+        times = clocks(samples.data.columns[self.space.spec.clock])
+        return np.where(self.timetable.applies(self._tree, prototype), times, np.nan)
+
+    def distance(self, samples: Samples, x: Array, prototype: Array) -> Array:
+        """For conformed samples and their fixed features. NaN where the clock has nothing to say."""
+        found = self.timetable.strangeness(self.space, x, self.times(samples, prototype))
+        return _as_distance(found, self._thresholds, self._distances)
+
+    def threshold(self, rate: float) -> float:
+        return _at_rate(self._thresholds, rate / self.parts)
+
+
+def _quantiles(calibration: Calibration, constants: Constants) -> Array:
+    """Its threshold at each of `RATES`."""
+    tail = calibration.tail(constants)
+    return np.array([tail.threshold(rate) for rate in RATES])
+
+
+def _thresholds(check: Calibration, signals: int, constants: Constants) -> Array:
+    """Few stretches understate a tail. It is at least that of so many independent signals."""
+    thresholds: Array = np.maximum(_quantiles(check, constants), -ndtri(RATES / (2 * signals)))
+    return thresholds
+
+
+def _at_rate(thresholds: Array, rate: float) -> float:
+    return float(np.interp(-np.log(rate), -np.log(RATES), thresholds))
+
+
+def _as_distance(found: Array, thresholds: Array, distances: Array) -> Array:
+    """The distance to the leaves that is as rare as what a check found."""
+    distance: Array = np.interp(found, thresholds, distances, left=0) * np.maximum(found / thresholds[-1], 1)
+    return distance

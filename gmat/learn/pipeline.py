@@ -15,6 +15,7 @@ from gmat.learn.readings import missing_readings, with_unbroken
 from gmat.learn.rescaling import rescaled
 from gmat.learn.rows import Rows, gather, positions
 from gmat.learn.separation import SMALLEST
+from gmat.learn.timetable import with_timetable
 from gmat.learn.vocabulary import with_words
 from gmat.mixture.state import State
 from gmat.mixture.tree import Tree
@@ -53,6 +54,7 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     run.warnings += after.novelty.calibration.shortfall(run.settings.false_alarm_rate)
     encoded = rows.encoded(after.space)
     after = with_words(after, batch, encoded)
+    after = with_timetable(before, after, batch, encoded, missing, run)
     facts: Facts = {"outliers": learned.outliers}
     if not before.leaves:
         return after, facts | _agreement(after, encoded, run)

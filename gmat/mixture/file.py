@@ -30,6 +30,7 @@ from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf
 from gmat.mixture.memory import Memory
 from gmat.mixture.series.habits import Habits
+from gmat.mixture.series.timetable import Timetable
 from gmat.mixture.state import State
 from gmat.mixture.tree import Tree
 from gmat.records import Array
@@ -91,6 +92,8 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         arrays |= known.with_error.calibration.arrays("with_error.")
     habits_meta, habits_arrays = known.habits.state() if known.habits else (None, {})
     arrays |= {f"habits.{name}": array for name, array in habits_arrays.items()}
+    if known.timetable:
+        arrays |= known.timetable.arrays("timetable.")
     for name, join in (("mean", torch.stack), ("rest", torch.stack), ("factors", torch.cat)):
         arrays[f"leaves.{name}"] = join([getattr(leaf, name) for leaf in known.leaves]).cpu().numpy()
     memory_meta = None
@@ -197,6 +200,7 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
     parts = zip(
         meta["leaves"], mean, rest, factors.split([leaf["rank"] for leaf in meta["leaves"]]), strict=True
     )
+    timetable = under("timetable.", arrays)
     return State(
         space=space,
         leaves=tuple(
@@ -230,6 +234,7 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         habits=Habits.from_state(constants, spec.series.window, meta["habits"], under("habits.", arrays))
         if spec.series
         else None,
+        timetable=Timetable.from_arrays(constants, timetable) if timetable else None,
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},

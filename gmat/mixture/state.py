@@ -17,6 +17,7 @@ from gmat.mixture.leaves import Leaf, label_shares, moments, tally
 from gmat.mixture.memory import Memory
 from gmat.mixture.series.habits import Habits
 from gmat.mixture.series.signals import Shapes
+from gmat.mixture.series.timetable import Timetable
 from gmat.mixture.tree import Tree
 from gmat.records import Array
 
@@ -37,6 +38,7 @@ class State:
     merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
     unbroken: tuple[str, ...] = ()  # a table's number columns that have had a reading in every row
     habits: Habits | None = None  # a series'
+    timetable: Timetable | None = None  # a plain table's, if its readings follow the clock
 
     @property
     def novelty(self) -> Novelty:

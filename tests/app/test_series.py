@@ -13,7 +13,7 @@ from gmat.client import scoring as client_scoring
 from gmat.errors import InputError
 from gmat_app.cli import main
 from tests.harness.api import eventually, problem
-from tests.harness.series import machine
+from tests.harness.series import machine, traffic
 
 INPUT = {"series": {"time": "time", "entity": "pump"}}
 
@@ -128,3 +128,25 @@ def test_routes_updates_captures_and_erasing(api, later):
     served = [each["novelty_score"] for each in api.assign(rows, capture=False)["results"]]
     np.testing.assert_allclose(served, exported.assign(rows).novelty_score)
     assert min(served[150:]) > 1.5
+
+
+def test_a_plain_table_is_checked_by_its_clock(api):
+    api.call("POST", "/v1/models", {"name": "m"})
+    api.upload(records(traffic(10, 0)))
+    api.upload(records(traffic(2, 1).drop(columns="time")))
+    assert any("clock in column 'time' is used" in each for each in api.run("train")["result"]["warnings"])
+    shown = api.get("/v1/models/m")["input"]["columns"]
+    assert {field for column in shown for field in column} == {"name", "type", "reason"}
+    api.upload(records(traffic(10, 2, "2024-02-01")))
+    api.run("update")
+    night = {"events": 22, "cpu": 40}
+    rows = [night | {"time": time} for time in ("2024-03-01 16:00", "2024-03-01 04:00", "soon")] + [night]
+    assert [each["is_novel"] for each in api.assign(rows)["results"]] == [True, False, False, False]
+    (explained,) = api.call("POST", "/v1/models/m/explain", {"samples": rows[:1]})["results"]
+    assert explained["features"]["deviating"][0]["text"].endswith("at this time")
+
+
+def test_the_client_sends_a_plain_table_s_times(client):
+    client.learn(name := f"m{uuid4().hex}", traffic(10, 0))
+    night = traffic(1, 1).assign(events=22.0, cpu=40.0).iloc[[4, 16]]
+    assert [result.is_novel for result in client.assign(name, night).results] == [False, True]
