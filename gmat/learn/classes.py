@@ -29,9 +29,9 @@ BINS = 4  # of equal shares, for a column with more
 MOST_CLASSES = 32
 STEPS, TRIAL_STEPS = 25, 5  # of EM
 PRIOR = 0.5  # rows' worth of the overall shares, in each class
-COST = 2  # nats that a class must gain for each of its parameters
-SLIGHT = 0.05  # of what the classes before it gained. Among many rows, any dependence pays for a class
-MARGIN = 5  # nats over a draw, per root of the classes' parameters
+COST = 1  # nats that a class must gain for each of its parameters
+SLIGHT = 0.04  # of what the classes before it gained. Among many rows, any dependence pays for a class
+MARGIN = 3.5  # nats over a draw, per root of the classes' parameters
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,14 @@ def _fitted(levels: Array, most: int, run: Run, random: np.random.Generator) -> 
     best = one = next(fits)
     granularity = run.settings.granularity
     for more in islice(fits, min(most, MOST_CLASSES) - 1):
-        if more.nats - best.nats < max(COST * parameters, SLIGHT * (best.nats - one.nats)) / granularity:
+        ahead = len(more.weights.T) - len(best.weights.T)
+        if (
+            more.nats - best.nats
+            > ahead * max(COST * parameters, SLIGHT * (best.nats - one.nats)) / granularity
+        ):
+            best = more
+        elif ahead > 1:  # some patterns stand out only after two splits
             break
-        best = more
         run.tick()
     added = best.weights.shape[1] - 1
     for _ in range(copula.DRAWS if added else 0):

@@ -2,6 +2,7 @@
 
 import torch
 from scipy.cluster.hierarchy import fcluster, ward
+from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import ENCODED, SINGLE, SMALLEST, UNENCODED, Level
 from gmat.mixture.gaussians import sufficient_statistics
 from gmat.mixture.leaves import NARROW
-from gmat.records import Candidate, Cycle
+from gmat.records import Array, Candidate, Cycle
 from gmat.run import Run
 
 MOST_ROWS = 30_000  # the neighbour search is quadratic, so callers pass a sample of at most this many
@@ -29,8 +30,10 @@ BLUR = 0.21  # of the neighbour encoding, which clumps at every scale: smaller c
 SHARP = 10_000  # rows, beyond which it clumps more sharply and needs more blur
 
 SMALL_TABLE = 1000  # rows, below which a table's clusters get a closer look
-LUMPY = 4  # standard errors
+LUMPY, UNEVEN = 4, 1  # standard errors of lumpiness: for a closer look, and for a cut through the whole
 GROUP = 16  # rows in a group that it starts from
+NEARLY_ALL = 0.9  # of the rows in one cluster, for it to be cut on trial
+FLAT = 0.93  # of the variance in two axes
 LENIENT = Level(depth=0.5, nats=1)
 
 
@@ -81,6 +84,8 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
             groups = classes
         elif len(rows) < SMALL_TABLE and _is_several(rows, run):
             groups = _looked_closer(rows, found, run, most)
+        if (whole := groups == groups.mode().values).sum() > max(NEARLY_ALL * len(rows), 3 * SMALLEST):
+            groups = _with_pieces(groups, whole, _from_above(rows[whole], run, most - int(groups.max())))
     if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
         update = {"count": count, "nmi": nmi(rows.label, groups), "candidates": []}
         run.tick(1, run.cycles[-1].model_copy(update=update))
@@ -94,11 +99,11 @@ def _is_several(rows: Rows, run: Run) -> bool:
 
 def _looked_closer(rows: Rows, found: Tensor, run: Run, most: int) -> Tensor:
     """Each cluster is clustered again by itself, and so is each piece that it falls into."""
-    groups, doubted = found.clone(), list(positions(found).values())
+    groups, doubted = found, list(positions(found).values())
     while doubted and (room := most - int(groups.max())) > 1:
         if len(at := doubted.pop()) >= 3 * SMALLEST:
             pieces = _without_tails(rows.x[at], _from_small_groups(rows[at], run, room))
-            groups[at] = (groups.max() + pieces).where(pieces > 0, groups[at])
+            groups = _with_pieces(groups, at, pieces)
             doubted += [at[piece] for piece in positions(pieces).values() if pieces.any()]
     return groups
 
@@ -110,9 +115,32 @@ def _from_small_groups(rows: Rows, run: Run, most: int) -> Tensor:
     """
     level = LENIENT if _is_several(rows, run) else SINGLE
     z = latent(rows, run, plain=True)[0]
-    small = torch.from_numpy(fcluster(ward(z.cpu().numpy()), len(z) // GROUP, "maxclust")).to(rows.label)
-    weights = growth.fit_tied_em(torch.nn.functional.one_hot(small).double(), z).weights
+    return _joined(z, fcluster(ward(z.cpu().numpy()), len(z) // GROUP, "maxclust"), level, most, run)
+
+
+def _from_above(rows: Rows, run: Run, most: int) -> Tensor:
+    """Leaves that straddle a shallow valley join its two sides. A cut through the whole has no such leaves."""
+    z, pieces = components(rows.dithered(run), DIRECT, run).double(), torch.zeros_like(rows.label)
+    is_flat = z[:, :2].square().sum() > FLAT * z.square().sum()  # a line or a sheet has chance gaps
+    if is_flat or copula.lumpiness(rows, run) < UNEVEN:
+        return pieces
+    for count in (2, 3):
+        start = KMeans(count, n_init=3, random_state=run.settings.seed).fit_predict(z.cpu().numpy())
+        if (pieces := _without_tails(rows.x, _joined(z, start, UNENCODED, most, run))).any():
+            break
+    return pieces
+
+
+def _joined(z: Tensor, start: Array, level: Level, most: int, run: Run) -> Tensor:
+    """Each row's cluster, from groups that are fitted with one covariance and linked across no valley."""
+    weights = torch.nn.functional.one_hot(torch.from_numpy(start).long()).to(z.device, torch.float64)
+    weights = growth.fit_tied_em(weights, z).weights
     return link(z, weights, level, most, run)[0][weights.argmax(1)]
+
+
+def _with_pieces(groups: Tensor, at: Tensor, pieces: Tensor) -> Tensor:
+    """The first piece keeps its group's number, and the others take new ones."""
+    return groups.index_put((at,), (groups.max() + pieces).where(pieces > 0, groups[at]))
 
 
 def _without_tails(x: Tensor, pieces: Tensor) -> Tensor:

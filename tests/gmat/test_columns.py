@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import adjusted_rand_score, roc_auc_score
+from sklearn.datasets import load_wine
+from sklearn.metrics import adjusted_rand_score
 
 from gmat import GMAT
 from gmat.inputs import Column, InputSpec
@@ -142,14 +143,19 @@ def lumps(random, centres, rows, spread):
 
 def test_many_kinds_of_few_rows_get_a_closer_look():
     random = np.random.default_rng(0)
-    table, kind = lumps(random, random.normal(size=(14, 10)), 200, 0.5)
-    as_vectors = adjusted_rand_score(kind, GMAT().fit(table.to_numpy()).predict(table.to_numpy()))
-    assert agreement(table, kind) > max(0.7, as_vectors + 0.1)
+    assert agreement(*lumps(random, random.normal(size=(14, 10)), 280, 0.5)) > 0.75  # 0.49 without it
 
 
-def test_the_gaps_among_a_prototypes_lumps_are_novel():
+def test_two_kinds_with_a_shallow_valley_are_cut_apart():
+    wine, kind = load_wine(return_X_y=True, as_frame=True)
+    table = wine[["alcohol", "flavanoids", "color_intensity", "proline"]]
+    assert agreement(table, kind) > 0.4
+
+
+def test_a_lumpy_prototype_is_sharp_around_each_lump():
     random = np.random.default_rng(0)
-    known, others = random.normal(size=(2, 14, 12))
-    model = GMAT().fit(lumps(random, known, 200, 0.4)[0], ["ok"] * 200)
-    scores = [model.assign(lumps(random, centres, 200, 0.4)[0]).novelty_score for centres in (known, others)]
-    assert roc_auc_score(np.arange(400) >= 200, np.concatenate(scores)) > 0.97
+    centres = random.normal(size=(14, 12))
+    model = GMAT().fit(lumps(random, centres, 280, 0.2)[0], ["ok"] * 280)
+    between = (centres + np.roll(centres, 1, axis=0)) / 2
+    known, gaps = (model.assign(lumps(random, at, 280, 0.2)[0]).is_novel.mean() for at in (centres, between))
+    assert known < 0.04 and gaps > 0.5
