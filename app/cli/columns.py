@@ -8,7 +8,7 @@ import typer
 from gmat_app.cli.output import Format, show
 
 _TYPES = ("number", "category", "boolean", "ignore")
-_FLAGS = ("log", "duration", "exact")
+_FLAGS = ("log", "duration", "exact", "clock")
 
 
 def parse_column(text: str) -> dict[str, Any]:

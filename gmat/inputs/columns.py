@@ -15,7 +15,7 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00
 
 MOST_MARKERS = 16
 # The fields that say how cells are read, and the type that each is for.
-_READINGS = {"log": "number", "duration": "number", "missing": "number", "exact": "category"}
+_READINGS = {"log": "number", "duration": "number", "missing": "number", "exact": "category", "clock": "ignore"}
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -50,6 +50,9 @@ class Column(BaseModel):
     )
     exact: bool = Field(
         default=False, exclude_if=not_, description="Categories: case and spaces tell them apart."
+    )
+    clock: bool = Field(
+        default=False, exclude_if=not_, description="Ignored times: readings are checked for their hour."
     )
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from gmat.inputs import images, schema, tables
 from gmat.inputs.labels import show
 from gmat.inputs.options import PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Samples
-from gmat.inputs.series import conform_series, infer_series
+from gmat.inputs.series import conform_clocked, conform_series, infer_series, infer_table
 from gmat.inputs.spec import InputSpec
 
 SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
@@ -44,7 +44,7 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
     if given.series:
         return infer_series(samples, given, given.series)
     if kind == "table":
-        return InputSpec(kind=kind, columns=schema.infer_columns(samples, given.columns or ()))
+        return infer_table(samples, given.columns or ())
     if given.backbone not in (None, "default", backbone_name(kind)):
         raise InputError(
             f"The pretrained model here is {show(backbone_name(kind))}, not {show(given.backbone)}. "
@@ -74,6 +74,8 @@ def conform(samples: Samples, spec: InputSpec) -> Samples:
         )
     if spec.series:
         return conform_series(samples, spec, spec.series)
+    if spec.clock:
+        return conform_clocked(samples, spec, spec.clock)
     if spec.kind == "table":
         return schema.conform_table(samples, spec)
     return _conform_images(samples, spec) if spec.kind == "image" else samples

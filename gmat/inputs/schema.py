@@ -18,6 +18,8 @@ from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
+TIME_REASON = "it is a date or a time"
+
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
 _PLENTY = 100
 _MOST_CHOICES = 20  # in a pick-list that mixes numbers with words
@@ -143,7 +145,7 @@ def _judge(name: str, column: list[Any], start: int) -> str:
     if parts[-1] in _ID_WORDS:
         return "it is an id" if is_varied or len(distinct) == len(words) > 1 else "category"
     if sum(map(cells.is_moment, distinct)) > 0.8 * len(distinct):
-        return "it is a date or a time"
+        return TIME_REASON
     parsed = [cells.to_number(cell) for cell in present]
     if None not in parsed and (is_varied or not any(re.fullmatch(r"0\d+", word) for word in distinct)):
         return _judge_numbers(parts, np.array(parsed))
@@ -175,7 +177,7 @@ def _judge_numbers(parts: list[str], values: Array) -> str:
     is_whole = (values % 1 == 0).all()
     is_epoch = any(1e9 * unit < values.min() and values.max() < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
     if parts[-1] in _TIME_WORDS or (is_epoch and (is_rising or parts[-1] in ("time", "at"))):
-        return "it is a date or a time"
+        return TIME_REASON
     is_count = is_long and is_whole and distinct == len(values) == np.ptp(values) + 1
     is_ladder = is_rising and ((is_whole and not np.ptp(steps)) or parts[-1] in _SERIAL_WORDS)
     return "it is an id or a row number" if is_count or is_ladder else "number"
