@@ -15,7 +15,13 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00
 
 MOST_MARKERS = 16
 # The fields that say how cells are read, and the type that each is for.
-_READINGS = {"log": "number", "duration": "number", "missing": "number", "exact": "category", "clock": "ignore"}
+_READINGS = {
+    "log": "number",
+    "duration": "number",
+    "missing": "number",
+    "exact": "category",
+    "clock": "ignore",
+}
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)

@@ -11,6 +11,7 @@ SIZE = 15  # rows in a patch, on average
 FEWEST = 6
 MOST = 200  # patches that all the rows together may make
 LUMPY = 2  # standard errors. A needless patch costs less than a needless prototype
+VERY_LUMPY = 6  # for patches with fewer rows than features, which lose the leaf's tight correlations
 STEPS = 12
 
 
@@ -19,7 +20,9 @@ def patches(rows: Rows, index: Tensor, run: Run) -> list[Tensor]:
     count = len(index) // max(SIZE, len(rows) // MOST)
     if not rows.is_table or run.is_draft or count < 2 or rows.x.shape[1] > copula.MOST_FEATURES:
         return [index]
-    if copula.lumpiness(rows[index], run) < LUMPY:
+    if copula.lumpiness(rows[index], run) < (
+        LUMPY if rows.x.shape[1] <= len(index) / count + 1 else VERY_LUMPY
+    ):
         return [index]
     x = rows.x[index]
     centres = x[run.subset(len(x), count)]

@@ -1,16 +1,21 @@
 """Ordinary columns, from a DataFrame to the kinds that are found and the answers that are given."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
 
-from gmat import GMAT
+from gmat import GMAT, Settings
 from gmat.inputs import Column, InputSpec
+from gmat.learn.patches import patches
+from gmat.learn.rows import Rows
+from gmat.run import Run
 from tests.harness.customers import customers
 
 
@@ -152,10 +157,15 @@ def test_two_kinds_with_a_shallow_valley_are_cut_apart():
     assert agreement(table, kind) > 0.4
 
 
-def test_a_lumpy_prototype_is_sharp_around_each_lump():
-    random = np.random.default_rng(0)
-    centres = random.normal(size=(14, 12))
-    model = GMAT().fit(lumps(random, centres, 280, 0.2)[0], ["ok"] * 280)
-    between = (centres + np.roll(centres, 1, axis=0)) / 2
-    known, gaps = (model.assign(lumps(random, at, 280, 0.2)[0]).is_novel.mean() for at in (centres, between))
-    assert known < 0.04 and gaps > 0.5
+def test_only_a_lumpy_leaf_is_cut_into_patches():
+    random, run = np.random.default_rng(0), Run(Settings(), "cpu")
+
+    def cut(table):
+        rows = replace(Rows.of(torch.tensor(table.to_numpy()), torch.zeros(8)), is_table=True)
+        return patches(rows, torch.arange(len(rows)), run)
+
+    table, kind = lumps(random, random.normal(size=(20, 8)), 300, 0.2)
+    pieces = cut(table)
+    assert sorted(torch.cat(pieces).tolist()) == list(range(300))
+    assert len(pieces) >= 10 and np.median([len(set(kind[piece])) for piece in pieces]) <= 2
+    assert len(cut(frame(random.gamma(2, size=(300, 8))))) == 1

@@ -14,6 +14,7 @@ const FLAGS = [
   ["log", "number", "Log scale"],
   ["duration", "number", "Durations"],
   ["exact", "category", "Case and spaces count"],
+  ["clock", "ignore", "Check readings by the hour"],
 ];
 
 /** `changed` takes each column that is changed, by name. Without it they are only shown. */
@@ -61,7 +62,9 @@ function controls(inferred, changed) {
 
   function draw() {
     const { type } = now();
-    fill(options, FLAGS.filter(([, owner]) => owner === type).map(flag), type === "number" && markers());
+    const isTime = inferred.clock || inferred.reason === "it is a date or a time";
+    const flags = FLAGS.filter(([field, owner]) => owner === type && (field !== "clock" || isTime));
+    fill(options, flags.map(flag), type === "number" && markers());
   }
 
   function retype({ target }) {

@@ -30,7 +30,7 @@ def test_a_preview_shows_each_reading_and_an_override_is_learned(gmat, client, n
     assert "'spend' is a number: it has a long tail" in gmat("learn", name, "day.csv").err
     assert read_as(gmat("columns", name)) == chosen
     rows = customers(4, seed=1)[1:3].assign(site=["South", "south"])
-    assert [answer.is_novel for answer in client.assign(name, rows)] == [False, True]
+    assert [answer.is_novel for answer in client.assign(name, rows).results] == [False, True]
     assert len(gmat("assign", name, "day.csv", "--set-aside", "bad.csv").rows) == 240
 
 
