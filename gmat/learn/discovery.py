@@ -119,7 +119,7 @@ def _from_small_groups(rows: Rows, run: Run, most: int) -> Tensor:
 
 
 def _from_above(rows: Rows, run: Run, most: int) -> Tensor:
-    """Leaves that straddle a shallow valley join its two sides. A cut through the whole has no such leaves."""
+    """Leaves that straddle a shallow valley join its two sides. A cut through the whole has none."""
     z, pieces = components(rows.dithered(run), DIRECT, run).double(), torch.zeros_like(rows.label)
     is_flat = z[:, :2].square().sum() > FLAT * z.square().sum()  # a line or a sheet has chance gaps
     if is_flat or copula.lumpiness(rows, run) < UNEVEN:
