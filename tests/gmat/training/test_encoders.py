@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from gmat import GMAT
 from gmat.errors import InputError
 from gmat.inputs import as_samples
+from gmat.run import Run
 
 CENTRES = np.array([[0, 0], [12, 0], [0, 12], [12, 12], [24, 24], [-14, 5]])
 IMAGES, DIGIT = load_digits().images, load_digits().target
@@ -112,6 +113,28 @@ def test_an_update_adds_the_new_kind_and_keeps_every_id(five):
     assert len(model.report.added) == 1
     np.testing.assert_array_equal(model.predict(old), five.predict(old))
     assert copy.copy(five).partial_fit(old).report.added == []
+
+
+def test_a_new_kind_that_the_old_encoder_takes_for_a_known_one_gets_a_prototype():
+    random = np.random.default_rng(0)
+    x = np.pad(blobs(range(2), 300)[0], ((0, 0), (0, 38))) + random.normal(0, 0.1, (600, 40))
+    model = mlp(latent_width=2).fit(x[:400])
+    slope = model.embed(x[:1] + 0.01 * np.eye(40)) - model.embed(x[:1])
+    hidden = x[400:][model.predict(x[400:]) == model.predict(x[:1])] + 8 * np.linalg.svd(slope.T)[2][-1]
+    old = model.predict(x)
+    assert (model.predict(hidden) == old[0]).all()
+    (added,) = model.partial_fit(hidden).report.added
+    assert (model.predict(hidden) == added).mean() > 0.95
+    assert (model.predict(x) == old).mean() > 0.98
+
+
+def test_a_cnns_replay_has_the_histogram_of_real_pixels(three):
+    x, space = digits(range(3))[0], three.space
+    replayed = space.network.generate(torch.tensor(three.embed(x)), Run(three.settings, "cpu"))
+    pixels = space.fixed.decode(replayed.numpy())
+    shares = np.linspace(0.05, 0.95, 10)
+    np.testing.assert_allclose(np.quantile(pixels, shares), np.quantile(x, shares), atol=1)
+    assert (pixels == 0).mean() == pytest.approx((x == 0).mean(), abs=0.03)
 
 
 def test_swapped_labels_are_held():
@@ -214,7 +237,9 @@ def test_a_table_with_gaps_learns_a_new_category():
     assert model.reconstruct(frame[:1].assign(a=-24)).samples[0]["site"] == "west"
     gappy = frame[:3].assign(b=None)
     assert np.isfinite(model.assign(gappy).weights).all()
-    assert "b" not in [finding.name for finding in model.explain(gappy)[0].features.deviating]
+    assert [(found.name, found.value) for found in model.explain(gappy)[0].features.deviating] == [
+        ("b", None)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -244,10 +269,10 @@ def test_the_budget_the_epochs_and_the_patience_each_shorten_training():
         mlp(**settings).fit(np.zeros((30, 2)), progress=lambda step: stages.append(step.stage))
         return stages.count("training the encoder")
 
-    usual = steps(training_steps=40_000)
-    assert steps(training_steps=20_000) < 0.6 * usual
-    assert steps(training_steps=40_000, max_epochs=5) < 10
-    assert steps(training_steps=100_000, patience=1) < steps(training_steps=100_000, patience=1000)
+    usual = steps(training_steps=80_000, patience=1000)
+    assert steps(training_steps=20_000) < 0.3 * usual
+    assert steps(training_steps=80_000, max_epochs=5) < 10
+    assert steps(training_steps=80_000, patience=1) < usual
 
 
 def test_progress_can_stop_training_within_a_round_and_leaves_the_model_as_it_was(three):
