@@ -69,6 +69,10 @@ class NetworkSpace(Space):
     def floor(self) -> Array:
         return np.full(self.width, self.constants.code_floor)
 
+    @property
+    def dither(self) -> Array:
+        return self.floor
+
     def features(self, samples: Samples) -> Array:
         return self.encode(torch.tensor(features_of(self.inner, samples))).numpy()
 

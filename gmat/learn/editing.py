@@ -39,15 +39,14 @@ class Split:
 
 def _propose(known: State, prototype: int, stored: Rows, insist: bool, run: Run) -> Split:
     family = known.families[prototype]
-    generated = replay(family, REPLAYED, run)[0]
     real = len(stored) >= 0.8 * known.support(prototype)
     if real:  # every leaf must still have its rows, or the children would forget the part that was erased
-        attention = known.attention_over(family)
-        held, due = (attention.place(x).leaf.bincount(minlength=len(family)) for x in (stored.x, generated))
-        due = due * known.support(prototype) / len(generated)
-        real = bool(((held >= due / 2) | (due < SMALLEST)).all())
-    # The stored rows may be any part of what was learned, so replay stands in for the whole.
-    rows = stored[run.subset(len(stored), MOST_ROWS)] if real else stored.unlabelled(generated)
+        held = known.attention_over(family).place(stored.x).leaf.bincount(minlength=len(family))
+        real = all(count >= leaf.mass / 2 for count, leaf in zip(held, family, strict=True))
+    rows = stored[run.subset(len(stored), MOST_ROWS)]
+    if not real:
+        # The stored rows may be any part of what was learned, so replay stands in for the whole.
+        rows = stored.unlabelled(replay(family, REPLAYED, run)[0])
     # Generated rows have no neighbours worth keeping: they would only give each leaf an island.
     seen = rows.encoded(known.space.fixed) if real else rows
     groups = discover(seen, run, most=run.settings.max_prototypes, plain=not real)

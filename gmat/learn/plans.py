@@ -78,14 +78,16 @@ def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
 def plan_leaves(owner: int, rows: Rows, index: Tensor, run: Run, old: Sequence[Leaf] = ()) -> list[Plan]:
     """Leaves grown afresh for these rows, together with replay of the `old` leaves that they replace."""
     empty = Leaf.empty(owner, rows.x)
+    # Codes bend on a finer scale than leaves are scored at. Leaves that followed those bends would overlap.
+    x = rows.x[index] if rows.source is None else rows.unlabelled(rows.x[index]).dithered(run)
     if not old:
-        leaves = positions(partition(owner, rows.x[index], run)).values()
+        leaves = positions(partition(owner, x, run)).values()
         return [Plan(empty, patch) for at in leaves for patch in patches(rows, index[at], run)]
     mass = sum(leaf.mass for leaf in old)
     generated, source = replay(old, int(np.clip(mass, 200, 4 * GROWING_ROWS)), run)
     # Small leaves are replayed many times over for exact moments, but growth must see only their true number.
     shown = run.subset(len(generated), max(1, round(mass)))
-    leaf = partition(owner, torch.cat([rows.x[index], generated[shown]]), run)
+    leaf = partition(owner, torch.cat([x, generated[shown]]), run)
     real, parts = leaf[: len(index)], leaf[len(index) :]
     if len(leaf.unique()) == 1 == len(old):
         return [Plan(replace(old[0], owner=owner), index)]
