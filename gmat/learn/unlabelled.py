@@ -42,8 +42,9 @@ def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
     with run.part(0, 0.6):
         found = discover(rows[sample].encoded(known.space.fixed), run, most=run.settings.max_prototypes)
     with run.part(0.6, 0.7, "placing the samples"):
-        # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them.
-        for _ in range(ROUNDS if known.noise_rule == "own" else 0):
+        # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them,
+        # but among a network's codes they would only drift from the borders that the features show.
+        for _ in range(ROUNDS if known.noise_rule == "own" and rows.source is None else 0):
             found, before = _placed(known, rows, sample, found, rows.x[sample], run), found
             if torch.equal(found, before):
                 break
