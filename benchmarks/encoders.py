@@ -18,7 +18,7 @@ from benchmarks.table import Figures, clustering, load, options, show
 from gmat import GMAT
 from gmat.learn.training.loss import WEIGHTS
 
-TERM_ROWS = 10_000
+TERM_ROWS = 5000
 
 
 def _some(split: Split, count: int, seed: int) -> Split:
