@@ -211,7 +211,7 @@ def _fit(column: Column, feature: int, values: Array) -> _Field:
     step = step_of(values[~np.isnan(values)])
     blank = replace(blank, knee=_knee(values, step))
     gap = _ZERO_GAP if (values == 0).mean() > _FEW_ZEROS else 0.0  # any amount or none is a yes or no
-    return replace(blank, **_fit_numbers(blank.bent(values)) | {"step": step / blank.knee, "gap": gap})
+    return replace(replace(blank, **_fit_numbers(blank.bent(values))), step=step / blank.knee, gap=gap)
 
 
 def _new_words(column: _Field, values: Array) -> list[str]:

@@ -58,7 +58,8 @@ def _coded(x: Array) -> tuple[Array, float]:
 
     Two-valued features that exclude each other, as those of a category do, are one column.
     """
-    graded, choices, fine = [], [], 0
+    graded, fine = [], 0
+    choices: list[Array] = []
     for feature in x.T:
         values, level = np.unique(feature.round(4), return_inverse=True)
         if len(values) > COARSE:

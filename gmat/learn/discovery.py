@@ -87,8 +87,8 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
         if (whole := groups == groups.mode().values).sum() > max(NEARLY_ALL * len(rows), 3 * SMALLEST):
             groups = _with_pieces(groups, whole, _from_above(rows[whole], run, most - int(groups.max())))
     if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
-        update = {"count": count, "nmi": nmi(rows.label, groups), "candidates": []}
-        run.tick(1, run.cycles[-1].model_copy(update=update))
+        loss = run.cycles[-1].loss
+        run.tick(1, Cycle(stage="merge", count=count, loss=loss, nmi=nmi(rows.label, groups), candidates=[]))
     return groups
 
 
