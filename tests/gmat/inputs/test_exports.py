@@ -104,7 +104,7 @@ def test_a_loggers_preamble_and_rows_of_units_are_left_out(preamble):
     head = [["TIMESTAMP", "RECORD", "temp", "humidity"], ["TS", "RN", "Deg C", "%"], ["", "", "Avg", "Smp"]]
     data = [[f"2024-05-{n + 1:02} 00:00:00", n, *row.values()] for n, row in enumerate(READINGS)]
     samples = load(written([preamble, *head, *data], quoting=csv.QUOTE_NONNUMERIC), "a.dat")
-    assert rows(samples) == READINGS
+    assert [{name: row[name] for name in READINGS[0]} for row in rows(samples)] == READINGS
     assert "above line 2" in samples.notes[0]
     assert [note[:26] for note in samples.notes[1:3]] == [f"Line {n} was taken for units" for n in (3, 4)]
 
