@@ -57,10 +57,21 @@ class NetworkSpace(Space):
         """Rows of fixed features as codes, on their own device. The decoder fills in any gaps."""
         rows, network = self.network.read(x).cpu(), self.network
         z, gappy = network.encode_all(rows), rows.isnan().any(1)
-        for _ in range(self.constants.gap_refills if gappy.any() else 0):
+        if self.constants.gap_refills and gappy.any():
+            # From one guess the gaps may settle in the wrong kind. The other features say which is best.
             known = rows[gappy]
-            z[gappy] = network.encode_all(known.where(~known.isnan(), network.decode_all(z[gappy])))
+            tries = torch.stack(
+                [self._refilled(known, network.centre + k * network.scale) for k in (0, -1, 1)]
+            )
+            best = torch.stack([network.errors(known, codes) for codes in tries]).argmin(0)
+            z[gappy] = tries[best, torch.arange(len(known))]
         return z.to(x.device)
+
+    def _refilled(self, known: Tensor, guess: Tensor) -> Tensor:
+        z = self.network.encode_all(known.where(~known.isnan(), guess))
+        for _ in range(self.constants.gap_refills):
+            z = self.network.encode_all(known.where(~known.isnan(), self.network.decode_all(z)))
+        return z
 
     def errors(self, x: Tensor, z: Tensor) -> Tensor:
         return self.network.errors(x.cpu(), z.cpu()).to(z.device)

@@ -235,8 +235,8 @@ def test_a_table_with_gaps_learns_a_new_category():
     model.partial_fit(frame.assign(a=frame.a - 30, site="west"), ["far"] * 200)
     assert (model.predict(frame) == kind.astype(str)).mean() > 0.95
     assert model.reconstruct(frame[:1].assign(a=-24)).samples[0]["site"] == "west"
-    gappy = frame[:3].assign(b=None)
-    assert np.isfinite(model.assign(gappy).weights).all()
+    assert (model.predict(frame.assign(b=None)) == kind.astype(str)).mean() > 0.98
+    gappy = frame[:1].assign(b=None)
     assert [(found.name, found.value) for found in model.explain(gappy)[0].features.deviating] == [
         ("b", None)
     ]
