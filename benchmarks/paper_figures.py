@@ -99,16 +99,13 @@ def prototypes(folder: Path) -> Figure:
 
 
 def splitting(folder: Path) -> Figure:
-    """MNIST with no labels, from one prototype, a split at a time. With no valley, the largest is halved."""
+    """MNIST with no labels, from one prototype, a split at a time."""
     data = datasets.mnist(folder)
     x, model = data.x_train[:ROWS], GMAT(recipe="paper")
     model.merge([prototype.id for prototype in model.fit(x).prototypes])
-    strength, agreement, evident = [], [], 0
-    for done in range(SPLITS):
-        if evident == done:
-            evident += len(model.grow(x, max_splits=1).prototypes) > done + 1
-        if evident <= done:
-            model.grow(x, prototype=max(model.prototypes, key=lambda p: p.support).id, max_splits=1)
+    strength, agreement = [], []
+    for _ in range(SPLITS):
+        model.grow(x, max_splits=1)
         assert model.report is not None
         strength.append(next(c.strength for c in model.report.cycles[-1].candidates if c.accepted))
         agreement.append(normalized_mutual_info_score(data.y_test, model.predict(data.x_test)))
@@ -116,13 +113,12 @@ def splitting(folder: Path) -> Figure:
     figure = Figure((7, 3.8), layout="constrained")
     axes, below = figure.subplots(2, height_ratios=[3, 1])
     counts = np.arange(2, SPLITS + 2)
-    axes.bar(counts[:evident], strength[:evident], color="C0", label="strength, at a valley")
-    axes.bar(counts[evident:], strength[evident:], color="0.75", label="strength, with none")
+    axes.bar(counts, strength, label="strength")
     axes.set(xlabel="prototypes after the split", ylabel="share of the variance", xticks=counts)
     beside = axes.twinx()
     beside.plot(counts, agreement, "C1.-", label="NMI on test digits")
     beside.set(ylabel="NMI", ylim=(0, 1))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=9)
     _pictures(below, np.array([model.profile(p.id).mean for p in model.prototypes]).reshape(2, -1, 28, 28))
     return figure
 
