@@ -42,7 +42,12 @@ class ServiceSettings(BaseSettings):
     query_hold_seconds: float = Field(default=24 * 3600, gt=0)
     job_history_days: float = Field(default=90, ge=1, le=36_500)
     audit_history_days: float = Field(default=730, ge=1, le=36_500)
+    event_history_days: float = Field(default=365, ge=1, le=36_500)
     sweep_seconds: float = Field(default=2, gt=0)
+
+    webhook_hosts: str = ""  # names, addresses and networks, parted by commas
+    webhook_timeout_seconds: float = Field(default=15, gt=0, le=120)
+    metrics_need_key: bool = False
 
     embedded_worker: bool = True
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
