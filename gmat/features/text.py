@@ -63,7 +63,7 @@ class TextSpace(BackboneSpace):
         def without(word: str) -> str:
             return WORD.sub(lambda match: "" if match[0] == word else match[0], text)
 
-        vectors = np.vstack([comparison.value, self._embed([without(word) for word in words])])
+        vectors = np.vstack([comparison.value, self.embed([without(word) for word in words])])
         # Cosines to what the prototype expects. The spread turns a change in them into a score.
         likeness = vectors @ comparison.expected / np.linalg.norm(comparison.expected).clip(1e-12)
         gains = (likeness[0] - likeness[1:]) / np.sqrt(np.mean(comparison.spread**2))

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -151,7 +152,7 @@ def test_a_text_prototype_keeps_its_words_but_not_its_examples(api):
     file = api.http.get(f"{A}/versions/1/export").content
     assert api.call("POST", f"{A}/import", content=file)["status"] == "active"
     foreign = GMAT.from_bytes(file)
-    foreign.space._fingerprint = "0" * 64
+    foreign.space.backbone = replace(foreign.space.backbone, fingerprint="0" * 64)
     problem(
         api.http.post("/v1/admin/models/new/import", content=foreign.to_bytes()), 503, "backbone_mismatch"
     )

@@ -11,25 +11,15 @@ import torch
 from gmat import GMAT
 from gmat.errors import BackboneError
 from tests.harness.processes import missing
+from tests.harness.sentences import TINY, sentence_model
 
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "card", "lost", "fee", "high"]
 TEXTS = ["card lost", "", "fee high fee", "card lost", "unknown " * 2000]
-TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @pytest.fixture(autouse=True)
 def extra():
     if find_spec("transformers") is None:
         missing("transformers")
-
-
-def sentence_model(folder, seed):
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    torch.manual_seed(seed)
-    BertModel(BertConfig(vocab_size=len(WORDS), intermediate_size=16, **TINY)).save_pretrained(folder)
-    BertTokenizer(vocab={word: number for number, word in enumerate(WORDS)}).save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture
