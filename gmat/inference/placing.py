@@ -1,0 +1,110 @@
+"""Scoring for a store that is scored again and again, and that keeps the features which are slow to make."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import torch
+
+from gmat.features import Space, features_of
+from gmat.inference.explaining import reconstruct
+from gmat.inference.judging import Judge
+from gmat.inputs import Samples
+from gmat.inputs.series import instant_and_clock
+from gmat.inputs.spec import Series
+from gmat.inputs.timeline import entities
+from gmat.mixture.leaves import moments
+from gmat.records import Array, Assignments
+
+BLOCK_NUMBERS = 2**22  # in the features of the rows that are scored together, or in their weights
+
+
+class Placed(NamedTuple):
+    assigned: Assignments
+    features: Array  # as `Placer.features` gives them
+
+
+class Placer:
+    """It takes conformed samples."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._space = judge, judge.known.space
+        self.prototypes: Array = judge.scorer.ids
+        self.rows_at_once = max(1, BLOCK_NUMBERS // max(self._space.fixed.width, len(judge.known.leaves)))
+
+    @cached_property
+    def features_key(self) -> str:
+        """Models with the same key give a sample the same features."""
+        return _key(self._space.fixed)
+
+    @cached_property
+    def embedding_key(self) -> str:
+        """Models with the same key give a sample without gaps the same embedding."""
+        return _key(self._space)
+
+    @property
+    def means(self) -> Array:
+        """Prototypes x width, as embeddings."""
+        return torch.stack([moments(family)[0] for family in self._judge.known.families.values()]).numpy()
+
+    def features(self, samples: Samples) -> Array:
+        """Before any trained encoder, and with NaN for what is missing."""
+        return features_of(self._space.fixed, samples)
+
+    def embed(self, features: Array) -> Array:
+        """What `GMAT.embed` gives the samples that have these features."""
+        x = self._space.encode(torch.from_numpy(features)).numpy()
+        gaps = np.isnan(x)
+        return np.where(gaps, reconstruct(self._judge.scorer, x), x) if gaps.any() else x
+
+    def place(self, samples: Samples, rate: float, features: Array | None = None) -> Placed:
+        """What `GMAT.assign` answers. Given the features, it runs no pretrained model."""
+        verdicts = self._judge.verdicts(samples, rate, fixed=features)
+        return Placed(verdicts.assigned, verdicts.fixed)
+
+    def past(self, samples: Samples, others: Iterable[Samples]) -> list[Samples]:
+        """Those rows of a series' other chunks that the answers to these depend on.
+
+        `others` come from the latest back, and are read only until each entity has its past.
+        """
+        series = self._space.spec.series
+        if series is None:
+            return []
+        first: dict[str | None, float] = {}
+        last: dict[str | None, float] = {}
+        for instant, _, entity in _latest_first(samples, series):
+            first[entity] = instant
+            last.setdefault(entity, instant)
+        lacking, parts = dict.fromkeys(first, series.reach), []
+        for chunk in others:
+            kept = []
+            for instant, row, entity in _latest_first(chunk, series):
+                if entity in first and instant <= last[entity]:
+                    leads_in = instant <= first[entity]
+                    if lacking[entity] or not leads_in:
+                        lacking[entity] -= leads_in
+                        kept.append(row)
+            if kept:
+                parts.append(chunk.take(sorted(kept)))
+            if not any(lacking.values()):
+                break
+        return parts[::-1]
+
+
+def _latest_first(samples: Samples, series: Series) -> list[tuple[float, int, str | None]]:
+    """The instant, position and entity of each row that has a time."""
+    rows = enumerate(zip(samples.data.columns[series.time], entities(samples.data, series), strict=True))
+    timed = [(instant_and_clock(time)[0], row, entity) for row, (time, entity) in rows if time is not None]
+    return sorted(timed, reverse=True)
+
+
+def _key(space: Space) -> str:
+    meta, arrays = space.state()
+    options = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY
+    digest = hashlib.sha256(orjson.dumps([space.name, meta, space.constants.model_dump()], option=options))
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).tobytes())
+    return digest.hexdigest()[:32]
