@@ -2,15 +2,18 @@
 
 import hashlib
 import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal, TypeVar
 
 import anyio
+import numpy as np
 import orjson
 from fastapi import Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from starlette.datastructures import QueryParams
 
 from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, conform, infer_spec, read
 from gmat_app.bodies import PIECE_BYTES, stream_body
@@ -25,6 +28,8 @@ PARSED_AT_ONCE = 2
 EXPANSION = 4  # an archive may unpack to this many times the limit on a body
 MAX_NOTES = 100
 STALL_SECONDS = 120
+FAR_AHEAD_SECONDS = 86_400
+REPEATED = ("text_column", "meta_columns")
 
 
 class ReadQuery(BaseModel):
@@ -36,10 +41,32 @@ class ReadQuery(BaseModel):
         None, description="The column of labels. For a zip of images: `folder` or `none`."
     )
     id_column: str | None = Field(None, description="The column of sample ids.")
-    text_column: str | None = Field(None, description="The column of texts, which makes this a text model.")
+    text_column: tuple[str, ...] = Field(
+        (), description="The column of texts, which makes this a text model. Repeat it to join several."
+    )
+    time_column: str | None = Field(None, description="The column that says when each sample happened.")
+    meta_columns: tuple[str, ...] = Field(
+        (), description="A column that is kept with its samples, and not learned. Repeat it for more."
+    )
+    time_zone: str | None = Field(
+        None, description="Of times that name none, such as Europe/Berlin. By default UTC."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="Settles dates such as 03/04/2025."
+    )
     decimal: Literal[".", ","] | None = Field(None, description="Settles numbers such as 1,234.")
     encoding: str | None = Field(None, description="Of a file that is neither Unicode nor Windows-1252.")
     sheet: str | None = Field(None, description="Of a workbook with several.")
+
+    @field_validator(*REPEATED, mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+def query_fields(params: QueryParams) -> dict[str, Any]:
+    """For a route that checks its query itself: the last value of each name, or all of one that repeats."""
+    return dict(params) | {name: params.getlist(name) for name in REPEATED if name in params}
 
 
 class UploadQuery(ReadQuery):
@@ -66,7 +93,7 @@ class Upload:
                 self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
             conformed = conform(part, self.spec)
             if len(self.notes) < MAX_NOTES:
-                self.notes |= dict.fromkeys((*part.notes, *conformed.notes))
+                self.notes |= dict.fromkeys((*part.notes, *conformed.notes, *_on_times(conformed, self.spec)))
             yield conformed
 
 
@@ -80,6 +107,15 @@ def _ignored_in_vain(first: Samples, given: InputSpec | None) -> list[str]:
         for column in given.columns or ()
         if column.type == "ignore" and column_key(column.name) not in present
     ]
+
+
+def _on_times(part: Samples, spec: InputSpec) -> Iterator[str]:
+    """Only for samples that are stored: no answer depends on what these say."""
+    column = part.time_and_meta.time_column or spec.time_column or spec.clock
+    if column and (part.times is None or np.isnan(part.times).any()):
+        yield f"Samples with no readable time in a column {column!r} take the time of their arrival."
+    if part.times is not None and (part.times > time.time() + FAR_AHEAD_SECONDS).any():
+        yield "Some times lie in the future. Check their year, and the order of day and month."
 
 
 def _readings(spec: InputSpec) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gmat_app.cli.options import Command, with_options
+from gmat_app.cli.options import TIME_AND_META, Command, with_options
 from gmat_app.cli.output import counted, remark
 from gmat_app.cli.pipes import PipeFormat, is_pipe, spooled
 from gmat_app.cli.sheets import Sheet, UsersColumns
@@ -23,8 +23,10 @@ _READING = {
     ],
     "id_column": Annotated[str | None, typer.Option(help="The column that holds sample ids.")],
     "text_column": Annotated[
-        str | None, typer.Option(help="Take this column as text, and leave the others.")
+        list[str] | None,
+        typer.Option(help="Take this column as text, and leave the others. Repeat it to join several."),
     ],
+    **TIME_AND_META,
     "decimal": Annotated[
         Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is ambiguous.")
     ],

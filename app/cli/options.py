@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
@@ -33,6 +33,24 @@ _CONNECTION = {
     "key": Annotated[str | None, typer.Option(help="By default GMAT_KEY, or the local service's admin key.")],
     "data_dir": DataDir,
 }
+TIME_AND_META = {
+    "time_column": Annotated[
+        str | None, typer.Option(help="The column that says when each sample happened.")
+    ],
+    "meta_columns": Annotated[
+        list[str] | None,
+        typer.Option(
+            "--meta-column", help="Keep this column with its samples, unlearned. Repeat it for more."
+        ),
+    ],
+    "time_zone": Annotated[
+        str | None, typer.Option(help="Of times that name none, such as Europe/Berlin. By default UTC.")
+    ],
+    "date_order": Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        typer.Option(help="Of dates such as 03/04/2025, if they don't show it."),
+    ],
+}
 _CHANGES = {
     "settings": Annotated[
         list[str] | None,
@@ -51,8 +69,8 @@ _CHANGES = {
             help="How to read a column, such as spend=number,log. Repeat it for more.",
         ),
     ],
-    "time_column": Annotated[
-        str | None, typer.Option(help="Judge a table's rows in the order of this column.")
+    "series": Annotated[
+        bool | None, typer.Option("--series", help="Judge a table's rows in the order of --time-column.")
     ],
     "entity_column": Annotated[str | None, typer.Option(help="A series' column of machines, or the like.")],
     "window": Annotated[int | None, typer.Option(help="The rows of a series that are judged together.")],
@@ -78,18 +96,23 @@ def remote(command: Command) -> Command:
 
 
 def changes_model(command: Command) -> Command:
-    """Give a command the options that set a model up, and hand it their `changes`."""
+    """Give a command the options that set a model up, and hand it their `changes`.
+
+    One that reads files has the options for times and meta already. For any other, they go in the input.
+    """
+    own = {} if "time_column" in inspect.signature(command).parameters else TIME_AND_META
 
     def run(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _CHANGES}
+        time = arguments["time_column"]
+        given = {name: arguments.pop(name) for name in _CHANGES | own}
         columns = [{"name": name, "type": "ignore"} for name in given["ignore_column"] or ()]
         columns += map(parse_column, given["column"] or ())
-        series = {"time": given["time_column"], "entity": given["entity_column"], "window": given["window"]}
-        input = _parse_input(given["input"], columns, {k: v for k, v in series.items() if v is not None})
+        fields = {"columns": columns, "series": _series(time, given)} | {name: given[name] for name in own}
+        input = _parse_input(given["input"], {field: value for field, value in fields.items() if value})
         named = [column["name"] for column in columns]
         command(changes=Changes(parse_settings(given["settings"]), input, named), **arguments)
 
-    return with_options(run, command, "changes", _CHANGES)
+    return with_options(run, command, "changes", _CHANGES | own)
 
 
 def with_options(run: Command, command: Command, replaced: str, options: dict[str, Any]) -> Command:
@@ -120,14 +143,21 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any] | None:
     return settings or None
 
 
-def _parse_input(text: str | None, columns: list[dict[str, Any]], series: dict[str, Any]) -> Any:
-    if text and (columns or series):
-        raise typer.BadParameter("list the columns and the series inside --input.", param_hint="--input")
-    if series and "time" not in series:
+def _series(time: str | None, given: dict[str, Any]) -> dict[str, Any] | None:
+    series = {"entity": given["entity_column"], "window": given["window"]}
+    series = {field: value for field, value in series.items() if value is not None}
+    if not (given["series"] or series):
+        return None
+    if time is None:
         raise typer.BadParameter("a series needs its time.", param_hint="--time-column")
-    if columns or series:
-        table = {"kind": "table", "columns": columns, "series": series}
-        return {field: value for field, value in table.items() if value}
+    return {"time": time} | series
+
+
+def _parse_input(text: str | None, fields: dict[str, Any]) -> Any:
+    if text and fields:
+        raise typer.BadParameter("list the columns and the series inside --input.", param_hint="--input")
+    if fields:
+        return fields | ({"kind": "table"} if fields.keys() & {"columns", "series"} else {})
     try:
         return None if text is None else json.loads(text)
     except ValueError as error:

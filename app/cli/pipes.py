@@ -46,7 +46,7 @@ def spooled(
 
 def _format_of(head: bytes, client: "Client", model: str, options: "FileOptions") -> str:
     """As a suffix. With one that no format has, the reader tells a binary file by its first bytes."""
-    from gmat.inputs import column_key
+    from gmat.inputs import ReadOptions, column_key
 
     is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     if not is_utf16 and b"\0" in head[:4096]:
@@ -61,13 +61,13 @@ def _format_of(head: bytes, client: "Client", model: str, options: "FileOptions"
         else:
             is_record = isinstance(value, dict) and not isinstance(value.get("samples"), list)
             return "jsonl" if is_record or rest else "json"
-    if options.get("text_column") or options.get("label_column") or options.get("id_column"):
+    if ReadOptions(**options).columns:
         return "csv"
     spec = next((each.input_spec for each in client.models() if each.name == model), None)
     names = first.translate(str.maketrans("\t;|", ",,,", '"')).split(",")
     if spec is None or spec.kind is None:
         return "csv" if len(names) > 1 else "txt"
-    if spec.kind != "text" or column_key(spec.text_column or "text") in map(column_key, names):
+    if spec.kind != "text" or column_key((*spec.text_columns, "text")[0]) in map(column_key, names):
         return "csv"
     if len(names) > 1:
         remark("Note: Each line of the pipe is taken for one text. If it is a table, give --text-column.")

@@ -43,10 +43,27 @@ _JSON_SAMPLES = {
         "samples": {"type": "array", "minItems": 1, "description": "Vectors, objects, images or strings."},
         "labels": {"type": ["array", "null"], "items": {"type": ["string", "number", "boolean", "null"]}},
         "ids": {"type": ["array", "null"], "items": {"type": ["string", "number"]}},
+        "times": {
+            "type": ["array", "null"],
+            "items": {"type": ["string", "number", "null"]},
+            "description": "When each happened: ISO 8601, or seconds since 1970. By default its arrival.",
+        },
+        "meta": {
+            "type": ["array", "null"],
+            "items": {
+                "type": ["object", "null"],
+                "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+            },
+            "description": "For each, fields that are kept with it and not learned.",
+        },
         "categorical": {
             "type": ["array", "null"],
             "items": {"type": "string"},
             "description": "Columns that are categories at their source. Only a first batch's count.",
+        },
+        "origins": {
+            "type": ["object", "null"],
+            "description": "The columns that texts, times and meta were taken from, as in a model's `input`.",
         },
     },
     "examples": [{"samples": [[0.1, 2.0], [0.3, 1.8]], "labels": ["ok", None]}],
@@ -99,12 +116,16 @@ class Preview(Reply):
     notes: list[str]
     samples: list[Any] = Field(description="The first few, as they would be stored.")
     labels: list[str | None]
+    times: list[datetime | None] = Field(description="Null where it would be the time of arrival.")
+    meta: list[dict[str, Any]]
 
 
 class Sample(Reply):
     id: str
     batch: str
     sample: Any = Field(examples=[[0.1, 2.0]])
+    time: datetime = Field(description="When it happened, or else when its batch arrived.")
+    meta: dict[str, Any]
     label: str | None = Field(description="With every change so far, learned or not.")
     skipped: bool
     irrelevant: bool
@@ -168,11 +189,13 @@ async def preview_batch(
     """Reads a file as `batches` would, but stores nothing. `PATCH` the model to override the `input`."""
 
     def look(upload: Upload) -> Preview:
-        preview = Preview(input=None, rows=0, labelled=0, notes=[], samples=[], labels=[])
+        preview = Preview(input=None, rows=0, labelled=0, notes=[], samples=[], labels=[], times=[], meta=[])
         for part in upload.parts(model):
             for row in range(min(len(part), PREVIEW_ROWS - len(preview.samples))):
                 preview.samples.append(part.to_json(row))
                 preview.labels.append(part.labels[row] if part.labels else None)
+                preview.times.append(part.time_of(row))
+                preview.meta.append(part.meta_of(row))
             preview.rows += len(part)
             preview.labelled += sum(label is not None for label in part.labels or ())
         preview.input, preview.notes = upload.spec, list(upload.notes)
@@ -251,7 +274,7 @@ def _show_samples(session: Session, model: ModelRow, places: list[Place]) -> lis
         Sample(
             id=samples.id_of(found[place]),
             batch=place.batch_id,
-            sample=found[place].to_json(0),
+            **samples.show(found[place]),
             label=labels.current(found[place].labels, [place], answers.labels)[0],
             skipped=place in answers.skipped,
             irrelevant=place in answers.irrelevant,

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -74,10 +74,12 @@ def by_chunk(session: Session, places: Iterable[Place]) -> dict[Place, list[Plac
 
 
 def read_chunk(session: Session, batch_id: str, start: int) -> Samples | None:
-    """With the labels and ids that it was uploaded with. None once erased."""
-    query = select(ChunkRow.data, ChunkRow.labels, ChunkRow.ids).filter_by(batch_id=batch_id, start=start)
-    chunk = session.execute(query).first()
-    return chunk and replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids)
+    """As it was uploaded. A sample that came with no time has its batch's. None once erased."""
+    query = select(ChunkRow.data, ChunkRow.labels, ChunkRow.ids, BatchRow.created_at).join(BatchRow)
+    chunk = session.execute(query.where(ChunkRow.batch_id == batch_id, ChunkRow.start == start)).first()
+    if chunk is None:
+        return None
+    return replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids).dated(chunk.created_at)
 
 
 def fetch(session: Session, places: Iterable[Place]) -> Iterator[tuple[list[Place], Samples]]:
@@ -99,3 +101,8 @@ def id_of(sample: Samples) -> str:
     """The id of a fetched row."""
     assert sample.ids is not None
     return sample.ids[0]
+
+
+def show(found: Samples, row: int = 0) -> dict[str, Any]:
+    """The fields that every reply with a stored sample has."""
+    return {"sample": found.to_json(row), "time": found.time_of(row), "meta": found.meta_of(row)}

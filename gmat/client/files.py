@@ -12,6 +12,7 @@ from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, content_typ
 from gmat.inputs.labels import show_all
 from gmat.inputs.options import MAX_IMAGE_BYTES
 from gmat.inputs.sifting import Sieve
+from gmat.inputs.time_and_meta import for_images
 from gmat.inputs.transcript import Transcript
 
 _UNKNOWN = content_type_of("")
@@ -51,7 +52,7 @@ class File:
         from gmat.inputs.folders import read_named
 
         names = [path.as_posix() for path in self.paths] if len(self.paths) > 1 else [self.paths[0].name]
-        return read_named(names, map(_image_bytes, self.paths), options)
+        return read_named(names, map(_image_bytes, self.paths), for_images(options, spec))
 
 
 class Files:

@@ -1,6 +1,7 @@
 """Turns samples into request bodies that the service's limits admit."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def send_in_parts(post: Post, chunks: Iterable[Samples], rows: int, past: Past |
             part = samples.take(slice(start, start + rows))
             try:
                 earlier = past.before(part) if past else []
-                query = {"text_column": part.text_column} | ({"earlier": len(earlier)} if earlier else {})
+                query = {"earlier": len(earlier) or None}
                 post(encode(part, earlier), query, f"{sent}+{len(part)}")
             except (ApiError, InputError) as error:
                 if isinstance(error, ApiError) and error.status == 413 and len(part) > 1:
@@ -67,22 +68,33 @@ def _columns(samples: Samples) -> list[str]:
 
 def encode(samples: Samples, earlier: Sequence[Row] = ()) -> Body:
     """Arrays travel as they lie in memory, and the rest as JSON."""
+    origins = samples.time_and_meta.model_dump(mode="json")  # for a new model to remember
+    if samples.text_columns:
+        origins |= {"kind": "text", "text_column": samples.text_columns}
     if isinstance(samples.data, np.ndarray):
         arrays: dict[str, Any] = {"x": samples.data}
         if samples.labels is not None:
             arrays["y"] = np.array([label or "" for label in samples.labels])
         if samples.ids is not None:
             arrays["ids"] = np.array(samples.ids)
+        if samples.times is not None:
+            arrays["times"] = samples.times
+        if samples.meta is not None:
+            arrays["meta"] = np.array([json.dumps(fields).encode() for fields in samples.meta])
+        if origins:
+            arrays["origins"] = np.array([json.dumps(origins)])
         file = io.BytesIO()
         np.savez(file, **arrays)
         return Body(file.getvalue(), "application/x-npz")
     rows = [samples.to_json(row) for row in range(len(samples))]
-    if samples.text_column:  # so that the model remembers where files hold their text
-        rows = [{samples.text_column: text} for text in rows]
+    times = None if samples.times is None else np.where(np.isnan(samples.times), None, samples.times).tolist()
     body = {
         "samples": [*earlier, *rows],
         "labels": samples.labels and [*[None] * len(earlier), *samples.labels],
         "ids": samples.ids and [*["earlier"] * len(earlier), *samples.ids],
+        "times": times and [*[None] * len(earlier), *times],
+        "meta": samples.meta and [*[None] * len(earlier), *samples.meta],
+        "origins": origins or None,
     }
     if samples.kind == "table" and samples.data.categorical:
         body["categorical"] = sorted(samples.data.categorical)

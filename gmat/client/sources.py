@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from gmat.client.past import Past
 from gmat.client.transport import Body
 from gmat.errors import GmatError, InputError
 from gmat.inputs import InputSpec, ReadOptions, Samples, as_samples, content_type_of
-from gmat.inputs.options import MAX_NAME
+from gmat.inputs.options import MAX_NAME, DateOrder
 from gmat.inputs.sifted import BadRow, Rows, SetAside
 from gmat.inputs.sifting import Sieve
 
@@ -25,14 +25,33 @@ class FileOptions(TypedDict, total=False):
 
     label_column: str | None
     id_column: str | None
-    text_column: str | None
+    text_column: str | Sequence[str] | None
+    time_column: str | None
+    meta_columns: Sequence[str] | None
+    time_zone: str | None
+    date_order: DateOrder | None
     decimal: Literal[".", ","] | None
     encoding: str | None
     sheet: str | None
 
 
-def sources(data: Any, labels: Any = None, ids: Any = None, **options: Unpack[FileOptions]) -> list["Source"]:
+class SampleOptions(FileOptions, total=False):
+    """The same, or else a time and an object of meta fields for each sample."""
+
+    times: Any
+    meta: Any
+
+
+def sources(data: Any, labels: Any = None, ids: Any = None, **given: Unpack[SampleOptions]) -> list["Source"]:
     """One for each file, or one for an array, a DataFrame or a list."""
+    beside = {
+        "labels": labels,
+        "ids": ids,
+        "times": given.pop("times", None),
+        "meta": given.pop("meta", None),
+    }
+    beside = {name: values for name, values in beside.items() if values is not None}
+    options: FileOptions = given
     if unknown := options.keys() - FileOptions.__annotations__.keys():
         raise TypeError(f"Unexpected keyword argument {min(unknown)!r}")
     if isinstance(data, str) and not os.path.exists(data):
@@ -41,19 +60,22 @@ def sources(data: Any, labels: Any = None, ids: Any = None, **options: Unpack[Fi
     if isinstance(data, str | os.PathLike):
         data = Files(data)
     if not isinstance(data, Files):
-        return [Source(data, labels, ids, options)]
-    if len(data.each) > 1 and not (labels is None and ids is None):
-        raise InputError("Several files carry their own labels and ids. Name label_column and id_column.")
-    return [Source(file, labels, ids, options, is_one_of_many=data.are_many) for file in data.each]
+        return [Source(data, beside, options)]
+    if len(data.each) > 1 and beside:
+        raise InputError(
+            "Several files carry their own labels, ids, times and meta. Name label_column, id_column, "
+            "time_column and meta_columns."
+        )
+    return [Source(file, beside, options, is_one_of_many=data.are_many) for file in data.each]
 
 
 class Source:
     """Samples to send: a `File`, an array, a DataFrame or a list."""
 
     def __init__(
-        self, data: Any, labels: Any, ids: Any, options: FileOptions, *, is_one_of_many: bool = False
+        self, data: Any, beside: dict[str, Any], options: FileOptions, *, is_one_of_many: bool = False
     ) -> None:
-        self.data, self._labels, self._ids, self._options = data, labels, ids, options
+        self.data, self._beside, self._options = data, beside, options
         self.file = data if isinstance(data, File) else None
         self.is_one_of_many = is_one_of_many
         self.notes = list(self.file.notes) if self.file else []
@@ -119,12 +141,12 @@ class Source:
 
     def _read(self, options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
         if self.file is None:
-            yield as_samples(self.data, self._labels, self._ids, spec=spec, options=options)
-        elif self._labels is None and self._ids is None:
+            yield as_samples(self.data, **self._beside, spec=spec, options=options)
+        elif not self._beside:
             yield from self.file.read(options, spec)
         else:
             whole = Samples.concat(list(self.file.read(replace(options, transcript=None), spec)))
-            yield as_samples(whole, self._labels, self._ids)
+            yield as_samples(whole, **self._beside, spec=spec, options=options)
 
     def send(
         self,
@@ -138,7 +160,7 @@ class Source:
     ) -> None:
         """Post a file of at most `file_bytes` as it is, and anything else as its `chunks`."""
         path = self.file and self.file.whole
-        as_it_is = as_it_is and self._labels is None and self._ids is None
+        as_it_is = as_it_is and not self._beside
         if self.file and path and as_it_is and path.stat().st_size <= file_bytes:
             try:
                 return post(Body(path, content_type_of(path)), dict(self._options), "file")

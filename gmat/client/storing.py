@@ -10,7 +10,7 @@ from uuid import uuid4
 from gmat.client import replies
 from gmat.client.connection import Connection, Json, given, model_path
 from gmat.client.replies import Batch, Stored
-from gmat.client.sources import FileOptions, Source, sources
+from gmat.client.sources import SampleOptions, Source, sources
 from gmat.client.transport import Body, escaped, segment
 from gmat.errors import GmatError, InputError
 from gmat.inputs import Samples, to_label
@@ -30,7 +30,7 @@ class Storing(Connection):
         idempotency_key: str | None = None,
         skip_stored_ids: bool = False,
         set_aside: SetAside | None = None,
-        **options: Unpack[FileOptions],
+        **options: Unpack[SampleOptions],
     ) -> Stored:
         """Store samples for the next update: a batch for each file or, if one is very large, several.
 
@@ -77,7 +77,7 @@ class Storing(Connection):
         return (each.samples for each in rows if len(each))
 
     def preview(
-        self, name: str, data: Any, labels: Any = None, *, ids: Any = None, **options: Unpack[FileOptions]
+        self, name: str, data: Any, labels: Any = None, *, ids: Any = None, **options: Unpack[SampleOptions]
     ) -> replies.Preview:
         """How `upload` would read one file, or other data. Nothing is stored."""
         source, *others = sources(data, labels, ids, **options)

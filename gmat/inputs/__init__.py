@@ -20,6 +20,7 @@ from gmat.inputs.readers import read as read
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
 from gmat.inputs.spec import InputSpec, Series
+from gmat.inputs.spec import TimeAndMeta as TimeAndMeta
 from gmat.inputs.values import parse_json as parse_json
 
 __all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "Series", "as_samples", "read_path"]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmat.errors import InputError
-from gmat.inputs import durations, tables
+from gmat.inputs import cells, durations, tables
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show_all
 from gmat.inputs.options import ReadOptions
@@ -84,4 +84,4 @@ def _column(column: Any) -> Array:
         return objects([None if n is None else durations.Ticks(f"{n} {column.type.unit}") for n in counts])
     if pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
-    return objects([tables.plain(cell) for cell in column.to_pylist()])
+    return objects([cells.plain(cell) for cell in column.to_pylist()])

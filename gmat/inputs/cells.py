@@ -1,7 +1,10 @@
 """A column's cells as numbers, booleans or categories."""
 
+import datetime
 import math
 import re
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
@@ -11,6 +14,7 @@ from gmat.errors import InputError
 from gmat.inputs import durations
 from gmat.inputs.arrays import LARGEST
 from gmat.inputs.labels import check_string, show, spell, trim
+from gmat.inputs.options import MAX_TEXT
 from gmat.inputs.samples import objects
 from gmat.records import Array
 
@@ -30,6 +34,33 @@ _MOMENT = re.compile(
 )
 # The full-width forms of East Asian keyboards. Normalising more than these would turn 10² into 102.
 _FULL_WIDTH = re.compile("[\u3000\uff01-\uff5e\uffe0-\uffe6]+")
+
+
+def plain(cell: Any) -> Any:
+    """A cell as a value that JSON can carry."""
+    if cell is None or type(cell) in (str, float, int, bool, list, dict):
+        return cell
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    if isinstance(cell, np.timedelta64):
+        return plain(cell.astype("m8[us]").item())
+    if isinstance(cell, datetime.timedelta):
+        return durations.spell(cell)
+    if isinstance(cell, np.number | np.bool_ | np.ndarray):
+        return cell.tolist()
+    if isinstance(cell, tuple):
+        return [plain(item) for item in cell]
+    if isinstance(cell, bytes):
+        return _decoded(cell)
+    return float(cell) if isinstance(cell, Decimal) else str(cell)
+
+
+def _decoded(cell: bytes) -> str | dict[str, str]:
+    """Hive and Impala store text as bytes. Other bytes become an object, which no column type takes."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in cell:
+            return cell.decode()
+    return {"not UTF-8": cell[:16].hex()}
 
 
 def narrow(text: str) -> str:
@@ -136,6 +167,18 @@ def categories(column: Array, name: str, start: int) -> Array:
             raise type(error)(f"{_place(row, name)}: {error}") from None
         words.append(spelled[text])
     return objects(words)
+
+
+def texts(column: Array, name: str, start: int) -> Array:
+    """None where a cell is empty."""
+    found = []
+    for row, cell in enumerate(column.tolist(), start):
+        try:
+            text = (spell(cell) or "").replace("\r\n", "\n")
+        except InputError:
+            raise InputError(f"{_place(row, name)}: expected text, got {show(cell)}.") from None
+        found.append(check_string(text, _place(row, name), MAX_TEXT) if text else None)
+    return objects(found)
 
 
 def _place(row: int, name: str) -> str:

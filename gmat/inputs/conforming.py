@@ -5,14 +5,15 @@ import os
 from dataclasses import replace
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import images, schema, tables
+from gmat.inputs import images, schema, tables, time_and_meta
 from gmat.inputs.labels import show
 from gmat.inputs.options import PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.series import conform_clocked, conform_series, infer_series, infer_table
-from gmat.inputs.spec import InputSpec
+from gmat.inputs.spec import TIME_AND_META, UNSAID, InputSpec, TimeAndMeta
 
 SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
+_NO_OPTIONS = ReadOptions()
 _MOST_ENLARGED = 8
 _MOST_VALUES = 2**28
 
@@ -37,6 +38,20 @@ def backbone_name(kind: str) -> str:
 def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
     """A complete spec: what is given, and the rest from the samples."""
     given = given or InputSpec()
+    if samples.kind == "table":
+        samples = _sorted_out(samples, given, keep_time=given.kind in (None, "table"))
+    spec = _infer(samples, given)
+    how = TimeAndMeta.of(samples.time_and_meta, given, spec)
+    return spec if how is UNSAID else spec.model_copy(update={f: getattr(how, f) for f in TIME_AND_META})
+
+
+def _sorted_out(samples: Samples, spec: InputSpec, *, keep_time: bool) -> Samples:
+    """A table without the columns of times and meta fields. It may have been read with no model at hand."""
+    samples = time_and_meta.from_columns(samples, samples.data, _NO_OPTIONS, spec)
+    return time_and_meta.without_columns(samples, spec, keep_time=keep_time)
+
+
+def _infer(samples: Samples, given: InputSpec) -> InputSpec:
     kind = given.kind or samples.kind
     samples = _as_kind(samples, given if given.kind else InputSpec(kind=kind))
     if kind == "vector":
@@ -44,14 +59,15 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
     if given.series:
         return infer_series(samples, given, given.series)
     if kind == "table":
-        return infer_table(samples, given.columns or ())
+        return infer_table(samples, given)
     if given.backbone not in (None, "default", backbone_name(kind)):
         raise InputError(
             f"The pretrained model here is {show(backbone_name(kind))}, not {show(given.backbone)}. "
             f"Only the operator can choose another, with {BACKBONES[kind][0]}."
         )
     if kind == "text":
-        column = given.text_column or samples.text_column
+        names = given.text_columns or samples.text_columns
+        column = names[0] if len(names) == 1 else names or None
         return InputSpec(kind=kind, text_column=column, backbone=backbone_name(kind))
     black, white = (given.offset, given.scale) if given.scale is not None else _levels(samples)
     shape = None if given.backbone else _pixel_shape(samples, given.shape, (black, white))
@@ -64,6 +80,8 @@ def infer_spec(samples: Samples, given: InputSpec | None = None) -> InputSpec:
 
 def conform(samples: Samples, spec: InputSpec) -> Samples:
     """The samples as a complete spec wants them. Each one's result is the same whatever comes with it."""
+    if samples.kind == "table":
+        samples = _sorted_out(samples, spec, keep_time=False)
     if samples.kind != spec.kind:
         samples = _as_kind(samples, spec)
     if spec.kind == "vector" and spec.shape and samples.data.shape[1:] != spec.shape:
@@ -90,8 +108,7 @@ def _as_kind(samples: Samples, spec: InputSpec) -> Samples:
     if (samples.kind, spec.kind) == ("vector", "table"):
         return replace(samples, kind="table", data=tables.from_rows(samples.data, spec, samples.start))
     if (samples.kind, spec.kind) == ("table", "text"):
-        texts = tables.to_samples(samples.data, ReadOptions(), spec, samples.start)
-        return replace(texts, labels=samples.labels, ids=samples.ids, fair=samples.fair)
+        return tables.to_texts(samples, samples.data, (), spec)
     expected = _EXAMPLES[spec.kind or samples.kind]
     if spec.kind == "image" and spec.shape:
         expected += f", each of shape {list(spec.shape)}"

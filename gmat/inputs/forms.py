@@ -13,20 +13,23 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser
 from gmat.errors import InputError, LimitError
 from gmat.inputs import folders, values
 from gmat.inputs.formats import content_type_of
-from gmat.inputs.labels import show, to_ids, to_labels
+from gmat.inputs.labels import show
 from gmat.inputs.options import MAX_IMAGE_BYTES, MAX_LINE, MAX_PARTS, ReadOptions
 from gmat.inputs.samples import Samples
-from gmat.inputs.spec import InputSpec
+from gmat.inputs.spec import TIME_AND_META, InputSpec
+from gmat.inputs.time_and_meta import for_images
 
 Read = Callable[[IO[bytes], str | None, ReadOptions, InputSpec | None], Iterator[Samples]]
 
-_OPTIONS = ("label_column", "id_column", "text_column", "decimal", "encoding", "sheet")
+_BESIDE = ("labels", "ids", "times", "meta")
+_OPTIONS = ("label_column", "id_column", "text_column", *TIME_AND_META, "decimal", "encoding", "sheet")
+_REPEATED = ("text_column", "meta_columns")
 
 
 def read_form(
     file: IO[bytes], content_type: str, options: ReadOptions, spec: InputSpec | None, read: Read
 ) -> Iterator[Samples]:
-    """The files' samples in order. The fields `labels` and `ids` are JSON lists, or come once per sample."""
+    """The files' samples in order. Each field of `_BESIDE` is a JSON list, or comes once per sample."""
     # Fields may follow the files that they describe, so the form is read twice: for them, then for the files.
     fields: dict[str, list[str]] = {}
     uploads = []
@@ -36,7 +39,7 @@ def read_form(
             fields.setdefault(name, []).append(content.read(MAX_LINE + 1).decode(errors="replace"))
         elif _is_upload(headers):
             uploads.append(headers)
-    labels, ids = (_listed(fields.pop(name, None)) for name in ("labels", "ids"))
+    beside = {name: _listed(name, fields.pop(name, None)) for name in _BESIDE}
     options = _with_fields(options, fields)
 
     def chunks() -> Iterator[Samples]:
@@ -45,7 +48,7 @@ def read_form(
             if is_image:
                 names = [headers.get_filename() or "" for headers in group]
                 images = (next(contents).read(MAX_IMAGE_BYTES + 1) for _ in names)
-                yield from folders.read_named(names, images, options)
+                yield from folders.read_named(names, images, for_images(options, spec))
                 continue
             for media in map(_type_of, group):
                 if media.lower().lstrip().startswith("multipart"):
@@ -55,10 +58,12 @@ def read_form(
     start = 0
     for samples in chunks():
         rows = slice(start, start + len(samples))
-        yield values.annotate(replace(samples, start=start), labels and labels[rows], ids and ids[rows])
+        given = (each and each[rows] for each in beside.values())
+        yield values.annotate(replace(samples, start=start), *given, options=options, spec=spec)
         start = rows.stop
-    to_labels(labels, start)
-    to_ids(ids, start)
+    for name, given in beside.items():
+        if given is not None and len(given) != start:
+            raise InputError(f"There are {start:,} samples but {len(given):,} {name}. Give one per sample.")
 
 
 def _is_upload(headers: Message) -> bool:
@@ -74,18 +79,25 @@ def _type_of(headers: Message) -> str:
     return declared if by_name.endswith("octet-stream") else by_name + semicolon + parameters
 
 
-def _listed(field: list[str] | None) -> Any:
-    is_json = field and len(field) == 1 and field[0].startswith("[")
-    return values.parse_json(field[0], "A field") if field and is_json else field
+def _listed(name: str, field: list[str] | None) -> Any:
+    if field and len(field) == 1 and field[0].startswith("["):
+        return values.parse_json(field[0], "A field")
+    return (
+        [values.parse_json(each or "null", "A field") for each in field]
+        if field and name == "meta"
+        else field
+    )
 
 
 def _with_fields(options: ReadOptions, fields: dict[str, list[str]]) -> ReadOptions:
     if unknown := [name for name in fields if name not in _OPTIONS]:
         raise InputError(
             f"The form has an unknown field, {show(unknown[0])}. Send samples as named files; "
-            f"its fields may be labels, ids, {', '.join(_OPTIONS)}."
+            f"its fields may be {', '.join([*_BESIDE, *_OPTIONS])}."
         )
-    given: dict[str, Any] = {name: texts[-1] for name, texts in fields.items() if texts[-1]}
+    given: dict[str, Any] = {
+        name: texts if name in _REPEATED else texts[-1] for name, texts in fields.items() if any(texts)
+    }
     return replace(options, **given)
 
 

@@ -9,7 +9,7 @@ from statistics import median_high, mode
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import cells, tables, transcript, values
+from gmat.inputs import cells, tables, time_and_meta, transcript, values
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import show_all
 from gmat.inputs.notation import Notation, is_number
@@ -57,7 +57,7 @@ def read_grid(
     units = _count_units(below) if is_named else 0
     for number, _ in head[titles + 1 :][:units]:
         notes.append(f"Line {number} was taken for units, and left out.")
-    literal = {column_key(name) for name in _literal_columns(options, spec)}
+    literal = _literal_columns(options, spec)
     body = _body(
         chain((line for line in first if line[0] >= number + is_named), lines),
         header if is_named else None,
@@ -74,7 +74,7 @@ def read_grid(
         for place in twins:
             del columns[names[place]]
         transcript.record(options, columns)
-        if not (options.text_column or (spec and spec.kind == "text")):
+        if not (options.text_columns or (spec and spec.kind == "text")):
             rewritten = notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
             if is_named and not start:
                 literal |= _worded_columns(rewritten, spec)
@@ -153,7 +153,7 @@ def _is_header(
 
 def _unused_twins(header: list[str], options: ReadOptions, spec: InputSpec | None) -> dict[int, str]:
     """By place, the columns that share a name, where it is settled that only other columns are wanted."""
-    if not (options.text_column or (spec and (spec.text_column or spec.columns))):
+    if not (options.text_columns or (spec and (spec.text_column or spec.columns))):
         return {}
     counts = Counter(column_key(name) for name in header if name.strip())
     unused = {key for key, count in counts.items() if count > 1} - tables.asked_for(options, spec)
@@ -186,12 +186,13 @@ def _holds_units(rows: list[list[str]]) -> bool:
     return found
 
 
-def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> list[str]:
-    """Those whose cells stay as they are written, however much they look like numbers."""
+def _literal_columns(options: ReadOptions, spec: InputSpec | None) -> set[str]:
+    """The keys of those whose cells stay as they are written, however much they look like numbers."""
     columns = spec.columns or () if spec else ()
-    chosen = [options.label_column, options.id_column, *(c.name for c in columns if c.type != "number")]
-    chosen += [spec.series.entity] if spec and spec.series else []
-    return [name for name in chosen if name]
+    keys = tables.asked_for(options, spec) | {column_key(column.name) for column in columns}
+    numeric = [column.name for column in columns if column.type == "number"]
+    numeric += time_and_meta.time_columns(options, spec)
+    return keys - set(map(column_key, numeric))
 
 
 def _worded_columns(rewritten: dict[str, Sequence[str]], spec: InputSpec | None) -> set[str]:

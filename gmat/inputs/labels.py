@@ -95,11 +95,11 @@ def _to_id(value: Any) -> str:
 
 
 def to_labels(values: Any, rows: int, start: int = 0) -> list[str | None] | None:
-    return _each(to_label, values, rows, start, "label")
+    return each(to_label, values, rows, start, "label")
 
 
 def to_ids(values: Any, rows: int, start: int = 0) -> list[str] | None:
-    return _each(_to_id, values, rows, start, "id")
+    return each(_to_id, values, rows, start, "id")
 
 
 def to_list(values: Any) -> list[Any]:
@@ -110,7 +110,7 @@ def to_list(values: Any) -> list[Any]:
     return getattr(values, method)() if method else list(values)
 
 
-def _each(convert: Callable[[Any], T], values: Any, rows: int, start: int, what: str) -> list[T] | None:
+def each(convert: Callable[[Any], T], values: Any, rows: int, start: int, what: str) -> list[T] | None:
     if values is None:
         return None
     if (

@@ -24,9 +24,10 @@ def majority_spec(parts: list[Samples], given: InputSpec | None) -> InputSpec | 
     samples = Samples.concat([part for form, part in zip(forms, parts, strict=True) if form == usual])
     given = given or InputSpec()
     if (kind := given.kind or samples.kind) in ("image", "text"):  # only the service knows its backbones
-        return None if kind == "image" else InputSpec(kind=kind, text_column=given.text_column)
+        return None if kind == "image" else given.model_copy(update={"kind": kind})
     if kind == samples.kind == "table":
         declared = {column_key(column.name) for column in given.columns or ()}
+        declared.add(column_key(samples.time_and_meta.time_column or ""))
         mixed = [
             Column(name=name, type="number")
             for name, cells in samples.data.columns.items()
@@ -34,7 +35,7 @@ def majority_spec(parts: list[Samples], given: InputSpec | None) -> InputSpec | 
             and name not in samples.data.categorical
             and _inferred(name, cells) is None
         ]
-        given = InputSpec(kind=kind, columns=(*(given.columns or ()), *mixed), series=given.series)
+        given = given.model_copy(update={"kind": kind, "columns": (*(given.columns or ()), *mixed)})
     return infer_spec(samples, given)
 
 

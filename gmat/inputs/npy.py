@@ -4,19 +4,23 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from tokenize import TokenError
 from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import archives, arrays, values
+from gmat.inputs import archives, arrays, time_and_meta, values
 from gmat.inputs.labels import show_all
-from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, ReadOptions
-from gmat.inputs.samples import Samples
+from gmat.inputs.options import CHUNK_BYTES, CHUNK_ROWS, ReadOptions, as_names
+from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import InputSpec
 from gmat.records import Array
+
+_BESIDE = ("y", "ids", "times", "meta")
 
 Header = tuple[tuple[int, ...], bool, np.dtype[Any]]  # shape, Fortran order, type
 
@@ -49,23 +53,43 @@ def read_npz(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> I
             )
         with archive.open("x.npy") as member:
             rows = _read_header(member, options)[0][:1]
-        extras: dict[str, Array] = {}
-        for name in ("y", "ids"):
-            if f"{name}.npy" in archive.namelist():
-                with archive.open(f"{name}.npy") as member:
-                    shape, _, dtype = _read_header(member, options)
-                    if not shape or shape not in (rows, (*rows, 1)):
-                        raise InputError(
-                            f"Array {name} has shape {shape}, expected {rows}: one per row of x."
-                        )
-                    extra = _read_array(member, shape[:1], dtype)
-                    extras[name] = np.char.decode(extra, "utf-8") if dtype.kind == "S" else extra
-        if unknown := sorted(set(names) - {"x", "y", "ids"}):
-            raise InputError(f"The npz file has unknown arrays: {show_all(unknown)}. Expected x, y and ids.")
+        columns = Table(dict.fromkeys(names, np.empty(0)))
+        named = columns.find([*as_names(options.time_column), *(options.meta_columns or ())])
+        named += columns.present([spec.time_column, *spec.meta_columns] if spec else ())
+        known = {f"{name}.npy" for name in ("x", "origins", *_BESIDE, *named)}
+        if unknown := sorted(name.removesuffix(".npy") for name in set(archive.namelist()) - known):
+            raise InputError(
+                f"The npz file has unknown arrays: {show_all(unknown)}. Expected x, y, ids, times and meta, "
+                "or those that time_column and meta_columns name."
+            )
+        shapes = dict.fromkeys(set(names) - {"x"}, rows) | dict.fromkeys({"origins"} & {*names}, (1,))
+        extras = {name: _read_beside(archive, name, shape, options) for name, shape in shapes.items()}
+        origins = values.to_origins(
+            values.parse_json(str(extras.pop("origins", ["null"])[0]), "Array origins")
+        )
         with archive.open("x.npy") as member:
-            for samples in read_npy(member, options, spec):
-                part = {name: extra[samples.start :][: len(samples)] for name, extra in extras.items()}
-                yield values.annotate(samples, part.get("y"), part.get("ids"))
+            for samples in read_npy(member, replace(options, time_column=None, meta_columns=None), spec):
+                part = Table(extras)[samples.start : samples.start + len(samples)]
+                samples = time_and_meta.from_columns(
+                    values.with_origins(samples, origins), part, options, spec
+                )
+                labels, ids, times, meta = map(part.columns.get, _BESIDE)
+                objects = (
+                    None if meta is None else [values.parse_json(str(each), "Array meta") for each in meta]
+                )
+                yield values.annotate(samples, labels, ids, times, objects, options=options, spec=spec)
+
+
+def _read_beside(archive: ZipFile, name: str, rows: tuple[int, ...], options: ReadOptions) -> Array:
+    """An array with a value for each row of x."""
+    with archive.open(f"{name}.npy") as member:
+        shape, _, dtype = _read_header(member, options)
+        if not shape or shape not in (rows, (*rows, 1)):
+            raise InputError(f"Array {name} has shape {shape}, expected {rows}: one per row of x.")
+        array = _read_array(member, shape[:1], dtype)
+    if dtype.kind == "M":
+        return np.datetime_as_string(array)
+    return np.char.decode(array, "utf-8") if dtype.kind == "S" else array
 
 
 def _read_header(file: IO[bytes], options: ReadOptions) -> Header:
@@ -90,7 +114,7 @@ def _parse_header(version: int, header: bytes) -> Header:
         raise InputError(
             "The npy header is damaged. Save it again with numpy.save.", code="bad_file"
         ) from None
-    if dtype.kind not in "biufUS" or not dtype.itemsize or min(shape, default=0) < 0:
+    if dtype.kind not in "biufUSM" or not dtype.itemsize or min(shape, default=0) < 0:
         raise InputError(
             "The array must hold plain numbers or strings. Python objects are never unpickled: "
             "convert it with .astype(float) or .astype(str)."

@@ -1,12 +1,16 @@
 """What a caller may say about a file, and the limits on what is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
+from zoneinfo import ZoneInfo
 
 from gmat.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from gmat.inputs.transcript import Transcript
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 MAX_WIDTH = 65_536  # numbers in a vector
 MAX_COLUMNS = 4_096  # of a table
@@ -17,6 +21,10 @@ MAX_CELLS = 50_000_000  # of records held in memory at once
 MAX_LINE = 4 * 2**20  # characters
 MAX_TEXT = 100_000  # characters in a text or a cell
 MAX_NAME = 256  # characters in a label, an id or a column's name
+MAX_TEXT_COLUMNS = 8
+MAX_META_FIELDS = 32  # of one sample
+MAX_META_NAME = 64  # characters
+MAX_META_VALUE = 1000
 MAX_PIXELS = 64_000_000  # of one image
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_WORKBOOK_BYTES = 512 * 2**20  # once unzipped
@@ -36,7 +44,11 @@ CHUNK_BYTES = 8 * 2**20
 class ReadOptions:
     label_column: str | None = None
     id_column: str | None = None
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None  # several are joined, as a subject and a body
+    time_column: str | None = None
+    meta_columns: Sequence[str] | None = None  # they travel with their samples, and aren't learned
+    time_zone: str | None = None  # of times that name none, such as Europe/Berlin. By default UTC
+    date_order: DateOrder | None = None  # settles dates such as 03/04/2025
     decimal: Literal[".", ","] | None = None  # settles numbers such as 1,234
     encoding: str | None = None  # of a text file that is neither Unicode nor Windows-1252
     sheet: str | None = None  # of a workbook with several
@@ -47,6 +59,27 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError("The option decimal is a point or a comma.")
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise InputError("The option date_order is dmy, mdy or ymd.")
+        if self.time_zone:
+            check_zone(self.time_zone)
+        if len(self.text_columns) > MAX_TEXT_COLUMNS:
+            raise LimitError(f"At most {MAX_TEXT_COLUMNS} text columns can be joined. Leave some out.")
+        object.__setattr__(self, "meta_columns", as_names(self.meta_columns))
+        if len(self.meta_columns or ()) > MAX_META_FIELDS:
+            raise LimitError(f"There may be {MAX_META_FIELDS} meta columns. Leave some out.")
+        if any(len(name) > MAX_NAME or "\0" in name for name in self.columns):
+            raise InputError(f"A column's name has at most {MAX_NAME} characters, and no NUL.")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return as_names(self.text_column)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All that the options name."""
+        names = self.label_column, self.id_column, *self.text_columns, self.time_column
+        return as_names([*filter(None, names), *(self.meta_columns or ())])
 
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:
@@ -57,3 +90,19 @@ class ReadOptions:
             raise LimitError(
                 f"{what} expands past the limit of {self.max_bytes:,} bytes. Send it in several parts."
             )
+
+
+def as_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    """None, one or several, each once."""
+    names = [given] if isinstance(given, str | int) else () if given is None else given
+    return tuple(dict.fromkeys(str(name) for name in names if name != ""))
+
+
+def check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, TypeError, OSError):
+        raise InputError(
+            f"There is no time zone {str(name)[:64]!r}. Give a name such as Europe/Berlin or UTC."
+        ) from None
+    return name

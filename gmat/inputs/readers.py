@@ -16,6 +16,7 @@ from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
+from gmat.inputs.time_and_meta import for_images
 
 _DEFAULTS = ReadOptions()
 
@@ -72,7 +73,7 @@ def _chunks(
         case "zip":
             from gmat.inputs.folders import read_zip
 
-            return read_zip(file, options)
+            return read_zip(file, for_images(options, spec))
         case _:
             from gmat.inputs.folders import read_image
 
@@ -91,7 +92,7 @@ def read_path(
     if path.is_dir():
         from gmat.inputs.folders import read_folder
 
-        yield from read_folder(path, options)
+        yield from read_folder(path, for_images(options, spec))
         return
     with path.open("rb") as file:
         yield from read(file, content_type_of(path), options, spec)
@@ -102,6 +103,8 @@ def as_samples(
     labels: Any = None,
     ids: Any = None,
     *,
+    times: Any = None,
+    meta: Any = None,
     spec: InputSpec | None = None,
     options: ReadOptions = _DEFAULTS,
 ) -> Samples:
@@ -128,7 +131,7 @@ def as_samples(
         raise InputError("Expected a dense array, got a sparse one. Call its toarray(), or reduce it first.")
     else:
         raise InputError(f"Expected an array, a list of samples, a DataFrame or a Path, got {show(data)}.")
-    return values.annotate(samples, labels, ids)
+    return values.annotate(samples, labels, ids, times, meta, options=options, spec=spec)
 
 
 def _whole(chunks: list[Samples]) -> Samples:

@@ -2,8 +2,9 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -11,10 +12,15 @@ import numpy as np
 import orjson
 
 from gmat.errors import InputError
+from gmat.inputs.columns import column_key
 from gmat.inputs.formats import format_by_magic
-from gmat.inputs.spec import Kind
+from gmat.inputs.labels import show, show_all
+from gmat.inputs.spec import UNSAID, Kind, TimeAndMeta
 from gmat.records import Array
 
+Meta = dict[str, Any]  # of strings, numbers, booleans and None
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAGIC = b"GMATS\x01"  # the last byte is the format's version
 
 
@@ -34,6 +40,26 @@ class Table:
 
     def __getitem__(self, rows: Any) -> "Table":
         return Table({name: column[rows] for name, column in self.columns.items()}, self.categorical)
+
+    def present(self, wanted: Iterable[str | None]) -> list[str]:
+        """Its own names for those of these columns that it has."""
+        keys = [column_key(name) for name in wanted if name]
+        names = {column_key(name): name for name in self.columns} if keys else {}
+        return [names[key] for key in keys if key in names]
+
+    def named(self, wanted: str) -> str:
+        """Its own name for a column that must be there."""
+        if found := self.present([wanted]):
+            return found[0]
+        raise InputError(
+            f"There is no column {show(wanted)}. The columns are: {show_all(list(self.columns))}.",
+            code="missing_column",
+        )
+
+    def find(self, wanted: Iterable[str] | None) -> list[str]:
+        """The same for several. A name that is no column's may list some, with commas between."""
+        names = (each for name in wanted or () for each in self.present([name]) or name.split(","))
+        return list(dict.fromkeys(map(self.named, names)))
 
 
 def objects(values: Sequence[Any]) -> Array:
@@ -59,11 +85,14 @@ class Samples:
     data: Any
     labels: list[str | None] | None = None
     ids: list[str] | None = None
+    times: Array | None = None  # float64 seconds since 1970, NaN where none was given
+    meta: list[Meta] | None = None
     notes: tuple[str, ...] = ()  # for the reply: what was left out or changed
     fair: bool = True  # False for rows captured for being strange
     start: int = 0  # the number of the first row in its file, for messages
     levels: tuple[float, float] | None = None  # images, once conformed: black and white in the user's units
-    text_column: str | None = None  # where texts came from
+    text_columns: tuple[str, ...] = ()  # where texts came from
+    time_and_meta: TimeAndMeta = UNSAID  # where those came from
 
     def __len__(self) -> int:
         return len(self.data)
@@ -81,7 +110,8 @@ class Samples:
                 return [values[row] for row in rows.tolist()]
             return np.ascontiguousarray(values[rows]) if isinstance(values, np.ndarray) else values[rows]
 
-        return replace(self, data=pick(self.data), labels=pick(self.labels), ids=pick(self.ids), start=0)
+        picked = {name: pick(getattr(self, name)) for name in ("data", "labels", "ids", "times", "meta")}
+        return replace(self, **picked, start=0)
 
     @staticmethod
     def concat(parts: Sequence["Samples"]) -> "Samples":
@@ -93,14 +123,35 @@ class Samples:
             raise InputError("The samples differ in kind, shape or columns. Send each sort on its own.")
         labelled = any(part.labels is not None for part in parts)
         named = all(part.ids is not None for part in parts)
+        times = meta = None
+        if any(part.times is not None for part in parts):
+            times = np.concatenate([np.full(len(p), np.nan) if p.times is None else p.times for p in parts])
+        if any(part.meta is not None for part in parts):
+            meta = [fields for part in parts for fields in part.meta or [{}] * len(part)]
         return replace(
             first,
             data=_join(parts),
+            times=times,
+            meta=meta,
+            time_and_meta=TimeAndMeta.of(*(part.time_and_meta for part in parts)),
             labels=[x for part in parts for x in part.labels or [None] * len(part)] if labelled else None,
             ids=[x for part in parts for x in part.ids or ()] if named else None,
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             fair=all(part.fair for part in parts),
         )
+
+    def dated(self, arrival: datetime) -> "Samples":
+        """With this time for each that has none."""
+        times = np.full(len(self), np.nan) if self.times is None else self.times
+        return replace(self, times=np.where(np.isnan(times), arrival.timestamp(), times))
+
+    def time_of(self, row: int) -> datetime | None:
+        """In UTC."""
+        seconds = math.nan if self.times is None else self.times.item(row)
+        return None if math.isnan(seconds) else _EPOCH + timedelta(seconds=seconds)
+
+    def meta_of(self, row: int) -> Meta:
+        return dict(self.meta[row]) if self.meta else {}
 
     def to_json(self, row: int) -> Any:
         """One sample as the API shows it, and as it would take it."""
@@ -119,7 +170,7 @@ class Samples:
         return (sample[..., 0] if sample.ndim == 3 and sample.shape[2] == 1 else sample).tolist()
 
     def to_bytes(self) -> bytes:
-        """The data alone, without labels or ids: a JSON header, then raw arrays or files."""
+        """With times and meta, but without labels or ids: a JSON header, then raw arrays or files."""
         header: dict[str, Any] = {"kind": self.kind, "levels": self.levels}
         blobs: list[bytes] = []
 
@@ -136,6 +187,11 @@ class Samples:
             header["columns"] = {name: store(column) for name, column in self.data.columns.items()}
         else:
             header["data"] = store(self.data)
+        if self.times is not None:
+            header["times"] = {"blob": len(blobs), "dtype": "<f8", "shape": [len(self)]}
+            blobs.append(self.times.astype("<f8").tobytes())
+        if self.meta and any(self.meta):
+            header["meta"] = self.meta
         head = orjson.dumps(header | {"sizes": [len(blob) for blob in blobs]})
         return b"".join([_MAGIC, len(head).to_bytes(8, "little"), head, *blobs])
 
@@ -193,7 +249,7 @@ def _load(view: memoryview) -> Samples:
         if "values" in entry:
             return entry["values"] if header["kind"] == "text" else objects(entry["values"])
         if "files" in entry:
-            return [bytes(blob) for blob in blobs]
+            return [bytes(blob) for blob in blobs[: entry["files"]]]
         return np.frombuffer(blobs[entry["blob"]], entry["dtype"]).reshape(entry["shape"]).copy()
 
     if "columns" in header:
@@ -201,5 +257,9 @@ def _load(view: memoryview) -> Samples:
     else:
         data = load(header["data"])
     return Samples(
-        kind=header["kind"], data=data, levels=tuple(header["levels"]) if header["levels"] else None
+        kind=header["kind"],
+        data=data,
+        times=load(header["times"]) if "times" in header else None,
+        meta=header.get("meta"),
+        levels=tuple(header["levels"]) if header["levels"] else None,
     )

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from gmat.errors import InputError
-from gmat.inputs import tables, values
+from gmat.inputs import tables, time_and_meta, times, values
 from gmat.inputs.conforming import conform
 from gmat.inputs.labels import show, show_all
 from gmat.inputs.majority import majority_spec, vector_columns
 from gmat.inputs.options import ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
 from gmat.inputs.sifted import BadRow, Rows, SetAside
-from gmat.inputs.spec import InputSpec
+from gmat.inputs.spec import InputSpec, TimeAndMeta
 from gmat.inputs.transcript import Damaged, Deferred, Transcript, Unreadable
 from gmat.records import Array
 
@@ -82,7 +82,18 @@ class Sieve:
         for chunk in read(replace(self._options, transcript=self._transcript), self._given):
             self._faults = {}
             lines = self._unreadable(chunk)
-            yield self._tabulated(chunk, lines), lines
+            chunk = self._tabulated(chunk, lines)
+            self._settle_dates(chunk)
+            yield chunk, lines
+
+    def _settle_dates(self, chunk: Samples) -> None:
+        """From the whole chunk, since a few of its rows may not show whether the day comes first."""
+        table, spec = getattr(chunk.data, "rows", None), self._given
+        how = TimeAndMeta.of(self._options, spec)
+        if isinstance(table, Table):
+            for name in table.present(time_and_meta.time_columns(self._options, spec)):
+                how = times.with_order(how, table.columns[name].tolist())
+            self._options = replace(self._options, date_order=how.date_order)
 
     def _infer(self, read: Read) -> InputSpec | None:
         """From the first chunk. The file is then read again, since its columns' types say how."""
@@ -165,7 +176,7 @@ class Sieve:
         records: list[Any] = [{} if place in lines else row for place, row in enumerate(rows)]
         table = tables.from_records(records, chunk.start, self._fields)
         self._fields = list(table.columns)
-        return replace(chunk, data=Deferred(table, tables.to_samples))
+        return replace(chunk, data=replace(chunk.data, rows=table, convert=tables.to_samples))
 
     def _sound_rows(self, chunk: Samples, check: Check) -> list[tuple[Array, Samples]]:
         places = np.delete(np.arange(len(chunk)), list(self._faults))
@@ -183,7 +194,7 @@ class Sieve:
         try:
             samples = check(self._converted(chunk, places))
         except InputError as error:
-            if self._set_aside is None or error.code == "missing_column":
+            if self._set_aside is None or error.code in ("missing_column", "ambiguous"):
                 if chunk.kind == "image" and self._transcript.columns:
                     error.add_note(f"That is {show(self._transcript.columns['filename'][places[0]])}.")
                 raise
@@ -203,8 +214,11 @@ class Sieve:
         start = chunk.start + int(places[0])
         if not isinstance(part.data, Deferred):
             return replace(part, start=start)
-        samples = part.data.convert(part.data.rows, self._options, self._given, start)
-        return values.annotate(replace(samples, notes=(*part.notes, *samples.notes)), part.labels, part.ids)
+        options = replace(part.data.options, transcript=None, date_order=self._options.date_order)
+        samples = part.data.convert(part.data.rows, options, self._given, start)
+        origins = TimeAndMeta.of(samples.time_and_meta, part.time_and_meta)
+        samples = replace(samples, notes=(*part.notes, *samples.notes), time_and_meta=origins)
+        return values.annotate(samples, part.labels, part.ids, part.times, part.meta)
 
     def _check(self, samples: Samples) -> Samples:
         spec = self._spec

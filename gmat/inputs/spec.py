@@ -1,11 +1,21 @@
 """What a model takes: the kind of its samples, and their shape or columns."""
 
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from gmat.inputs.columns import Column, Name, column_key
-from gmat.inputs.options import MAX_COLUMNS, MAX_WIDTH, MAX_WINDOW
+from gmat.inputs.options import (
+    MAX_COLUMNS,
+    MAX_META_FIELDS,
+    MAX_TEXT_COLUMNS,
+    MAX_WIDTH,
+    MAX_WINDOW,
+    DateOrder,
+    as_names,
+    check_zone,
+)
 
 Kind = Literal["vector", "table", "image", "text"]
 
@@ -39,10 +49,36 @@ class Series(BaseModel):
         return 2 * self.window
 
 
-class InputSpec(BaseModel):
-    """Give as much as you know. The first samples settle the rest."""
+class TimeAndMeta(BaseModel):
+    """Where files hold their samples' times and meta fields, and how those times are written."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    time_column: Name | None = Field(default=None, exclude_if=not_, description="When each sample happened.")
+    meta_columns: tuple[Name, ...] = Field(
+        default=(), max_length=MAX_META_FIELDS, exclude_if=not_, description="Kept, and not learned."
+    )
+    time_zone: Annotated[str, AfterValidator(check_zone)] | None = Field(
+        default=None, exclude_if=not_, description="Of times that name none. By default UTC."
+    )
+    date_order: DateOrder | None = Field(
+        default=None, exclude_if=not_, description="Of dates such as 03/04/2025."
+    )
+
+    @staticmethod
+    def of(*sources: Any) -> "TimeAndMeta":
+        """Each field from the first that has it, of some options, inputs and the like. None has nothing."""
+        known = [source for source in reversed(sources) if source is not None and source is not UNSAID]
+        said = {field: value for each in known for field in TIME_AND_META if (value := getattr(each, field))}
+        return TimeAndMeta.model_construct(**said) if said else UNSAID
+
+
+UNSAID = TimeAndMeta()
+TIME_AND_META = tuple(TimeAndMeta.model_fields)
+
+
+class InputSpec(TimeAndMeta):
+    """Give as much as you know. The first samples settle the rest."""
 
     kind: Kind | None = None
     shape: tuple[Annotated[int, Field(ge=1, le=MAX_WIDTH)], ...] | None = Field(
@@ -53,7 +89,9 @@ class InputSpec(BaseModel):
     columns: tuple[Column, ...] | None = Field(
         default=None, max_length=MAX_COLUMNS, description="Tables. Columns that aren't listed are inferred."
     )
-    text_column: Name | None = Field(default=None, description="Text: the column that holds it in files.")
+    text_column: (
+        Name | Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_TEXT_COLUMNS)] | None
+    ) = Field(default=None, description="Text: the column that holds it in files, or several to be joined.")
     backbone: Name | None = Field(
         default=None, description="The pretrained model, which the operator chooses. `default` asks for it."
     )
@@ -105,6 +143,17 @@ class InputSpec(BaseModel):
     @property
     def used_columns(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns or () if column.type != "ignore")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """Those that a text model joins."""
+        return as_names(self.text_column)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The columns that its answers depend on."""
+        roles = self.series.roles.values() if self.series else as_names(self.clock)
+        return (*self.text_columns, *(column.name for column in self.used_columns), *roles)
 
     @property
     def clock(self) -> str | None:

@@ -1,19 +1,17 @@
 """Tables from records, rows and DataFrames, and the samples that a table holds."""
 
-import datetime
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, cells, durations, transcript
+from gmat.inputs import arrays, cells, time_and_meta, transcript
+from gmat.inputs.cells import plain
 from gmat.inputs.columns import column_key
-from gmat.inputs.labels import check_string, check_texts, show, show_all, spell, to_ids, to_labels, to_list
+from gmat.inputs.labels import check_string, check_texts, show, show_all, to_ids, to_labels, to_list
 from gmat.inputs.options import MAX_CELLS, MAX_COLUMNS, ReadOptions
 from gmat.inputs.samples import Samples, Table, objects
 from gmat.inputs.spec import InputSpec
@@ -35,10 +33,9 @@ def check_names(names: Iterable[Any]) -> list[str]:
 
 def asked_for(options: ReadOptions, spec: InputSpec | None) -> set[str]:
     """The keys of the columns that the options or the model name."""
-    names = [options.label_column, options.id_column, options.text_column]
+    names = [*options.columns, *(piece for name in options.columns for piece in name.split(","))]
     if spec:
-        names += [spec.text_column, *(column.name for column in spec.used_columns)]
-        names += spec.series.roles.values() if spec.series else ()
+        names += [*spec.needs, *spec.meta_columns, spec.time_column or ""]
     return {column_key(name) for name in names if name}
 
 
@@ -94,51 +91,23 @@ def from_frame(frame: Any) -> Table:
     return Table(columns, frozenset(categorical))
 
 
-def plain(cell: Any) -> Any:
-    """A cell as a value that JSON can carry."""
-    if cell is None or type(cell) in (str, float, int, bool, list, dict):
-        return cell
-    if isinstance(cell, datetime.date | datetime.time):
-        return cell.isoformat()
-    if isinstance(cell, np.timedelta64):
-        return plain(cell.astype("m8[us]").item())
-    if isinstance(cell, datetime.timedelta):
-        return durations.spell(cell)
-    if isinstance(cell, np.number | np.bool_ | np.ndarray):
-        return cell.tolist()
-    if isinstance(cell, tuple):
-        return [plain(item) for item in cell]
-    if isinstance(cell, bytes):
-        return _decoded(cell)
-    return float(cell) if isinstance(cell, Decimal) else str(cell)
-
-
-def _decoded(cell: bytes) -> str | dict[str, str]:
-    """Hive and Impala store text as bytes. Other bytes become an object, which no column type takes."""
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in cell:
-            return cell.decode()
-    return {"not UTF-8": cell[:16].hex()}
-
-
 @transcript.deferrable
 def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
-    """Take out the labels and the ids. What remains is a table, a column of texts, or a column of vectors."""
+    """Take out the labels, ids, times and meta. What remains is a table, texts, or a column of vectors."""
     rows, columns = len(table), dict(table.columns)
     labels = ids = None
     if options.label_column:
-        given = table.columns[_take(options.label_column, table, columns)].tolist()
+        given = _take(options.label_column, table, columns).tolist()
         labels = to_labels([None if cells.is_missing(cell) else cell for cell in given], rows, start)
     if options.id_column:
-        ids = to_ids(table.columns[_take(options.id_column, table, columns)], rows, start)
+        ids = to_ids(_take(options.id_column, table, columns), rows, start)
     samples = Samples(kind="table", data=replace(table, columns=columns), labels=labels, ids=ids, start=start)
-    if options.text_column or (spec and spec.kind == "text"):
-        name = _take(options.text_column or _text_column(columns, spec), table, columns)
-        texts = [_text(cell, row, name) for row, cell in enumerate(table.columns[name].tolist(), start)]
-        notes = _only(name, columns)
-        return replace(samples, kind="text", data=check_texts(texts, start), notes=notes, text_column=name)
+    samples = time_and_meta.from_columns(samples, table, options, spec)
+    if options.text_columns or (spec and spec.kind == "text"):
+        return to_texts(samples, table, options.text_columns, spec)
+    columns = time_and_meta.without_columns(samples, spec, keep_time=False).data.columns
     if not columns:
-        raise InputError("No column is left besides the labels and the ids.")
+        raise InputError("No column is left besides the labels, the ids, the times and the meta fields.")
     if listed := _vector_column(columns, spec):
         lists = columns[listed].tolist()
         if None in lists:
@@ -147,8 +116,24 @@ def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start
         arrays.check_layout(vectors.shape, vectors.dtype)
         arrays.check_finite(vectors, start)
         if vectors.ndim == 2:
-            return replace(samples, kind="vector", data=vectors, notes=_only(listed, columns))
-    return samples
+            notes = (*samples.notes, *_only([listed], columns))
+            return replace(samples, kind="vector", data=vectors, notes=notes)
+    return time_and_meta.without_columns(samples, spec, keep_time=True)
+
+
+def to_texts(samples: Samples, table: Table, named: Sequence[str], spec: InputSpec | None) -> Samples:
+    """The `named` columns of the table that the samples came from, or else the model's, joined."""
+    others = time_and_meta.without_columns(samples, spec, keep_time=False).data
+    names = table.find(named or _text_columns(others, spec))
+    parts = [cells.texts(table.columns[name], name, samples.start).tolist() for name in names]
+    texts = check_texts([joined(row) for row in zip(*parts, strict=True)], samples.start)
+    notes = (*samples.notes, *_only(names, others.columns))
+    return replace(samples, kind="text", data=texts, notes=notes, text_columns=tuple(names))
+
+
+def joined(texts: Sequence[str | None]) -> str:
+    """Such as a subject and a body, as paragraphs."""
+    return "\n\n".join(filter(None, texts))
 
 
 def _vector_column(columns: dict[str, Array], spec: InputSpec | None) -> str | None:
@@ -163,38 +148,27 @@ def _vector_column(columns: dict[str, Array], spec: InputSpec | None) -> str | N
     return lists[0] if len(lists) == 1 else None
 
 
-def _only(name: str, columns: dict[str, Array]) -> tuple[str, ...]:
-    others = [other for other in columns if other != name]
-    return (f"Only column {show(name)} is used, not {show_all(others)}.",) if others else ()
+def _only(names: list[str], columns: dict[str, Array]) -> tuple[str, ...]:
+    others = [other for other in columns if other not in names]
+    used = f"column {show(names[0])} is" if len(names) == 1 else f"columns {show_all(names)} are"
+    return (f"Only {used} used, not {show_all(others)}.",) if others else ()
 
 
-def _take(wanted: str, table: Table, remaining: dict[str, Array]) -> str:
-    for name in table.columns:
-        if column_key(name) == column_key(wanted):
-            remaining.pop(name, None)
-            return name
+def _take(wanted: str, table: Table, remaining: dict[str, Array]) -> Array:
+    name = table.named(wanted)
+    remaining.pop(name, None)
+    return table.columns[name]
+
+
+def _text_columns(table: Table, spec: InputSpec | None) -> Sequence[str]:
+    """The model's, unless the table's only column is another."""
+    known = spec.text_columns if spec else ()
+    if known and (table.present(known) or len(table.columns) != 1):
+        return known
+    if found := list(table.columns) if len(table.columns) == 1 else table.present(["text"]):
+        return found
     raise InputError(
-        f"There is no column {show(wanted)}. The columns are: {show_all(list(table.columns))}.",
+        "This model takes text. Name the column that holds it with text_column: "
+        f"{show_all(list(table.columns))}.",
         code="missing_column",
     )
-
-
-def _text_column(columns: dict[str, Array], spec: InputSpec | None) -> str:
-    keys = {column_key(name) for name in columns}
-    if spec and spec.text_column and (column_key(spec.text_column) in keys or len(columns) > 1):
-        return spec.text_column
-    if len(columns) == 1:
-        return next(iter(columns))
-    if "text" in keys:
-        return "text"
-    raise InputError(
-        f"This model takes text. Name the column that holds it with text_column: {show_all(list(columns))}.",
-        code="missing_column",
-    )
-
-
-def _text(cell: Any, row: int, name: str) -> str:
-    try:
-        return (spell(cell) or "").replace("\r\n", "\n")
-    except InputError:
-        raise InputError(f"Row {row}, column {show(name)}: expected text, got {show(cell)}.") from None

@@ -25,10 +25,10 @@ _NO_SEPARATOR = "\x1f"
 def read_csv(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:
     lines = _lines(file, options)
     head = list(islice(lines, grids.LOOKAHEAD))
-    text_column = options.text_column or (spec.text_column if spec else None)
+    texts = options.text_columns or (spec.text_columns if spec else ())
     if head and (declared := re.fullmatch(r'"?sep=([^\w\s"]|\t)"?\s*', head[0])):
         separator, head[0] = declared[1], "\n"
-    elif head and text_column and column_key(head[0]).strip('"') == column_key(text_column):
+    elif head and [column_key(head[0]).strip('"')] == list(map(column_key, texts)):
         separator = _NO_SEPARATOR
     else:
         separator = separators.separator_of(head)
@@ -93,8 +93,7 @@ def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) ->
     kind = spec.kind if spec else None
     head = [] if kind else list(islice(_lines(file, options), grids.LOOKAHEAD))
     file.seek(0)
-    is_named = options.label_column or options.id_column or options.text_column
-    if is_named or kind in ("table", "vector") or separators.is_table(head):
+    if options.columns or kind in ("table", "vector") or separators.is_table(head):
         yield from read_csv(file, options, spec)
         return
     hint = "Each line was taken for one text. If the file is a table, name it .csv or send it as text/csv."

@@ -44,6 +44,7 @@ class Deferred:
 
     rows: Any
     convert: Convert
+    options: ReadOptions
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,7 +82,7 @@ def deferrable(convert: C) -> C:
     @wraps(convert)
     def now_or_later(rows: Any, options: ReadOptions, spec: InputSpec | None, start: int = 0) -> Samples:
         if options.transcript is not None and getattr(rows, "shape", None) != () and len(rows):
-            return Samples(kind="table", data=Deferred(rows, convert), start=start)
+            return Samples(kind="table", data=Deferred(rows, convert, options), start=start)
         return convert(rows, options, spec, start)
 
     return cast(C, now_or_later)

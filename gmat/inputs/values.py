@@ -10,17 +10,19 @@ from typing import Any, cast
 import numpy as np
 import orjson
 import simdjson
+from pydantic import ValidationError
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import arrays, images, tables, transcript
+from gmat.inputs import arrays, images, tables, time_and_meta, transcript
 from gmat.inputs.columns import column_key
 from gmat.inputs.labels import check_texts, show, show_all, to_ids, to_labels
+from gmat.inputs.meta import from_columns
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
 from gmat.inputs.samples import Samples, Table
-from gmat.inputs.spec import InputSpec
+from gmat.inputs.spec import InputSpec, TimeAndMeta
 from gmat.records import Array
 
-_FIELDS = frozenset({"samples", "labels", "ids", "categorical"})
+_FIELDS = frozenset({"samples", "labels", "ids", "times", "meta", "categorical", "origins"})
 _DATA_URL = re.compile(r"data:[\w/+.-]*;base64,")
 
 
@@ -45,7 +47,7 @@ def parse_json(text: bytes | str, what: str = "The body") -> Any:
 
 
 def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samples:
-    """`{"samples": [...], "labels": [...], "ids": [...]}`, or the list of samples alone."""
+    """`{"samples": [...]}`, perhaps with `labels`, `ids`, `times` and `meta`; or the list alone."""
     if len(body) > MAX_JSON_BYTES:
         raise LimitError(
             f"A JSON body may have {MAX_JSON_BYTES:,} bytes. Send it in parts, or as JSON Lines, CSV or npy."
@@ -62,10 +64,41 @@ def from_json(body: bytes, options: ReadOptions, spec: InputSpec | None) -> Samp
         raise InputError(f'Expected JSON of the form {{"samples": [...]}}, got {show(document)}.')
     if not _FIELDS.issuperset(document):
         unknown = show_all(sorted(set(document) - _FIELDS))
-        raise InputError(f"The body has unknown fields: {unknown}. Expected samples, labels and ids.")
+        raise InputError(
+            f"The body has unknown fields: {unknown}. Expected samples, labels, ids, times and meta."
+        )
     options.check_rows(len(document["samples"]))
-    samples = _with_categorical(from_list(document["samples"], options, spec), document.get("categorical"))
-    return annotate(samples, document.get("labels"), document.get("ids"))
+    origins = to_origins(document.get("origins"))
+    samples = from_list(document["samples"], _written_as(origins, options), spec)
+    samples = with_origins(_with_categorical(samples, document.get("categorical")), origins)
+    return annotate(
+        samples, *map(document.get, ("labels", "ids", "times", "meta")), options=options, spec=spec
+    )
+
+
+def to_origins(given: Any) -> InputSpec | None:
+    """A client that has read a file itself says where its texts, times and meta were, as an input does."""
+    try:
+        return None if given is None else InputSpec.model_validate(given)
+    except ValidationError as error:
+        raise InputError(
+            f"Expected `origins` to be like a model's input: {error.errors()[0]['msg']}."
+        ) from None
+
+
+def _written_as(origins: InputSpec | None, options: ReadOptions) -> ReadOptions:
+    if origins is None:
+        return options
+    how = TimeAndMeta.of(options, origins)
+    return replace(options, time_zone=how.time_zone, date_order=how.date_order)
+
+
+def with_origins(samples: Samples, origins: InputSpec | None) -> Samples:
+    """For a new model to remember."""
+    if origins is None:
+        return samples
+    how = TimeAndMeta.of(origins, samples.time_and_meta)
+    return replace(samples, text_columns=samples.text_columns or origins.text_columns, time_and_meta=how)
 
 
 def _with_categorical(samples: Samples, names: Any) -> Samples:
@@ -98,7 +131,21 @@ def _plain_vectors(body: bytes) -> Array | None:
     return numbers.reshape(len(rows), -1)
 
 
-def annotate(samples: Samples, labels: Any, ids: Any) -> Samples:
+def annotate(
+    samples: Samples,
+    labels: Any,
+    ids: Any,
+    times: Any = None,
+    meta: Any = None,
+    *,
+    options: ReadOptions | None = None,
+    spec: InputSpec | None = None,
+) -> Samples:
+    """With what is given beside them, one for each. `meta` may be a DataFrame."""
+    if times is not None or meta is not None:
+        if hasattr(meta, "columns") and hasattr(meta, "__array__"):
+            meta = from_columns(tables.from_frame(meta).columns, samples.start)
+        samples = time_and_meta.from_lists(samples, times, meta, options, spec)
     if labels is None and ids is None:
         return samples
     return replace(
@@ -156,5 +203,5 @@ def from_array(array: Array, options: ReadOptions, spec: InputSpec | None, start
 
 def _refuse_columns(options: ReadOptions) -> None:
     """A label column that was asked for and isn't there must not pass as unlabelled data."""
-    if name := options.label_column or options.id_column or options.text_column:
-        raise InputError(f"There is no column {show(name)}: these samples have no named columns.")
+    if names := options.columns:
+        raise InputError(f"There is no column {show(names[0])}: these samples have no named columns.")

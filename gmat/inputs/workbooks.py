@@ -11,12 +11,12 @@ import openpyxl
 
 from gmat.errors import InputError, LimitError
 from gmat.inputs import archives, grids
+from gmat.inputs.cells import plain
 from gmat.inputs.labels import show, show_all, spell
 from gmat.inputs.notation import Notation, Typed
 from gmat.inputs.options import MAX_WORKBOOK_BYTES, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.spec import InputSpec
-from gmat.inputs.tables import plain
 
 _LAST_ROW = 2**20  # Excel's
 # How Excel stores a control character. openpyxl has already made `_x005F_`, an underscore, plain, so its
