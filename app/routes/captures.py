@@ -23,7 +23,7 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
-from gmat_app.store import captures
+from gmat_app.store import captures, samples
 from gmat_app.store.tables import CaptureRow, ModelRow
 
 router = new_router("Captures")
@@ -32,6 +32,8 @@ router = new_router("Captures")
 class Capture(Reply):
     id: str
     sample: Any
+    time: datetime = Field(description="When it happened, or else when it was scored.")
+    meta: dict[str, Any]
     label: str | None
     fair: bool = Field(description="Drawn at random from the traffic, rather than for being strange.")
     version: int = Field(description="The version that scored it.")
@@ -92,4 +94,5 @@ def _get(session: Session, model: ModelRow, capture_id: str) -> CaptureRow:
 
 
 def _show(capture: CaptureRow) -> Capture:
-    return Capture(**Capture.fields_of(capture), sample=Samples.from_bytes(capture.data).to_json(0))
+    sample = Samples.from_bytes(capture.data).dated(capture.created_at)
+    return Capture(**Capture.fields_of(capture), **samples.show(sample))

@@ -1,5 +1,6 @@
 """Active learning: asking which samples to label, taking the answers, and doubting some of them."""
 
+from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StrictInt, StrictStr, model_validator
@@ -37,6 +38,8 @@ class Queries(Body):
 class OpenQuery(Reply):
     sample_id: str
     sample: Any
+    time: datetime
+    meta: dict[str, Any]
     score: float | None
     reason: str
 

@@ -56,6 +56,6 @@ def show(session: Session, picks: Sequence[PickRow], *, with_samples: bool) -> l
         if place is None:
             shown.append({"sample_id": None, **pick.fields})
         else:
-            sample = found[place].to_json(0) if with_samples else None
-            shown.append({"sample_id": samples.id_of(found[place]), "sample": sample, **pick.fields})
+            sample = samples.show(found[place]) if with_samples else {"sample": None}
+            shown.append({"sample_id": samples.id_of(found[place]), **sample, **pick.fields})
     return shown
