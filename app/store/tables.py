@@ -11,6 +11,7 @@ from sqlalchemy import (
     BigInteger,
     DateTime,
     Dialect,
+    Double,
     ForeignKey,
     Index,
     MetaData,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     false,
+    true,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -117,6 +119,7 @@ class BatchRow(Base):
     __table_args__ = (
         UniqueConstraint("model_id", "idempotency_key"),
         Index(None, "model_id", "learned_at"),
+        Index(None, "model_id", "unplaced_from"),
         Index(None, "fingerprint"),
     )
 
@@ -137,6 +140,8 @@ class BatchRow(Base):
     learned_at: Mapped[datetime | None]  # since when the active version's ancestry has learned it
     erased_at: Mapped[datetime | None]
     erased_by: Mapped[str | None]  # `delete`, `until_learned` or `days`
+    unplaced_from: Mapped[int | None] = mapped_column(default=0)  # None once each row has its span
+    counted: Mapped[bool] = mapped_column(default=True, server_default=true())  # no: the activity has them
 
     @property
     def unlearned_rows(self) -> int:
@@ -223,6 +228,7 @@ class PrototypeRow(Base):
     created_in: Mapped[int]
     origin: Mapped[str | None]  # the id of the model that it was imported from
     successors: Mapped[list[Any] | None]  # where its samples went, in each `train` that retired it
+    predecessors: Mapped[list[Any] | None]  # the prototypes that had its samples before it was made
 
 
 class ActivationRow(Base):
@@ -305,9 +311,92 @@ class CaptureRow(Base):
     prototype: Mapped[int]
     novelty_score: Mapped[float]
     is_novel: Mapped[bool]
+    digest: Mapped[bytes | None]  # of the id that it was scored with, as in `sample_ids`
+    recorded: Mapped[bool] = mapped_column(default=False, server_default=false())
     label: Mapped[str | None]
     created_at: Mapped[Created]
     data: Mapped[bytes]
+
+
+class PlacingRow(Base):
+    """How far the workers are with placing a model's stored samples."""
+
+    __tablename__ = "placings"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    version: Mapped[int | None]  # that places them: the active one, once a worker has looked
+    epoch: Mapped[int] = mapped_column(default=0)
+    outdated: Mapped[bool] = mapped_column(default=False)  # some spans are of earlier epochs
+    next_serial: Mapped[int] = mapped_column(default=0)
+    claimed_until: Mapped[datetime | None]  # other workers keep off. It saves work, and guards nothing
+    error: Mapped[str | None]  # why the last try failed
+    dates: Mapped[dict[str, Any]] = mapped_column(default=dict)  # see `store.dates`
+
+
+class EpochRow(Base):
+    """A run of versions that place samples nearly alike. Each new epoch has all of them placed again."""
+
+    __tablename__ = "epochs"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    embedding_key: Mapped[str]
+    support: Mapped[int]  # the samples that its first version had learned
+    prototypes: Mapped[list[Any]]
+    means: Mapped[bytes]  # theirs, which sketches are relative to
+
+
+class SpanRow(Base):
+    """Where some consecutive samples of one chunk belong."""
+
+    __tablename__ = "spans"
+    __table_args__ = (Index(None, "model_id", "epoch", "serial"),)
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    serial: Mapped[int] = mapped_column(primary_key=True)  # of its first sample, among all of the model's
+    batch_id: Mapped[OfBatch] = mapped_column(index=True)
+    chunk: Mapped[int]  # that chunk's `start`
+    start: Mapped[int]
+    rows: Mapped[int]
+    epoch: Mapped[int | None]  # None once retention has erased the samples
+    first_time: Mapped[float] = mapped_column(Double)
+    last_time: Mapped[float] = mapped_column(Double)
+    placements: Mapped[bytes]  # an array of `store.activity.PLACEMENT`
+    sketches: Mapped[bytes | None]  # last, so that SQLite reads the other columns without it
+
+
+class EmbeddingRow(Base):
+    """A span's features, if a pretrained model made them."""
+
+    __tablename__ = "embeddings"
+
+    batch_id: Mapped[OfBatch] = mapped_column(primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    rows: Mapped[int]
+    features_key: Mapped[str]  # of the versions that they hold for
+    dtype: Mapped[str]
+    data: Mapped[bytes]
+
+
+class ActivityDayRow(Base):
+    """One day's counts, by quarter-hour and prototype."""
+
+    __tablename__ = "activity_days"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    day: Mapped[int] = mapped_column(primary_key=True)  # since 1970, in UTC
+    data: Mapped[bytes]
+
+
+class RecordedRow(Base):
+    """A sample's id or a request's idempotency key, hashed, that the activity has counted."""
+
+    __tablename__ = "recorded"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    placement: Mapped[bytes | None]  # what the sample added to the counts
 
 
 class KeyRow(Base):

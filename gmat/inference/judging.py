@@ -25,6 +25,7 @@ class Verdicts(NamedTuple):
     x: Array  # the samples' features
     scores: Scores  # in a series, with the weights that the rows have given their past
     past: Past | None
+    fixed: Array  # the features before any trained encoder
 
 
 class Judge:
@@ -36,10 +37,12 @@ class Judge:
         self._unbroken = np.isin(self._names, known.unbroken)
         self._range = _tame_range(known, self.scorer)
 
-    def verdicts(self, samples: Samples, rate: float, *, shortlist: bool = True) -> Verdicts:
-        """For conformed samples."""
+    def verdicts(
+        self, samples: Samples, rate: float, *, shortlist: bool = True, fixed: Array | None = None
+    ) -> Verdicts:
+        """For conformed samples, whose `fixed` features may be known already."""
         known, scorer, space = self.known, self.scorer, self.known.space
-        x = fixed = features_of(space.fixed, samples)
+        x = fixed = features_of(space.fixed, samples) if fixed is None else fixed
         if space is not space.fixed:
             x = space.encode(torch.from_numpy(fixed)).numpy()
         blank, least = _blank(samples, fixed), space.constants.fault_score
@@ -73,7 +76,7 @@ class Judge:
         if least and faulty is not None:
             assigned.is_novel[faulty] = True
             assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(least)
-        return Verdicts(assigned, x, scores, past)
+        return Verdicts(assigned, x, scores, past, fixed)
 
     def _discount_wild_readings(self, x: Array, scores: Scores) -> None:
         """A broken sensor makes a sample novel, but the sound ones say which prototype it is of."""

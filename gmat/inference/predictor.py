@@ -15,6 +15,7 @@ from gmat.inference import explaining, findings
 from gmat.inference.judging import Judge, Verdicts
 from gmat.inference.keywords import distinctive
 from gmat.inference.layout import Layout
+from gmat.inference.placing import Placer
 from gmat.inference.scoring import Scorer
 from gmat.inputs import Samples, as_samples, conform
 from gmat.inputs.batch import Batch
@@ -280,6 +281,11 @@ class Predictor:
     def space(self) -> Space:
         """The map between samples and features."""
         return self._known.space
+
+    @property
+    def placer(self) -> Placer:
+        """Scores stored samples. Like `space`, it is internal: the service uses it."""
+        return Placer(self._judge)
 
     @property
     def width(self) -> int:
