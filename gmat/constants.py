@@ -37,7 +37,8 @@ class Constants(BaseModel):
     pooling_width: _Positive  # the standard deviation of a cell's window, in pixels
     pixel_weight: _Positive  # beside the filters' responses
     colour_weight: _Positive
-    token_limit: Annotated[int, Field(ge=1, le=2048)]
+    token_limit: Annotated[int, Field(ge=1, le=2048)]  # of one piece of a text
+    piece_limit: Annotated[int, Field(ge=1, le=64)]  # the pieces that are read of it
 
     # Trained encoders
     code_floor: _Positive  # in place of `floor`
@@ -90,6 +91,7 @@ DEFAULTS = Constants(
     pixel_weight=0.08,
     colour_weight=2,
     token_limit=512,
+    piece_limit=8,
     code_floor=0.05,
     gap_refills=5,
     reach=3,

@@ -1,5 +1,6 @@
 """What a model answers with, and what a learning run reports."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -44,9 +45,15 @@ class Record(BaseModel):
 class Mark(Record):
     """Something amiss with a sample's readings, whatever its novelty."""
 
-    type: Literal["blank", "dead", "stuck", "short_past"]
+    type: Literal["blank", "dead", "stuck", "short_past", "cut", "unreadable"]
     name: str | None = None  # the field, if it is dead or stuck
     text: str  # "flow has no reading, and always had one before"
+
+
+def text_notes(marks: Iterable[Mark], samples: int) -> list[str]:
+    """From all the marks of this many samples: how many texts were cut, and how many are unreadable."""
+    counts = Counter(mark.text for mark in marks if mark.type in ("cut", "unreadable"))
+    return [f"In {count:,} of {samples:,} samples, {text}." for text, count in counts.items()]
 
 
 def brief_marks(marks: Iterable[Mark]) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gmat.constants import Constants
 from gmat.inputs import InputSpec, Samples
-from gmat.records import Array, Features
+from gmat.records import Array, Features, Mark
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class Comparison:
     expected: Array  # given the sample's other features
     spread: Array  # the standard deviation around `expected`
     evidence: Array  # nats for the winning prototype against the runner-up; 0 where missing
+    rival: Array | None = None  # what the runner-up expects, if there is one
 
 
 class Space(ABC):
@@ -65,6 +66,14 @@ class Space(ABC):
     def from_state(
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self: ...
+
+    def texts(self, samples: Samples) -> list[str] | None:
+        """Each sample's free text, if the space reads any."""
+        return None
+
+    def marks(self, samples: Samples) -> dict[int, tuple[Mark, ...]]:
+        """By row, what keeps a sample from being read in full."""
+        return {}
 
     def extended(self, samples: Samples) -> Self:
         """A space that also covers `samples`. It may only append features that were 0 for all before."""

@@ -83,13 +83,17 @@ def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool) -> 
     """One row beside the heaviest leaf of its prototype, and that of the runner-up."""
     order = scorer.ids[np.argsort(-scorer.per_prototype(weights[None])[0], kind="stable")]
     leaves = np.array([np.where(scorer.owner == p, weights, -1).argmax() for p in order[:2]])
-    (expected, *_), (variance, *_), parts = _against(scorer, leaves, x)
+    (expected, *rivals), (variance, *_), parts = _against(scorer, leaves, x)
     if shared_noise:
         variance = scorer.rest[leaves[0]] + scorer.constants.explained_noise * variance
     elif (np.square(x - expected) > scorer.constants.faulty**2 * variance).any():
         expected, variance = _given_the_sound(scorer, x, leaves)
     return Comparison(
-        value=x, expected=expected, spread=np.sqrt(variance), evidence=(parts[-1] - parts[0]) / 2
+        value=x,
+        expected=expected,
+        spread=np.sqrt(variance),
+        evidence=(parts[-1] - parts[0]) / 2,
+        rival=rivals[0] if rivals else None,
     )
 
 

@@ -1,5 +1,7 @@
 """A sample's verdict: its scores, what is amiss with its readings, and in a series what its past adds."""
 
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from gmat.inference.series import ClockWatch, Past, Watch
 from gmat.inputs import Samples
 from gmat.inputs.timeline import Timeline
 from gmat.mixture.state import State
-from gmat.records import Array, Assignments, Mark
+from gmat.records import Array, Assignments, Mark, text_notes
 
 MOST_WILD = 0.25  # of a sample's features. With more, it is of another kind rather than at fault
 
@@ -73,6 +75,11 @@ class Judge:
             assigned.marks[row] = (BLANK_TEXT if samples.kind == "text" else BLANK,)
             if least:
                 assigned.label[row], assigned.confidence[row] = None, np.nan
+        if unread := space.fixed.marks(samples):
+            for row, marks in unread.items():
+                assigned.marks[row] += marks
+            notes = text_notes(chain.from_iterable(unread.values()), len(samples))
+            assigned = replace(assigned, notes=(*assigned.notes, *notes))
         if least and faulty is not None:
             assigned.is_novel[faulty] = True
             assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(least)

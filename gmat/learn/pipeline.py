@@ -19,6 +19,7 @@ from gmat.learn.timetable import with_timetable
 from gmat.learn.vocabulary import with_words
 from gmat.mixture.state import State
 from gmat.mixture.tree import Tree
+from gmat.records import text_notes
 from gmat.run import Run
 
 Facts = dict[str, Any]  # fields of a `Report`
@@ -36,6 +37,7 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     """Read the features, fit and calibrate the prototypes, count their words, and check for forgetting."""
     before = with_fitted_noise(before.moved(run.device, _extended(before.space, batch)), run)
     rows = _read(batch, before.space.fixed, run)
+    _warn_of_unread_texts(before.space.fixed, batch, run)
     missing = missing_readings(before, batch, rows)
     before = with_unbroken(before, missing)
     if before.leaves:
@@ -106,6 +108,12 @@ def _reading(batch: Batch) -> float:
 def _read(batch: Batch, space: Space, run: Run) -> Rows:
     with run.part(0, _reading(batch), "reading samples"):
         return gather(batch, batch.count, space, run)
+
+
+def _warn_of_unread_texts(space: Space, batch: Batch, run: Run) -> None:
+    if space.spec.backbone and space.spec.kind != "image":
+        marks = (mark for chunk in batch for row in space.marks(chunk).values() for mark in row)
+        run.warnings += text_notes(marks, batch.count)
 
 
 def _warn_if_scant(rows: Rows, run: Run) -> None:

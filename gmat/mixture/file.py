@@ -60,6 +60,7 @@ FORMAT_1 = {
     "pixel_weight": 0.08,
     "colour_weight": 2,
     "token_limit": 512,
+    "piece_limit": 1,
     "code_floor": 1e-3,
     "gap_refills": 0,
     "reach": 3,
