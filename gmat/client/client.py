@@ -13,16 +13,16 @@ from gmat.client import replies
 from gmat.client.administration import Administration
 from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
-from gmat.client.replies import Job, Model
+from gmat.client.replies import Job, Model, Query
 from gmat.client.scoring import Scoring
-from gmat.client.sources import FileOptions
+from gmat.client.sources import SampleOptions
 from gmat.client.storing import Storing
 from gmat.client.transport import Body, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
 from gmat.inputs import to_label
 from gmat.inputs.sifted import SetAside
-from gmat.records import Doubt, Query
+from gmat.records import Doubt
 
 log = logging.getLogger("gmat.client")
 
@@ -89,7 +89,7 @@ class Client(Storing, Scoring, Administration):
         input: Json | None = None,
         skip_stored_ids: bool = False,
         set_aside: SetAside | None = None,
-        **options: Unpack[FileOptions],
+        **options: Unpack[SampleOptions],
     ) -> Job:
         """Create the model if there is none, `configure` it, `upload`, and wait for the update.
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from gmat import records
 from gmat.inputs import InputSpec
 from gmat.records import Explanation, Mark, Report, brief_marks, to_frame
 
@@ -24,6 +25,7 @@ class Model(Reply):
     name: str
     input: dict[str, Any] | None
     columns: list[dict[str, Any]] | None = None  # a table's, with how each is read
+    time_and_meta: dict[str, Any] = {}  # the columns of those, which it remembers
     settings: dict[str, Any]
     active_version: int | None
     held_versions: list[int]
@@ -36,11 +38,8 @@ class Model(Reply):
     @property
     def input_spec(self) -> InputSpec | None:
         """`input`, as the library takes it."""
-        return (
-            None
-            if self.input is None
-            else InputSpec(**self.input | ({"columns": self.columns} if self.columns else {}))
-        )
+        whole = self.time_and_meta | ({"columns": self.columns} if self.columns else {})
+        return None if self.input is None else InputSpec(**self.input | whole)
 
     @property
     def is_settled(self) -> bool:
@@ -83,11 +82,15 @@ class Preview(Reply):
     notes: list[str]
     samples: list[Any]  # the first few, as they would be stored
     labels: list[str | None]
+    times: list[datetime | None]  # None where it would be the time of arrival
+    meta: list[dict[str, Any]]
 
 
 class Capture(Reply):
     id: str
     sample: Any
+    time: datetime
+    meta: dict[str, Any]
     label: str | None
     fair: bool  # drawn at random from the traffic, rather than for being strange
     version: int
@@ -100,7 +103,14 @@ class Capture(Reply):
 class StoredSample(Reply):
     id: str
     sample: Any
+    time: datetime
+    meta: dict[str, Any]
     label: str | None
+
+
+class Query(records.Query):
+    time: datetime | None = None  # these two are None for a generated sample
+    meta: dict[str, Any] | None = None
 
 
 class Job(Reply):
