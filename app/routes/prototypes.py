@@ -2,6 +2,7 @@
 
 import io
 import math
+from datetime import datetime
 from typing import Annotated, Any
 
 import orjson
@@ -60,6 +61,8 @@ class Profiled(Prototype):
 class Example(Reply):
     sample_id: str
     sample: Any
+    time: datetime
+    meta: dict[str, Any]
 
 
 class PrototypeInFull(Profiled):
@@ -180,7 +183,7 @@ def get_prototype(name: Name, id: Number, context: Context, version: AtVersion =
         with context.db.read() as session:
             found = samples.fetch_each(session, places)
         rows = [found[place] for place in places if place in found]
-        examples = [Example(sample_id=samples.id_of(row), sample=row.to_json(0)) for row in rows]
+        examples = [Example(sample_id=samples.id_of(row), **samples.show(row)) for row in rows]
     return PrototypeInFull(**dict(shown), **_profile(learner, id), version=number, examples=examples)
 
 

@@ -22,7 +22,7 @@ from gmat_app.serving.direct import add_direct_route
 from gmat_app.serving.engine import Work, answered
 from gmat_app.serving.registry import Loaded
 from gmat_app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
-from gmat_app.uploads import ReadQuery
+from gmat_app.uploads import ReadQuery, query_fields
 
 Q = TypeVar("Q", bound=ScoreQuery)
 
@@ -97,7 +97,7 @@ def _query(kind: type[Q], request: Request) -> Q:
 @lru_cache(maxsize=256)
 def _parse_query(kind: Any, text: bytes) -> Any:
     try:
-        return kind.model_validate(dict(QueryParams(text)))
+        return kind.model_validate(query_fields(QueryParams(text)))
     except ValidationError as error:
         raise InputError(f"query.{describe_faults(error.errors())}") from None
 

@@ -12,7 +12,7 @@ from gmat.client.parts import PART_BYTES
 from gmat.client.past import Past
 from gmat.client.progress import counting, is_shown
 from gmat.client.replies import Scored
-from gmat.client.sources import FileOptions, Source, sources
+from gmat.client.sources import FileOptions, SampleOptions, Source, sources
 from gmat.client.transport import Body
 from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples
@@ -47,7 +47,7 @@ class Scoring(Connection):
         capture: bool = True,
         earlier: Any = None,
         set_aside: SetAside | None = None,
-        **options: Unpack[FileOptions],
+        **options: Unpack[SampleOptions],
     ) -> Scored[replies.Assignment]:
         """Without `capture`, these samples stay out of the model's captures.
 
@@ -92,7 +92,8 @@ class Scoring(Connection):
         if isinstance(earlier, Past):
             return earlier
         past = Past(lambda: self._settled_input(name))
-        for source in [] if earlier is None else sources(earlier, **options):
+        reading: Any = {name: value for name, value in options.items() if name not in ("times", "meta")}
+        for source in [] if earlier is None else sources(earlier, **reading):
             _require_series(name, past)
             for chunk in source.chunks(past.spec):
                 past.add(chunk)
