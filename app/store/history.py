@@ -1,32 +1,64 @@
-"""Bounds the records of jobs and the audit. Versions and activations keep their own, and lose nothing."""
+"""Bounds the records of jobs, events and the audit. Versions and activations lose nothing."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, delete, extract, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from gmat_app.settings import ServiceSettings
 from gmat_app.store import models
-from gmat_app.store.tables import AuditRow, JobRow, JobTotalRow, PickRow, now
+from gmat_app.store.tables import (
+    AuditRow,
+    DeliveryRow,
+    DeliveryStatus,
+    EventRow,
+    JobRow,
+    JobTotalRow,
+    PickRow,
+    now,
+)
 
 DURATION_EDGES = (1, 5, 15, 60, 300, 900, 3600)  # seconds; stored totals follow them, so they can't change
 ROWS_AT_ONCE = 1000  # keeps the transaction short; the next sweep takes more
 
 
-def expired_audit(session: Session, settings: ServiceSettings) -> Sequence[str]:
-    old = AuditRow.created_at < now() - timedelta(days=settings.audit_history_days)
-    return session.scalars(select(AuditRow.id).where(old).limit(ROWS_AT_ONCE)).all()
+@dataclass(frozen=True, kw_only=True)
+class Expired:
+    jobs: Sequence[str]
+    audit: Sequence[str]
+    events: Sequence[str]
+    tests: Sequence[str]  # deliveries with no event; the others go with theirs
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.audit or self.events or self.tests)
 
 
-def expired_jobs(session: Session, settings: ServiceSettings) -> Sequence[str]:
-    old = JobRow.finished_at < now() - timedelta(days=settings.job_history_days)
+def expired(session: Session, settings: ServiceSettings) -> Expired:
+    """An open query holds its job, and a pending delivery its event."""
+
+    def ids(column: InstrumentedAttribute[str], *conditions: ColumnElement[bool]) -> Sequence[str]:
+        return session.scalars(select(column).where(*conditions).limit(ROWS_AT_ONCE)).all()
+
+    def ago(days: float) -> datetime:
+        return now() - timedelta(days=days)
+
     asking = select(PickRow.id).where(PickRow.job_id == JobRow.id, PickRow.open_until > now())
-    return session.scalars(select(JobRow.id).where(old, ~asking.exists()).limit(ROWS_AT_ONCE)).all()
+    sending = select(DeliveryRow.id).filter_by(event_id=EventRow.id, status=DeliveryStatus.PENDING)
+    oldest_event = ago(settings.event_history_days)
+    return Expired(
+        jobs=ids(JobRow.id, JobRow.finished_at < ago(settings.job_history_days), ~asking.exists()),
+        audit=ids(AuditRow.id, AuditRow.created_at < ago(settings.audit_history_days)),
+        events=ids(EventRow.id, EventRow.created_at < oldest_event, ~sending.exists()),
+        tests=ids(DeliveryRow.id, DeliveryRow.event_id.is_(None), DeliveryRow.created_at < oldest_event),
+    )
 
 
-def forget_audit(session: Session, ids: Sequence[str]) -> None:
-    session.execute(delete(AuditRow).where(AuditRow.id.in_(ids)))
+def forget(session: Session, old: Expired) -> None:
+    forget_jobs(session, old.jobs)
+    for table, ids in ((AuditRow, old.audit), (EventRow, old.events), (DeliveryRow, old.tests)):
+        session.execute(delete(table).where(table.id.in_(ids)))
 
 
 def forget_jobs(session: Session, ids: Sequence[str]) -> None:
@@ -75,3 +107,15 @@ def _sum(fresh: JobTotalRow, stored: JobTotalRow | None) -> JobTotalRow:
         fresh.seconds += stored.seconds
         fresh.within = [a + b for a, b in zip(fresh.within, stored.within, strict=True)]
     return fresh
+
+
+def expired_audit(session: Session, settings: ServiceSettings) -> Sequence[str]:
+    return expired(session, settings).audit
+
+
+def expired_jobs(session: Session, settings: ServiceSettings) -> Sequence[str]:
+    return expired(session, settings).jobs
+
+
+def forget_audit(session: Session, ids: Sequence[str]) -> None:
+    session.execute(delete(AuditRow).where(AuditRow.id.in_(ids)))

@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Select, and_, func, or_, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import Session, aliased, object_session
 
 from gmat_app.refusals import BusyError, ConflictError, NotFoundError
 from gmat_app.settings import ServiceSettings
-from gmat_app.store import models
+from gmat_app.store import events, models
 from gmat_app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
 
 
@@ -98,8 +98,14 @@ def finish(job: JobRow, status: JobStatus) -> None:
 
 
 def fail(job: JobRow, code: str, message: str) -> None:
+    """For a locked model. The event leaves the message out, since it may quote a sample."""
     finish(job, JobStatus.FAILED)
     job.error_code, job.error = code, message.encode(errors="replace").decode().replace("\0", "")
+    session = object_session(job)
+    assert session is not None
+    summary = f"The {job.kind} job {job.id} failed: {code.replace('_', ' ')}."
+    data = {"job": job.id, "kind": job.kind, "error_code": code, "automatic": job.automatic}
+    events.add(session, session.get_one(ModelRow, job.model_id), "job_failed", summary, data)
 
 
 def requeue(job: JobRow) -> None:
@@ -122,7 +128,8 @@ def lapsed() -> Select[JobRow]:
 
 def recover(session: Session, abandoned: Select[JobRow], max_attempts: int) -> None:
     """Give running jobs that have lost their worker another try, or fail them if that was their last."""
-    for job in session.scalars(abandoned.with_for_update(skip_locked=True)).all():
+    # The join locks their models too. An event needs that lock, and waiting for it here can deadlock.
+    for job in session.scalars(abandoned.join(ModelRow).with_for_update(skip_locked=True)).all():
         if job.attempts < max_attempts:
             requeue(job)
         else:

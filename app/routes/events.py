@@ -1,0 +1,87 @@
+"""What has happened to models: listing events, and following new ones."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import Depends, Query
+from pydantic import Field
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from gmat.errors import InputError
+from gmat_app.routes.common import MODEL, READ, Context, Name, Page, Paged, Paging, Reply, new_router
+from gmat_app.store import events, models
+from gmat_app.store.events import EventType
+from gmat_app.store.tables import EventRow
+from gmat_app.store.versions import MAX_NUMBER
+
+router = new_router("Events")
+
+
+class Event(Reply):
+    id: str = Field(description="Ids sort in the order of recording.", examples=["0665f1c2a3b4d5e1a2b3"])
+    type: EventType
+    model: str = Field(examples=["tickets"])
+    time: datetime = Field(description="When it happened; by the samples' own times, where they tell.")
+    prototype: int | None = Field(examples=[12])
+    name: str | None = Field(description="That prototype's name today: the given one, or else the suggested.")
+    summary: str = Field(examples=['A new kind was added, with 31 samples: "lost card" (prototype 12).'])
+    data: dict[str, Any] = Field(description="Its fields depend on the type.")
+    created_at: datetime = Field(description="When it was recorded.")
+
+
+class Filters:
+    def __init__(
+        self,
+        type: Annotated[list[EventType] | None, Query(description="Repeat it for several.")] = None,
+        prototype: Annotated[int | None, Query(ge=0, le=MAX_NUMBER)] = None,
+        start: Annotated[datetime | None, Query(alias="from", description="`time` is this or later.")] = None,
+        end: Annotated[datetime | None, Query(alias="to", description="`time` is earlier.")] = None,
+        after: Annotated[
+            str | None,
+            Query(
+                pattern=r"^[0-9a-f]{1,20}$",
+                description="An event's id, or 0: only those recorded later, oldest first. Misses none.",
+            ),
+        ] = None,
+    ) -> None:
+        self.after = after
+        self.conditions = [
+            *([EventRow.type.in_(set(type))] if type else []),
+            *([EventRow.prototype == prototype] if prototype is not None else []),
+            *([EventRow.time >= _in_utc(start)] if start else []),
+            *([EventRow.time < _in_utc(end)] if end else []),
+            *([EventRow.id > after] if after else []),
+        ]
+
+    def page(self, session: Session, query: Select[EventRow], paging: Paging) -> Page[Event]:
+        order = "asc" if self.after else "desc"
+        rows, cursor = paging.of(session, query.where(*self.conditions), EventRow.id, order)
+        return Page(items=[Event(**event) for event in events.show(session, rows)], next=cursor)
+
+
+Filtered = Annotated[Filters, Depends()]
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        raise InputError(f"The time {time.isoformat()} is outside the years 1 to 9999 in UTC.") from None
+
+
+@router.get("/v1/events", dependencies=READ)
+def list_events(filters: Filtered, paging: Paged, context: Context, model: str | None = None) -> Page[Event]:
+    """Of every model, last recorded first. Each expires after `GMAT_EVENT_HISTORY_DAYS`."""
+    with context.db.read() as session:
+        query = select(EventRow)
+        if model is not None:
+            query = query.filter_by(model_id=models.get(session, model).id)
+        return filters.page(session, query, paging)
+
+
+@router.get(MODEL + "/events", dependencies=READ)
+def list_model_events(name: Name, filters: Filtered, paging: Paged, context: Context) -> Page[Event]:
+    """Last recorded first."""
+    with context.reading(name) as (session, model):
+        return filters.page(session, select(EventRow).filter_by(model_id=model.id), paging)
