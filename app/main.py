@@ -14,7 +14,18 @@ from gmat_app.atlas import Atlas
 from gmat_app.auth import REFRESH_SECONDS, Keyring
 from gmat_app.broker import Broker
 from gmat_app.logs import RequestLog
-from gmat_app.routes import batches, captures, health, jobs, keys, labels, models, prototypes, versions
+from gmat_app.routes import (
+    batches,
+    captures,
+    events,
+    health,
+    jobs,
+    keys,
+    labels,
+    models,
+    prototypes,
+    versions,
+)
 from gmat_app.settings import ServiceSettings
 from gmat_app.store.database import Database
 from gmat_app.uploads import Uploads
@@ -51,7 +62,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
 
     errors.install(app)
     serving.install(app)  # first, as routes are tried in order
-    for feature in (models, batches, jobs, versions, prototypes, labels, captures, keys, health):
+    for feature in (models, batches, jobs, versions, prototypes, labels, captures, events, keys, health):
         app.router.routes += feature.router.routes  # `include_router` would build each route a second time
     app.router.routes += health.probes.routes
     console.install(app)
