@@ -29,10 +29,7 @@ def sweep(db: Database, broker: "Broker | None", settings: ServiceSettings) -> N
             if upkeep.SETTINGS & model.chosen_settings.keys()
         ]
         with_chores = [model.id for model in watched if upkeep.due(session, model)]
-        old_jobs, old_audit = (
-            history.expired_jobs(session, settings),
-            history.expired_audit(session, settings),
-        )
+        old = history.expired(session, settings)
     if any_lapsed:
         with carrying_on("Recovering jobs"), db.write() as session:
             jobs.recover(session, jobs.lapsed(), settings.max_attempts)
@@ -40,10 +37,9 @@ def sweep(db: Database, broker: "Broker | None", settings: ServiceSettings) -> N
         with carrying_on("A model's upkeep"), db.write() as session:
             if model := models.lock(session, model_id):
                 upkeep.perform(session, model, settings)
-    if old_jobs or old_audit:
+    if old:
         with carrying_on("Forgetting old records"), db.write() as session:
-            history.forget_jobs(session, old_jobs)
-            history.forget_audit(session, old_audit)
+            history.forget(session, old)
     if broker:
         broker.dispatch(db)
     if db.scrub_due:
