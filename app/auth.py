@@ -1,7 +1,8 @@
-"""Keys and scopes. Every process keeps the keys' hashes in memory, so a request makes no database call."""
+"""Keys, their scopes and their models. Each process has them in memory, so a check needs no database."""
 
 import hashlib
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from fastapi.security.base import SecurityBase
 from sqlalchemy import select
 from starlette.types import Scope as Connection
 
-from gmat_app.refusals import ForbiddenError, UnauthorizedError, UnavailableError
+from gmat_app.refusals import ForbiddenError, NotFoundError, UnauthorizedError, UnavailableError
 from gmat_app.store.database import Database
 from gmat_app.store.tables import KeyRow
 
@@ -27,9 +28,22 @@ class Caller:
     id: str
     name: str
     scope: str
+    models: tuple[str, ...] | None = None  # the names that it is limited to
 
     def may(self, scope: Scope) -> bool:
         return RANK[self.scope] >= RANK[scope]
+
+    def covers(self, models: Collection[str] | None) -> bool:
+        """Whether it may see all of these models. None stands for every model."""
+        return self.models is None or (models is not None and set(models).issubset(self.models))
+
+    def require_model(self, name: str) -> None:
+        """The refusal is the same whether or not that model exists."""
+        if self.models is not None and name not in self.models:
+            message = (
+                f"There is no model named {name[:64]!r} for this key. GET /v1/me lists the key's models."
+            )
+            raise NotFoundError(message, code="unknown_model")
 
 
 ADMIN = Caller(id="admin", name="admin", scope="admin")
@@ -77,12 +91,23 @@ class Keyring:
 
     def _read(self) -> dict[bytes, Caller]:
         with self._db.read() as session:
-            keys = session.scalars(select(KeyRow))
-            return {key.digest: Caller(id=key.id, name=key.name, scope=key.scope) for key in keys}
+            return {
+                key.digest: Caller(
+                    id=key.id,
+                    name=key.name,
+                    scope=key.scope,
+                    models=None if key.models is None else tuple(key.models),
+                )
+                for key in session.scalars(select(KeyRow))
+            }
 
 
-async def authorize(connection: Connection, scope: Scope) -> Caller:
-    """The caller behind an ASGI connection's key, if it has this scope."""
+async def authorize(connection: Connection, scope: Scope, *, narrows: bool = False) -> Caller:
+    """The caller behind an ASGI connection's key, if it has this scope and may see the path's model.
+
+    A route with no model in its path is closed to a key that is limited to models, unless it `narrows`:
+    that is, unless it keeps to the caller's models by itself.
+    """
     scheme, _, key = dict(connection["headers"]).get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer" or not key:
         raise UnauthorizedError("This route needs a key. Send it as `Authorization: Bearer KEY`.")
@@ -90,21 +115,28 @@ async def authorize(connection: Connection, scope: Scope) -> Caller:
     connection["gmat.caller"] = caller
     if not caller.may(scope):
         raise ForbiddenError(f"This route needs a key with the {scope} scope; this key's is {caller.scope}.")
+    if caller.models is not None:
+        if (name := connection["path_params"].get("name")) is not None:
+            caller.require_model(name)
+        elif not narrows:
+            raise ForbiddenError(
+                "This route is for the whole service, and this key is limited to some models."
+            )
     return caller
 
 
 class KeyCheck(SecurityBase):
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, narrows: bool) -> None:
+        self.scope, self.narrows = scope, narrows
         self.model = HTTPBearer(
             description="Scopes: `read`, `write` and `admin`; each includes those before."
         )
         self.scheme_name = "key"
 
     async def __call__(self, request: Request) -> Caller:
-        return await authorize(request.scope, self.scope)
+        return await authorize(request.scope, self.scope, narrows=self.narrows)
 
 
-def require(scope: Scope) -> Any:
+def require(scope: Scope, *, narrows: bool = False) -> Any:
     """For a route's `dependencies`: checks the key, and states the scope in the OpenAPI document."""
-    return Security(KeyCheck(scope), scopes=[scope])
+    return Security(KeyCheck(scope, narrows), scopes=[scope])

@@ -17,7 +17,11 @@ commands = typer.Typer(help="List, create and revoke keys.")
 @remote
 def list_(client: "Client", form: FormatOption = None) -> None:
     """List the keys, without their secrets."""
-    show([key.model_dump() for key in client.list_keys()], ["id", "scope", "created_at", "name"], form)
+    show(
+        [key.model_dump() for key in client.list_keys()],
+        ["id", "scope", "models", "created_at", "name"],
+        form,
+    )
 
 
 @commands.command()
@@ -26,10 +30,16 @@ def create(
     client: "Client",
     name: Annotated[str, typer.Argument(metavar="NAME", help="Who or what will use it.")],
     scope: Annotated[Literal["read", "write", "admin"], typer.Option(help="What it may do.")] = "read",
+    models: Annotated[
+        list[str] | None, typer.Option("--model", help="Limit it to this model. Repeat it for more.")
+    ] = None,
 ) -> None:
     """Make a key, and print it this once."""
-    key = client.create_key(name, scope)
-    remark(f"Key {key.id} has the {scope} scope. It is not shown again:")
+    key = client.create_key(name, scope, models=models)
+    for note in key.notes:
+        remark(note)
+    limit = f", for {', '.join(key.models)}" if key.models else ""
+    remark(f"Key {key.id} has the {scope} scope{limit}. It is not shown again:")
     say(key.key)
 
 

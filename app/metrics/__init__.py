@@ -1,17 +1,20 @@
 """Prometheus metrics. They name models, routes and prototype ids: never a sample, a label or a name."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.samples import Sample
 from sqlalchemy.exc import SQLAlchemyError
 
+from gmat.errors import GmatError
+from gmat_app.auth import Caller, authorize
 from gmat_app.metrics import stored
 from gmat_app.metrics.instruments import Instruments
 from gmat_app.store.database import Database
@@ -33,14 +36,17 @@ def install(app: FastAPI) -> None:
     @app.get(
         "/metrics", tags=["Health"], response_class=Response, responses={200: {"content": {"text/plain": {}}}}
     )
-    async def metrics() -> Response:
-        """Figures for Prometheus."""
+    async def metrics(request: Request) -> Response:
+        """For Prometheus. Open, unless `GMAT_METRICS_NEED_KEY`. A limited key gets only its models'."""
+        caller = None
+        with suppress(*() if app.state.settings.metrics_need_key else [GmatError]):
+            caller = await authorize(request.scope, "read", narrows=True)
         figures = None
         with anyio.move_on_after(DATABASE_SECONDS):
             figures = await anyio.to_thread.run_sync(
                 _read, app.state.db, abandon_on_cancel=True, limiter=readers
             )
-        text = await anyio.to_thread.run_sync(_render, instruments, figures, limiter=readers)
+        text = await anyio.to_thread.run_sync(_render, instruments, figures, caller, limiter=readers)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -60,7 +66,7 @@ def _read(db: Database) -> list[Metric] | None:
         return None
 
 
-def _render(instruments: Instruments, figures: list[Metric] | None) -> bytes:
+def _render(instruments: Instruments, figures: list[Metric] | None, caller: Caller | None) -> bytes:
     shared = SHARED_DIRECTORY in os.environ
     counted = list((MultiProcessCollector(None) if shared else instruments.registry).collect())
     models = {sample.labels.get("model") for family in figures or () for sample in family.samples}
@@ -78,4 +84,8 @@ def _render(instruments: Instruments, figures: list[Metric] | None) -> bytes:
     for family in counted:
         family.samples = list(filter(is_current, family.samples))
     up = GaugeMetricFamily("gmat_database_up", "1 if the database answered this scrape.", figures is not None)
-    return generate_latest(_Families([*counted, up, *(figures or ())]))
+    families = [*counted, up, *(figures or ())]
+    if caller and caller.models is not None:
+        for family in families:
+            family.samples = [each for each in family.samples if each.labels.get("model") in caller.models]
+    return generate_latest(_Families(families))

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
-from sqlalchemy import BigInteger, Select
+from sqlalchemy import BigInteger, ColumnElement, Select, select, true
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from gmat.errors import InputError, UnknownFormatError
-from gmat_app.auth import Caller, KeyCheck, authorize, require
+from gmat_app.auth import Caller, KeyCheck, require
 from gmat_app.bodies import parse_json, read_body
 from gmat_app.errors import PROBLEMS
 from gmat_app.logs import request_id
@@ -30,6 +30,8 @@ MAX_JSON_BYTES = 8 * 1024 * 1024
 MAX_PAGE = 1000
 
 READ, WRITE, ADMIN = [require("read")], [require("write")], [require("admin")]
+# For routes with no model in their path that keep to the caller's models by themselves. See `authorize`.
+NARROWED_READ, NARROWED_ADMIN = [require("read", narrows=True)], [require("admin", narrows=True)]
 
 Name = Annotated[str, Path(description="The model's name.", examples=["digits"])]
 Number = Annotated[int, Path(ge=0, le=MAX_NUMBER, examples=[1])]
@@ -65,7 +67,7 @@ class CheckedRoute(APIRoute):
         (check,) = (each.dependency for each in self.dependencies if isinstance(each.dependency, KeyCheck))
 
         async def checked(request: Request) -> Response:
-            await authorize(request.scope, check.scope)
+            await check(request)
             request.scope["gmat.audit_as"] = self.name if check.scope == "admin" else None
             if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise InputError("The address holds a NUL character (%00). Remove it.")
@@ -125,6 +127,17 @@ class RequestContext:
                         request_id=request_id.get(),
                     )
                 )
+
+    def visible(self, model_id: InstrumentedAttribute[Any]) -> ColumnElement[bool]:
+        """The condition that a row is of a model which the caller may see."""
+        if self.caller.models is None:
+            return true()
+        return model_id.in_(select(ModelRow.id).where(ModelRow.name.in_(self.caller.models)).correlate(None))
+
+    def model(self, session: Session, name: str, *, lock: bool = False) -> ModelRow:
+        """One that is named elsewhere than in the path, which `authorize` has checked."""
+        self.caller.require_model(name)
+        return models.get(session, name, lock=lock)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[tuple[Session, ModelRow]]:

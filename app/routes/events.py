@@ -9,8 +9,19 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from gmat.errors import InputError
-from gmat_app.routes.common import MODEL, READ, Context, Name, Page, Paged, Paging, Reply, new_router
-from gmat_app.store import events, models
+from gmat_app.routes.common import (
+    MODEL,
+    NARROWED_READ,
+    READ,
+    Context,
+    Name,
+    Page,
+    Paged,
+    Paging,
+    Reply,
+    new_router,
+)
+from gmat_app.store import events
 from gmat_app.store.events import EventType
 from gmat_app.store.tables import EventRow
 from gmat_app.store.versions import MAX_NUMBER
@@ -70,13 +81,13 @@ def _in_utc(time: datetime) -> datetime:
         raise InputError(f"The time {time.isoformat()} is outside the years 1 to 9999 in UTC.") from None
 
 
-@router.get("/v1/events", dependencies=READ)
+@router.get("/v1/events", dependencies=NARROWED_READ)
 def list_events(filters: Filtered, paging: Paged, context: Context, model: str | None = None) -> Page[Event]:
-    """Of every model, last recorded first. Each expires after `GMAT_EVENT_HISTORY_DAYS`."""
+    """Of all the key's models, last recorded first. Each expires after `GMAT_EVENT_HISTORY_DAYS`."""
     with context.db.read() as session:
-        query = select(EventRow)
+        query = select(EventRow).where(context.visible(EventRow.model_id))
         if model is not None:
-            query = query.filter_by(model_id=models.get(session, model).id)
+            query = query.filter_by(model_id=context.model(session, model).id)
         return filters.page(session, query, paging)
 
 

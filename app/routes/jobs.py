@@ -16,7 +16,8 @@ from gmat_app.refusals import ConflictError
 from gmat_app.routes.common import (
     ADMIN,
     ADMIN_MODEL,
-    READ,
+    NARROWED_ADMIN,
+    NARROWED_READ,
     Body,
     Context,
     IdempotencyKey,
@@ -27,7 +28,7 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
-from gmat_app.store import batches, jobs, models, picks, prototypes, versions
+from gmat_app.store import batches, jobs, picks, prototypes, versions
 from gmat_app.store.tables import JobRow, JobStatus, ModelRow
 
 router = new_router("Jobs")
@@ -167,15 +168,15 @@ def merge(submit: Submit, body: Merge) -> JobInFull:
     return submit("merge", body, _are_current(body.prototypes))
 
 
-@router.get("/v1/jobs", dependencies=READ)
+@router.get("/v1/jobs", dependencies=NARROWED_READ)
 def list_jobs(
     paging: Paged, context: Context, model: str | None = None, status: JobStatus | None = None
 ) -> Page[Job]:
     """Newest first. A job's record expires `GMAT_JOB_HISTORY_DAYS` after its end."""
     with context.db.read() as session:
-        query = select(JobRow)
+        query = select(JobRow).where(context.visible(JobRow.model_id))
         if model is not None:
-            query = query.where(JobRow.model_id == models.get(session, model).id)
+            query = query.where(JobRow.model_id == context.model(session, model).id)
         if status is not None:
             query = query.where(JobRow.status == status)
         rows, cursor = paging.of(session, query, JobRow.id, "desc")
@@ -184,20 +185,20 @@ def list_jobs(
         return Page(items=[Job(**Job.fields_of(job), model=names[job.model_id]) for job in rows], next=cursor)
 
 
-@router.get("/v1/jobs/{id}", dependencies=READ)
+@router.get("/v1/jobs/{id}", dependencies=NARROWED_READ)
 def get_job(id: JobId, context: Context) -> JobInFull:
     with context.db.read() as session:
-        reply = _in_full(session, *jobs.get(session, id), context)
+        reply = _in_full(session, *jobs.get(session, id, context.visible(JobRow.model_id)), context)
     if reply.activated:  # whoever sees the job succeed expects its version in the next answer
         context.state.registry.refresh(reply.model)
     return reply
 
 
-@router.post("/v1/admin/jobs/{id}/cancel", dependencies=ADMIN)
+@router.post("/v1/admin/jobs/{id}/cancel", dependencies=NARROWED_ADMIN)
 def cancel_job(id: JobId, context: Context) -> JobInFull:
     """A cancelled job writes no version. 409 if it has already succeeded or failed."""
     with context.write() as session:
-        job, model = jobs.get(session, id, lock=True)
+        job, model = jobs.get(session, id, context.visible(JobRow.model_id), lock=True)
         jobs.cancel(job)
         return _in_full(session, job, model, context)
 

@@ -9,7 +9,21 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from gmat.inputs import Column, InputSpec
-from gmat_app.routes.common import ADMIN, MODEL, READ, Body, Context, Name, Page, Paged, Reply, new_router
+from gmat_app.refusals import ForbiddenError
+from gmat_app.routes.common import (
+    ADMIN,
+    MODEL,
+    NARROWED_ADMIN,
+    NARROWED_READ,
+    READ,
+    Body,
+    Context,
+    Name,
+    Page,
+    Paged,
+    Reply,
+    new_router,
+)
 from gmat_app.store import batches, captures, labels, models, versions
 from gmat_app.store.policy import ModelSettings
 from gmat_app.store.tables import BatchRow, ModelRow, VersionRow, VersionStatus
@@ -85,8 +99,12 @@ def show(session: Session, model: ModelRow) -> Model:
     )
 
 
-@router.post("/v1/models", status_code=201, dependencies=ADMIN)
+@router.post("/v1/models", status_code=201, dependencies=NARROWED_ADMIN)
 def create_model(body: NewModel, context: Context) -> Model:
+    if not context.caller.covers([body.name]):
+        raise ForbiddenError(
+            "This key may create only the models that it is limited to. GET /v1/me lists them."
+        )
     with context.write() as session:
         model = models.create(session, ModelRow(name=body.name, chosen_settings=body.settings_over({})))
         models.declare_input(session, model, body.input)
@@ -94,11 +112,12 @@ def create_model(body: NewModel, context: Context) -> Model:
         return show(session, model)
 
 
-@router.get("/v1/models", dependencies=READ)
+@router.get("/v1/models", dependencies=NARROWED_READ)
 def list_models(paging: Paged, context: Context) -> Page[Model]:
     """By name."""
     with context.db.read() as session:
-        rows, cursor = paging.of(session, select(ModelRow), ModelRow.name)
+        query = select(ModelRow).where(context.visible(ModelRow.id))
+        rows, cursor = paging.of(session, query, ModelRow.name)
         return Page(items=[show(session, model) for model in rows], next=cursor)
 
 

@@ -4,7 +4,7 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, and_, func, or_, select, update
+from sqlalchemy import ColumnElement, Select, and_, func, or_, select, update
 from sqlalchemy.orm import Session, aliased, object_session
 
 from gmat_app.refusals import BusyError, ConflictError, NotFoundError
@@ -13,8 +13,11 @@ from gmat_app.store import events, models
 from gmat_app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
 
 
-def get(session: Session, job_id: str, *, lock: bool = False) -> tuple[JobRow, ModelRow]:
-    job = session.get(JobRow, job_id, with_for_update=lock or None)
+def get(
+    session: Session, job_id: str, *among: ColumnElement[bool], lock: bool = False
+) -> tuple[JobRow, ModelRow]:
+    query = select(JobRow).where(JobRow.id == job_id, *among)
+    job = session.scalar(query.with_for_update() if lock else query)
     if job is None:
         message = f"There is no job {job_id[:64]!r}, or its record has expired. GET /v1/jobs lists them."
         raise NotFoundError(message, code="unknown_job")

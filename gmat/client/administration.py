@@ -1,5 +1,6 @@
 """The client's calls on the service itself: keys, the audit, workers and health."""
 
+from collections.abc import Sequence
 from itertools import islice
 
 from gmat.client import replies
@@ -10,11 +11,14 @@ from gmat.client.transport import segment
 
 class Administration(Connection):
     def me(self) -> replies.Identity:
-        """The name and scope of this client's key."""
+        """The name, scope and models of this client's key."""
         return replies.Identity(**self._api.json("GET", "/v1/me"))
 
-    def create_key(self, name: str, scope: replies.Scope) -> replies.NewKey:
-        body = given(name=name, scope=scope)
+    def create_key(
+        self, name: str, scope: replies.Scope, *, models: Sequence[str] | None = None
+    ) -> replies.NewKey:
+        """With `models`, the key sees only the models of those names."""
+        body = given(name=name, scope=scope, models=models)
         return replies.NewKey(**self._api.json("POST", "/v1/admin/keys", body, repeatable=False))
 
     def list_keys(self) -> list[replies.Key]:

@@ -57,8 +57,15 @@ def test_a_key_works_at_once_on_another_replica_and_is_revoked_there(make_api, d
     one, other = make_api(database_url=database_url), make_api(database_url=database_url)
     key = one.call("POST", "/v1/admin/keys", {"name": "app", "scope": "write"})
     headers = {"Authorization": f"Bearer {key['key']}"}
-    assert other.call("GET", "/v1/me", headers=headers) == {"id": key["id"], "name": "app", "scope": "write"}
-    assert [set(item) for item in one.items("/v1/admin/keys")] == [{"id", "name", "scope", "created_at"}]
+    assert other.call("GET", "/v1/me", headers=headers) == {
+        "id": key["id"],
+        "name": "app",
+        "scope": "write",
+        "models": None,
+    }
+    assert [set(item) for item in one.items("/v1/admin/keys")] == [
+        {"id", "name", "scope", "models", "created_at"}
+    ]
 
     one.call("DELETE", f"/v1/admin/keys/{key['id']}")
     problem(one.http.get("/v1/me", headers=headers), 401)
