@@ -53,6 +53,9 @@ class Instruments:
         self.load_failures = counter(
             "gmat_model_load_failures", "Versions that could not be loaded.", "model"
         )
+        self.webhook_attempts = counter("gmat_webhook_attempts", "Tries to deliver a message.", "outcome")
+        for outcome in ("delivered", "failed"):
+            self.webhook_attempts.labels(outcome)
         # Each process sees a fair share of the traffic, so the latest figure speaks for them all.
         self.drift = Gauge(
             "gmat_drift",

@@ -1,21 +1,38 @@
 """Figures read from the database at each scrape. They are the same on every replica, so take their `max`."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from sqlalchemy import and_, func, select
 from sqlalchemy.orm import Session
 
-from gmat_app.store import batches, history, workers
+from gmat_app.store import batches, deliveries, history, workers
 from gmat_app.store.policy import Queue
-from gmat_app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, VersionRow, VersionStatus, now
+from gmat_app.store.tables import (
+    BatchRow,
+    EventRow,
+    JobRow,
+    JobStatus,
+    ModelRow,
+    VersionRow,
+    VersionStatus,
+    WebhookRow,
+    now,
+)
 
 OUTCOMES = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED)
 
 
 def read(session: Session) -> list[Metric]:
-    return [*_models(session), *_queues(session), *_finished_jobs(session)]
+    return [
+        *_models(session),
+        *_queues(session),
+        *_finished_jobs(session),
+        _events(session),
+        *_webhooks(session),
+    ]
 
 
 def _gauge(name: str, text: str, label: str, values: dict[str, Any]) -> Metric:
@@ -88,3 +105,38 @@ def _finished_jobs(session: Session) -> Iterator[Metric]:
         outcomes.add_metric(labels, count)
     yield outcomes
     yield durations
+
+
+def _events(session: Session) -> Metric:
+    family = GaugeMetricFamily(
+        "gmat_recent_events", "Events recorded in the last hour.", labels=["model", "type"]
+    )
+    recent = (
+        select(ModelRow.name, EventRow.type, func.count())
+        .join(ModelRow)
+        .where(EventRow.created_at > now() - timedelta(hours=1))
+    )
+    for model, type, count in session.execute(recent.group_by(ModelRow.name, EventRow.type)):
+        family.add_metric([model, type], count)
+    return family
+
+
+def _webhooks(session: Session) -> Iterator[Metric]:
+    """By id, never by URL. `model` is empty for a webhook of all models."""
+    pending, failed, delay = (
+        GaugeMetricFamily(name, text, labels=["webhook", "model"])
+        for name, text in {
+            "gmat_webhook_pending": "Events that are still to be delivered.",
+            "gmat_webhook_failed": "Events that were given up, until they are sent again or expire.",
+            "gmat_webhook_delay_seconds": "The age of the oldest pending event.",
+        }.items()
+    )
+    backlogs = deliveries.backlogs(session)
+    for webhook, model in session.execute(select(WebhookRow.id, ModelRow.name).outerjoin(ModelRow)):
+        labels, backlog = [webhook, model or ""], backlogs.get(webhook, deliveries.Backlog())
+        pending.add_metric(labels, backlog.pending)
+        failed.add_metric(labels, backlog.failed)
+        delay.add_metric(
+            labels, (now() - backlog.oldest_pending).total_seconds() if backlog.oldest_pending else 0
+        )
+    yield from (pending, failed, delay)

@@ -14,6 +14,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from tests.harness.api import blobs
+from tests.harness.webhooks import Receiver
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "4"))
@@ -30,7 +31,12 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve, subtest
     job = api.run("update")["id"]
     prototype = api.items("/v1/models/m/prototypes")[0]["id"]
     ids = {"prototypes": prototype, "samples": f"{batch}:0", "batches": batch, "jobs": job}
-    service = serve(data_dir=api.settings.data_dir, embedded_worker=False, max_queued_jobs=10**6)
+    service = serve(
+        data_dir=api.settings.data_dir,
+        embedded_worker=False,
+        max_queued_jobs=10**6,
+        webhook_hosts="127.0.0.1",
+    )
     schema = schemathesis.openapi.from_dict(service.api.get("/openapi.json"))
     operations = sorted((result.ok() for result in schema.get_all_operations()), key=deletions_last)
     succeeded = set()
@@ -49,7 +55,9 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve, subtest
         @given(operation.as_strategy(generation_mode=mode), st.sampled_from([True, True, True, False]))
         def run(case, aim_at_what_exists):
             if aim_at_what_exists:
-                case.path_parameters = {name: existing[name] for name in case.path_parameters}
+                case.path_parameters = {name: existing.get(name, "none") for name in case.path_parameters}
+            if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
+                case.body["url"] = receiver.url  # a webhook must not name a host that was made up
             reply = case.call(service.url, session, {"Authorization": f"Bearer {service.key}"}, timeout=120)
             case.validate_response(reply, checks=CHECKS)
             if reply.status_code < 300:
@@ -57,7 +65,7 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve, subtest
 
         run()
 
-    with requests.Session() as session:
+    with requests.Session() as session, Receiver() as receiver:
         session.trust_env = False
         for operation in operations:
             with subtests.test(operation.label):
