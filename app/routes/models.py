@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from gmat.inputs import Column, InputSpec
+from gmat.inputs import Column, InputSpec, TimeAndMeta
 from gmat_app.refusals import ForbiddenError
 from gmat_app.routes.common import (
     ADMIN,
@@ -63,6 +63,9 @@ class Model(Reply):
     columns: tuple[Column, ...] | None = Field(
         description="A table's. Unlike those in `input`, they also have the readings that were inferred."
     )
+    time_and_meta: TimeAndMeta = Field(
+        description="Where files hold those, as declared or as in the first batch."
+    )
     settings: ModelSettings
     active_version: int | None = Field(examples=[3])
     held_versions: list[int] = Field(description="Those that wait for an admin's decision.")
@@ -75,13 +78,15 @@ class Model(Reply):
 
 
 def _shown_input(model: ModelRow) -> InputSpec | None:
-    """Without the readings that were inferred, since 0.1.0's client refuses a column that has any."""
+    """Without the readings that were inferred or remembered, since 0.1.0's client refuses any."""
     spec = models.spec(model)
-    if spec is None or not spec.columns:
-        return spec
-    declared = InputSpec.model_validate(model.declared_input or {}).columns or ()
-    columns = tuple(column if column in declared else column.bare for column in spec.columns)
-    return spec.model_copy(update={"columns": columns})
+    if spec is None:
+        return None
+    declared = InputSpec.model_validate(model.declared_input or {})
+    given = declared.columns or ()
+    columns = spec.columns and tuple(column if column in given else column.bare for column in spec.columns)
+    said = {field: getattr(declared, field) for field in TimeAndMeta.model_fields}
+    return spec.model_copy(update={"columns": columns, **said})
 
 
 def show(session: Session, model: ModelRow) -> Model:
@@ -90,6 +95,7 @@ def show(session: Session, model: ModelRow) -> Model:
     spec = models.spec(model)
     return Model(
         **Model.fields_of(model) | {"input": _shown_input(model), "columns": spec and spec.columns},
+        time_and_meta=TimeAndMeta.of(spec),
         held_versions=sorted(session.scalars(held)),
         prototypes=versions.get(session, model).prototypes if model.active_version else 0,
         stored_rows=session.scalar(rows.where(batches.STORED)) or 0,
