@@ -55,7 +55,7 @@ async def server_ready(request: Request) -> dict[str, bool]:
     return {"ready": True}
 
 
-@router.get("/v2", dependencies=[require("read")])
+@router.get("/v2", dependencies=[require("read", narrows=True)])
 async def server_metadata() -> schemas.ServerMetadata:
     release = installed_version("gmat-service")
     return schemas.ServerMetadata(name="gmat", version=release, extensions=["binary_tensor_data"])
