@@ -52,7 +52,7 @@ class ScoredTable:
 
     def _begin(self, part: "Part") -> None:
         from gmat.client import Past
-        from gmat.inputs import column_key
+        from gmat.inputs import ReadOptions, column_key
 
         self.past = Past(lambda: part.spec)
         files, options = self._data.files, self._data.options
@@ -66,10 +66,8 @@ class ScoredTable:
         }
         own = part.rows.written.columns if self._keep is None else self._keep
         kept = set(map(column_key, own))
-        origins = {
-            "id": options.get("id_column"),
-            "text": options.get("text_column") or part.spec.text_column,
-        }
+        texts = ReadOptions(**options).text_columns or part.spec.text_columns
+        origins = {"id": options.get("id_column"), "text": texts[0] if len(texts) == 1 else None}
         self._copies = {ours for ours, origin in origins.items() if column_key(origin or "") in kept}
         self._users = UsersColumns(filter(self._has, self._columns))
         for name in self._keep or ():

@@ -15,9 +15,11 @@ from gmat.errors import InputError
 from gmat.inputs import archives, transcript
 from gmat.inputs.formats import IMAGE_FORMATS, content_type_of
 from gmat.inputs.labels import show, show_all, to_ids, to_labels
+from gmat.inputs.meta import to_meta
 from gmat.inputs.options import CHUNK_BYTES, CHUNK_FILES, MAX_IMAGE_BYTES, PHOTO_SIDE, ReadOptions
 from gmat.inputs.photos import decoded_size
-from gmat.inputs.samples import Samples
+from gmat.inputs.samples import Meta, Samples
+from gmat.inputs.spec import TimeAndMeta
 
 Entry = tuple[str, Callable[[], bytes] | None]  # a path, and how to load it if it is a file
 
@@ -134,19 +136,28 @@ def _classes(folders: set[PurePosixPath]) -> dict[PurePosixPath, PurePosixPath]:
     return classes
 
 
+def _meta(name: str, columns: Sequence[str]) -> Meta:
+    cells = {"filename": name, "folder": _path(name).parent.name}
+    return to_meta({column: cells[column] for column in columns if cells[column]})
+
+
 def read_named(names: Sequence[str], files: Iterable[bytes], options: ReadOptions) -> Iterator[Samples]:
     """Files have two columns of a sort: `folder`, which is the label if there are several, and `filename`."""
     options.check_rows(len(names))
     if (
         options.text_column
+        or options.time_column
+        or not {"filename", "folder"}.issuperset(options.meta_columns or ())
         or options.label_column not in (None, "folder", "none")
         or options.id_column not in (None, "filename")
     ):
         raise InputError(
-            "Images have no columns but these: label_column=folder (or none) and id_column=filename."
+            "Images have no columns but these: label_column=folder (or none), id_column=filename, and "
+            "meta_columns=filename or folder. Give their times beside them, as `times`."
         )
     labels, notes = _labels([_path(name).parent for name in names], options.label_column)
     ids = to_ids(names, len(names)) if options.id_column else None
+    kept = options.meta_columns
     chunk: list[bytes] = []
     held = expanded = 0
     for count, (name, data) in enumerate(zip(names, files, strict=True), 1):
@@ -166,6 +177,8 @@ def read_named(names: Sequence[str], files: Iterable[bytes], options: ReadOption
                 data=chunk,
                 labels=labels and labels[rows],
                 ids=ids and ids[rows],
+                meta=[_meta(name, kept) for name in names[rows]] if kept else None,
+                time_and_meta=TimeAndMeta.of(options),
                 notes=tuple(notes),
                 start=rows.start,
             )
