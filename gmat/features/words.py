@@ -10,17 +10,22 @@ _LONGEST = 30  # characters: anything longer is an address or a key
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"(?:[^\W\d_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0e4e])"
 WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<![\w@]){_LETTER}+(?:['\u2019]{_LETTER}+)?(?![\w@])")
-_COMMON = frozenset(
+COMMON = frozenset(
     """a about am an and any are as at be been but by can could did do does for from get had has have how i
     i'd i'm i've if in is it it's its just me my of on or please so some that the their there this to was we
     were what when where which who why will with would you your""".split()  # noqa: SIM905
 )
 
 
+def plain(text: str) -> str:
+    """In lower case, with one spelling of each accent and apostrophe."""
+    return unicodedata.normalize("NFC", text).lower().replace("\u2019", "'")
+
+
 def count_words(texts: Iterable[str]) -> Counter[str]:
     """In how many of the texts each word occurs. Words with digits, often private, don't count."""
     counts: Counter[str] = Counter()
     for text in texts:
-        words = WORD.findall(unicodedata.normalize("NFC", text).lower().replace("\u2019", "'"))
-        counts.update(word for word in dict.fromkeys(words) if len(word) <= _LONGEST and word not in _COMMON)
+        words = WORD.findall(plain(text))
+        counts.update(word for word in dict.fromkeys(words) if len(word) <= _LONGEST and word not in COMMON)
     return counts

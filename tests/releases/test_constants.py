@@ -33,6 +33,7 @@ RETUNED = {
     "pixel_weight": (0.09, "colour_images"),
     "colour_weight": (2.2, "colour_images"),
     "token_limit": (256, "text"),
+    "piece_limit": (2, "text"),
     "code_floor": (0.5, "paper_cnn"),
     "reach": (3.5, "leaves"),
     "faulty": (5, "table"),
