@@ -1,6 +1,6 @@
 """The console in a browser, found by roles and names as its users find things."""
 
-from playwright.sync_api import ConsoleMessage, Locator, Page, Request, expect
+from playwright.sync_api import ConsoleMessage, Locator, Page, Request, Route, expect
 
 from tests.harness.processes import Service
 
@@ -9,6 +9,7 @@ class Console:
     def __init__(self, page: Page, service: Service) -> None:
         self.page, self.service, self.api = page, service, service.api
         self.main = page.get_by_role("main")
+        self.alert = page.get_by_role("alert")
         self.cards = page.locator(".card")
         self.faults: list[str] = []
         self.expected_failures: list[str] = []  # Chromium logs each failed request as an error
@@ -42,6 +43,22 @@ class Console:
             old.wait_for_element_state("hidden")
         expect(self.page.locator("main:focus-within")).to_be_visible()
         expect(self.page.locator(".loading")).to_have_count(0)
+
+    def cut(self, address: str, *, once_sent: bool = False) -> None:
+        """Breaks the next request to the address: before the service hears of it, or before its answer."""
+
+        def drop(route: Route) -> None:
+            if once_sent:
+                route.fetch()
+            route.abort()
+
+        self.expected_failures.append("net::ERR_FAILED")
+        self.page.route(address, drop, times=1)
+
+    def other_tab(self) -> "Console":
+        tab = Console(self.page.context.new_page(), self.service)
+        tab.faults, tab.expected_failures = self.faults, self.expected_failures
+        return tab
 
     def button(self, name: str) -> Locator:
         return self.page.get_by_role("button", name=name, exact=True)

@@ -20,6 +20,13 @@ export const session = {
   },
 };
 
+/** Fires "change" when this tab or another has changed something, and "leave" when another has signed out. */
+export const changes = new EventTarget();
+const tabs = new BroadcastChannel("gmat");
+tabs.onmessage = ({ data }) => changes.dispatchEvent(new Event(data));
+
+export const tellOtherTabs = (type) => tabs.postMessage(type);
+
 export const may = (scope) => RANK[session.identity.scope] >= RANK[scope];
 
 export class Problem extends Error {
@@ -46,6 +53,7 @@ export async function respond(method, path, { query, body, headers, signal } = {
       method,
       signal,
       cache: "no-store",
+      keepalive: method === "DELETE", // a postponed one may be sent as the tab closes
       body: isJson ? JSON.stringify(body) : body,
       headers: {
         Authorization: `Bearer ${session.key}`,
@@ -68,9 +76,33 @@ export async function send(method, path, options) {
   return response.status === 204 ? null : response.json();
 }
 
-export const post = (path, body, query) => send("POST", path, { body, query });
-export const patch = (path, body, query) => send("PATCH", path, { body, query });
-export const remove = (path) => send("DELETE", path);
+// The idempotency keys of changes that got no answer. The service may have made them all the same.
+const unanswered = new Map();
+
+export const isPassing = (error) => error.status === 0 || error.status >= 500;
+
+/** Sending the same change again, after no answer came, makes it once in all. */
+async function change(method, path, body, query) {
+  const files = body instanceof FormData && [...body.values()].map((file) => [file.name, file.lastModified]);
+  const request = JSON.stringify([method, path, query, files || body]);
+  const key = unanswered.get(request) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  let reply = null;
+  try {
+    reply = await send(method, path, { body, query, headers: { "Idempotency-Key": key } });
+  } catch (error) {
+    const wasDone = method === "DELETE" && error.status === 404 && unanswered.has(request);
+    if (isPassing(error)) unanswered.set(request, key);
+    if (!wasDone) throw error;
+  }
+  unanswered.clear();
+  changes.dispatchEvent(new Event("change"));
+  tellOtherTabs("change");
+  return reply;
+}
+
+export const post = (path, body, query) => change("POST", path, body, query);
+export const patch = (path, body, query) => change("PATCH", path, body, query);
+export const remove = (path) => change("DELETE", path);
 
 /** `get` and `all` (every page of a list), which stop when the signal says that their page was left. */
 export function reader(signal) {

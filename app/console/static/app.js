@@ -1,10 +1,13 @@
 // Reads the address, and shows its view: `#/`, `#/keys`, or `#/models/NAME/VIEW[/ID][?QUERY]`.
 
-import { may, Problem, queryString, reader, session } from "./api.js";
+import { changes, may, Problem, queryString, reader, session, tellOtherTabs } from "./api.js";
+import { button } from "./controls.js";
 import { fill, forgetUnseen, h } from "./dom.js";
 import { masthead } from "./masthead.js";
+import { forgetKept, keepPlaces, leavePlace, remember, returnToPlace } from "./places.js";
+import { settle } from "./saving.js";
+import { empty, loading, wasLeft } from "./widgets.js";
 import { workspace } from "./workspace.js";
-import { button, empty, loading, wasLeft } from "./widgets.js";
 import { compare } from "./views/compare.js";
 import { data } from "./views/data.js";
 import { job, jobs } from "./views/jobs.js";
@@ -46,6 +49,12 @@ function takeKeyFromAddress() {
 }
 
 function signOut() {
+  tellOtherTabs("leave");
+  leave();
+}
+
+function leave() {
+  forgetKept();
   session.end();
   location.replace(location.pathname); // a fresh page keeps nothing that the key could see
 }
@@ -55,9 +64,13 @@ async function show({ inPlace = false } = {}) {
   visit.abort();
   const { signal } = (visit = new AbortController());
   forgetUnseen();
+  if (inPlace) remember("scroll", scrollY);
+  leavePlace();
   takeKeyFromAddress();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   if (!session.key) return showSignIn();
+  await settle();
+  if (signal.aborted) return;
 
   const [path, search] = location.hash.replace(/^#\/?/, "").split("?");
   const [section, name, viewName, id] = path.split("/");
@@ -73,7 +86,7 @@ async function show({ inPlace = false } = {}) {
     if (section === "models" && name) {
       enterModel(context, await context.get(`v1/models/${encodeURIComponent(name)}`), id);
       const chosen = viewName || (context.model.active_version ? "prototypes" : "data");
-      frame = workspace(context, VIEWS, VIEWS[chosen]?.under ?? chosen, main);
+      frame = await workspace(context, VIEWS, VIEWS[chosen]?.under ?? chosen, main);
       view = viewOf(context, chosen);
     }
     if (!inPlace) {
@@ -86,13 +99,14 @@ async function show({ inPlace = false } = {}) {
   } catch (error) {
     if (wasLeft(error) || signal.aborted) return;
     if (error.status === 401) return showSignIn(error);
-    const ways = [button("Try again", show), h("a.button", { href: "#/" }, "All models")];
+    const ways = [button("Try again", () => show()), h("a.button", { href: "#/" }, "All models")];
     fill(main, empty("This page can't be shown", error.message, ways));
     if (!(error instanceof Problem)) reportError(error);
   }
   if (!frame.isConnected) fill(page, frame);
   page.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
+  returnToPlace(main, signal);
 }
 
 /** Adds what every view of a model needs. */
@@ -153,7 +167,9 @@ function showSignIn(error) {
   page.querySelector("input").focus();
 }
 
+keepPlaces();
 addEventListener("hashchange", () => show());
+changes.addEventListener("leave", leave);
 // A file dropped beside a drop zone would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

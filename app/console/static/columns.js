@@ -21,7 +21,9 @@ const FLAGS = [
 export function columnsTable(columns, samples, changed) {
   function row(inferred) {
     const { name, type, reason } = inferred;
-    const values = samples.filter((sample) => Object.hasOwn(sample, name)).map((sample) => cell(sample[name]));
+    const values = samples
+      .filter((sample) => Object.hasOwn(sample, name))
+      .map((sample) => cell(sample[name]));
     const why = reason && (type === "ignore" ? `Left out because ${reason}` : sentence(reason));
     return [
       h("bdi", name),

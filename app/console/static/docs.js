@@ -1,9 +1,10 @@
 // The API reference, drawn from the service's own OpenAPI document.
 
 import { session } from "./api.js";
+import { ask, button, form } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { masthead } from "./masthead.js";
-import { badge, button, failure, field, form, heading, table } from "./widgets.js";
+import { badge, failure, field, heading, table } from "./widgets.js";
 
 const LONGEST_REPLY = 20_000;
 const TONES = { get: "info", post: "good", patch: "warn", delete: "bad" };
@@ -86,6 +87,12 @@ function trial(method, path, parameters, bodySchema) {
     bodySchema && h("textarea", { rows: 6, value: JSON.stringify(exampleOf(bodySchema), null, 2) });
   const reply = h("pre", { hidden: true, tabindex: 0 });
 
+  function submit() {
+    if (method !== "delete") return send();
+    const text = "This request is real, and what it erases can't be brought back.";
+    ask({ name: `Send DELETE ${path}?`, text, verb: "Send", look: "danger", submit: send });
+  }
+
   async function send() {
     const given = (where) =>
       inputs
@@ -105,7 +112,13 @@ function trial(method, path, parameters, bodySchema) {
   }
 
   const fields = h(".inputs", ...inputs.map(({ name, input }) => field(name, input)));
-  return form(send, fields, body && field("JSON body", body), h(".row", h("button.primary", "Send")), reply);
+  return form(
+    submit,
+    fields,
+    body && field("JSON body", body),
+    h(".row", h("button.primary", "Send")),
+    reply,
+  );
 }
 
 function operation([method, path, spec]) {

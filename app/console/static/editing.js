@@ -1,10 +1,12 @@
 // The changes that people make to prototypes: rename, label, split and merge.
 
 import { may, patch, post } from "./api.js";
+import { ask, button } from "./controls.js";
 import { h } from "./dom.js";
 import { count, title } from "./format.js";
 import { startJob } from "./learning.js";
-import { ask, button, field, toast } from "./widgets.js";
+import { announce } from "./saving.js";
+import { field } from "./widgets.js";
 
 export function knownLabels(prototypes) {
   const labels = prototypes.flatMap((one) => [...Object.keys(one.labels), one.pending_label ?? []].flat());
@@ -29,14 +31,20 @@ export function editButtons(context, prototype, changed, look) {
 
 function rename({ path, version }, prototype, changed) {
   const input = h("input", { value: prototype.name ?? "", maxlength: 256, autocomplete: "off" });
+
+  async function save(name) {
+    prototype.name = (await patch(`${path}/prototypes/${prototype.id}`, { name }, { version })).name;
+    changed();
+  }
+
   ask({
     name: `Rename prototype ${prototype.id}`,
     fields: field("Name", input, "It shows in every answer, and in every version. Empty removes it."),
     verb: "Save",
     async submit() {
-      const saved = await patch(`${path}/prototypes/${prototype.id}`, { name: input.value }, { version });
-      prototype.name = saved.name;
-      changed();
+      const before = prototype.name;
+      await save(input.value);
+      announce(prototype.name ? "Name saved." : "Name removed.", () => save(before ?? ""));
     },
   });
   input.select();
@@ -54,7 +62,7 @@ function relabel({ path }, prototype, changed) {
       await post(`${path}/labels`, { labels: [{ prototype: prototype.id, label }] });
       prototype.pending_label = label;
       changed();
-      toast("Saved. The next update learns it.");
+      announce(`Label ${label ? "saved" : "withdrawn"}. The next update learns that.`);
     },
   });
   input.select();

@@ -1,9 +1,10 @@
 // A way to enter one sample, for each kind of input. Each has an `element`, `read()` and `write(sample)`.
 
+import { button, dropZone } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { cell, hasPixels, usedColumns } from "./format.js";
 import { picture, pictureOfFile, sampleView } from "./samples.js";
-import { button, dropZone, field, select, toast } from "./widgets.js";
+import { field, select } from "./widgets.js";
 
 const PAD = 224;
 
@@ -88,33 +89,35 @@ function imageEditor(input, submit) {
   const pad = hasPixels(input) && input.shape[2] === 1 && drawingPad(input, take);
 
   function take(next) {
+    if (!(next instanceof File)) fill(shown);
     sample = next;
     submit();
   }
 
   async function takeFile([file]) {
+    // The service reads formats that browsers can't draw, and it refuses what is no image.
     const drawn = await pictureOfFile(file, file.name).catch(() => null);
-    if (!drawn) return toast(`${file.name} is not an image. Choose a PNG or a JPEG.`, "bad");
-    pad ? pad.show(drawn) : fill(shown, drawn);
+    if (pad) drawn ? pad.show(drawn) : pad.clear();
+    fill(shown, drawn ? !pad && drawn : h("small", h("bdi", file.name), " can't be drawn by this browser."));
     take(file);
   }
 
-  const accept = "image/png,image/jpeg";
   const zone = dropZone({
     text: "Drop an image, or choose one",
-    hint: "PNG or JPEG",
-    accept,
+    hint: "PNG, JPEG, BMP, TIFF or WebP",
+    accept: "image/png,image/jpeg,image/bmp,image/tiff,image/webp,.bmp,.tif,.tiff,.webp",
     take: takeFile,
   });
   return {
-    element: [pad ? pad.element : shown, zone],
+    element: [pad && pad.element, shown, zone],
     read() {
       if (!sample) throw new Error(`${pad ? "Draw or choose" : "Choose"} an image first.`);
       return sample;
     },
     write(next) {
       sample = next;
-      pad ? pad.show(picture(input, next)) : fill(shown, sampleView(input, next));
+      if (pad) pad.show(picture(input, next));
+      fill(shown, !pad && sampleView(input, next));
     },
   };
 }
@@ -160,6 +163,7 @@ function drawingPad({ shape: [rows, columns], scale, offset }, take) {
   clear();
   return {
     element: h(".drawing", canvas, h(".row", h("small", "Draw here"), button("Clear", clear, "quiet"))),
+    clear,
     show: (image) => pen.drawImage(image, 0, 0, width, height),
   };
 }

@@ -1,6 +1,7 @@
 // Values in words.
 
 const SIGNIFICANT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const MOST_DIGITS = 12;
 const RELATIVE = new Intl.RelativeTimeFormat("en");
 
 export const whole = (value) => Math.round(value).toLocaleString("en");
@@ -9,10 +10,25 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).r
 export const title = (prototype) => prototype.name ?? `Prototype ${prototype.id}`;
 export const colour = (id) => `hsl(${(215 + id * 137.508) % 360} 58% 53%)`;
 
+const isExtreme = (value) => value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12);
+
 export function number(value) {
-  const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(2);
-  return size >= 1000 ? whole(value) : SIGNIFICANT.format(value + 0);
+  if (isExtreme(value)) return value.toExponential(2);
+  return Math.abs(value) >= 1000 ? whole(value) : SIGNIFICANT.format(value + 0);
+}
+
+/** As `number`, with as many more digits as it takes to tell the value from each of the `others`. */
+export function apart(value, others) {
+  const rivals = others.filter((other) => typeof other === "number" && other !== value);
+  const isAlike = (digits) => rivals.some((other) => other.toPrecision(digits) === value.toPrecision(digits));
+  const usual =
+    Math.abs(value) >= 1000 && Math.abs(value) < 1e12 ? whole(Math.abs(value)).replaceAll(",", "").length : 3;
+  let digits = usual;
+  while (digits < MOST_DIGITS && isAlike(digits)) digits += 1;
+  if (digits === usual) return number(value);
+  return isExtreme(value)
+    ? value.toExponential(digits - 1)
+    : value.toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
 export function percent(share) {
@@ -23,7 +39,7 @@ export function percent(share) {
 /** A table's cell, as the user gave it. */
 export function cell(value) {
   if (value == null) return "—";
-  return typeof value === "number" ? String(Number(value.toPrecision(12))) : String(value);
+  return typeof value === "number" ? String(Number(value.toPrecision(MOST_DIGITS))) : String(value);
 }
 
 export function ago(time) {

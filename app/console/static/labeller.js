@@ -4,14 +4,18 @@ import { post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
 import { sampleView } from "./samples.js";
-import { failure, field, meter, panel, toast, wasLeft } from "./widgets.js";
+import { announce, attempt } from "./saving.js";
+import { field, meter, panel } from "./widgets.js";
 
 const SUGGESTIONS = 12;
 
-/** `labels` are those known so far, and gains the new ones. `finish` runs once every answer is saved. */
+/**
+ * `labels` are those known so far, and gains the new ones. `finish` runs once every answer is saved.
+ * Gives the element, and `resume`, which shows the question last seen.
+ */
 export function labeller({ model, path }, picks, labels, finish) {
   const answers = new Map();
-  const unsaved = new Set();
+  const unsaved = new Map();
   const [progress, shown, reason, trouble] = [h(".share"), h(".subject"), h("p.muted"), h(".trouble")];
   const options = h(".row", { id: "suggestions", role: "listbox", "aria-label": "Known labels" });
   const input = h("input", {
@@ -21,21 +25,23 @@ export function labeller({ model, path }, picks, labels, finish) {
     "data-focus": true,
     autocomplete: "off",
     maxlength: 256,
-    oninput: suggest,
+    oninput: () => {
+      wasEdited = true;
+      suggest();
+    },
     onkeydown,
   });
-  let [at, matches, highlighted, saving] = [0, [], -1, Promise.resolve()];
-
-  const isSettled = (index) => answers.has(index) && !unsaved.has(index);
+  let [at, matches, highlighted, wasEdited, isEnding] = [0, [], -1, false, false];
 
   function show(index) {
-    at = index;
+    [at, wasEdited, isEnding] = [index, false, false];
     const earlier = answers.get(at);
     fill(progress, meter(at / picks.length), `${at + 1} of ${picks.length}`);
     fill(shown, sampleView(model.input, picks[at].sample));
     fill(reason, picks[at].reason.replace(/^./, sentence));
     input.value = "";
-    input.placeholder = earlier ? `Your answer was: ${earlier.label ?? earlier.action}` : "Type a label";
+    const lead = unsaved.has(at) ? "Not saved yet" : "Your answer was";
+    input.placeholder = earlier ? `${lead}: ${earlier.label ?? earlier.action}` : "Type a label";
     back.disabled = at === 0;
     suggest();
     input.focus();
@@ -58,44 +64,65 @@ export function labeller({ model, path }, picks, labels, finish) {
 
   /** Moves on at once and saves in order behind the scenes, so that no keystroke waits for the network. */
   function answer(given) {
-    const index = at;
-    answers.set(index, given);
+    answers.set(at, given);
+    unsaved.set(at, given);
     if (given.label) labels.add(given.label);
-    const body = { labels: [{ sample_id: picks[index].sample_id, ...given }] };
-    saving = saving.then(async () => {
-      try {
-        await post(`${path}/labels`, body);
-        unsaved.delete(index);
-        if (!unsaved.size) fill(trouble);
-      } catch (error) {
-        // A sample that was erased meanwhile can't be answered, so it isn't asked again.
-        if (error.status !== 410) unsaved.add(index);
-        fill(trouble, failure({ message: `Answer ${index + 1} wasn't saved. ${error.message}` }));
-      }
-    });
     advance();
   }
 
   function advance() {
-    const next = picks.findIndex((_, index) => index > at && !isSettled(index));
-    if (next >= 0) return show(next);
-    input.value = "";
-    saving
-      .then(() => (unsaved.size ? show(Math.min(...unsaved)) : finish()))
-      .catch((error) => wasLeft(error) || toast(error.message, "bad"));
+    const next = picks.findIndex((_, index) => index > at && !answers.has(index));
+    if (next < 0) return end();
+    show(next);
+    save();
+  }
+
+  function end() {
+    show(at);
+    isEnding = true;
+    save();
+  }
+
+  function save() {
+    element.classList.toggle("unsaved", unsaved.size > 0);
+    attempt(trouble, flush, { place: trouble });
+  }
+
+  /** One answer that is refused holds up no other. A map's loop also reaches what is added meanwhile. */
+  async function flush() {
+    const errors = new Map();
+    for (const [index, given] of unsaved) {
+      try {
+        await post(`${path}/labels`, { labels: [{ sample_id: picks[index].sample_id, ...given }] });
+      } catch (error) {
+        if (error.status === 410) announce(`Sample ${index + 1} was erased meanwhile, and takes no answer.`);
+        else errors.set(index, error);
+      }
+      if (errors.has(index)) continue;
+      unsaved.delete(index);
+      if (answers.get(index) !== given) unsaved.set(index, answers.get(index));
+    }
+    element.classList.toggle("unsaved", unsaved.size > 0);
+    if (errors.size) {
+      const which =
+        errors.size > 1 ? `${errors.size} answers weren't` : `Answer ${[...errors.keys()][0] + 1} wasn't`;
+      throw new Error(`${which} saved. ${[...errors.values()][0].message} Enter tries again.`);
+    }
+    if (isEnding) await finish(picks.length - answers.size);
   }
 
   function accept() {
     const label = matches[highlighted] ?? input.value.trim();
     if (label) answer({ label });
+    else if (unsaved.size) save();
   }
 
   function onkeydown(event) {
     if (event.isComposing || event.altKey || event.ctrlKey || event.metaKey) return;
     const step = (by) => highlight(((highlighted + 1 + by + matches.length + 1) % (matches.length + 1)) - 1);
     const always = { Enter: accept, ArrowDown: () => step(1), ArrowUp: () => step(-1) };
-    // While there is text these keys edit it, and one that is held down must not run on past its end.
-    const whenEmpty = { ArrowRight: skip, ArrowLeft: back, Delete: irrelevant };
+    // While there is text these keys edit it. Delete does nothing more after that, or one too many would answer.
+    const whenEmpty = { ArrowRight: skip, ArrowLeft: back, ...(!wasEdited && { Delete: irrelevant }) };
     if (event.key in always) always[event.key]();
     else if (event.key in whenEmpty && !input.value && !event.repeat) whenEmpty[event.key].click();
     else return;
@@ -104,11 +131,11 @@ export function labeller({ model, path }, picks, labels, finish) {
 
   const action = (look, text, key, onclick) =>
     h(`button.${look}`, { type: "button", onclick }, text, h("kbd", key));
-  const skip = action("plain", "Skip", "→", () => (isSettled(at) ? advance() : answer({ action: "skip" })));
+  const skip = action("plain", "Skip", "→", () => (answers.has(at) ? advance() : answer({ action: "skip" })));
   const irrelevant = action("plain", "Not relevant", "Del", () => answer({ action: "irrelevant" }));
   const back = action("quiet", "Back", "←", () => show(at - 1));
-  show(0);
-  return panel(
+  const stop = h("button.quiet", { type: "button", onclick: end }, "End this round");
+  const element = panel(
     null,
     progress,
     h(
@@ -118,9 +145,11 @@ export function labeller({ model, path }, picks, labels, finish) {
         ".stack",
         field("Label", input, "↓ and ↑ choose among the known labels."),
         options,
-        h(".row", action("primary", "Save", "Enter", accept), skip, irrelevant, back),
+        h(".row", action("primary", "Save", "Enter", accept), skip, irrelevant, back, stop),
         trouble,
       ),
     ),
   );
+  show(0);
+  return { element, resume: () => show(at) };
 }

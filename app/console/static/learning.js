@@ -1,7 +1,7 @@
 // Starting jobs, and following them.
 
-import { may, pause, post } from "./api.js";
-import { button } from "./widgets.js";
+import { isPassing, may, pause, post } from "./api.js";
+import { button } from "./controls.js";
 
 export const isOpen = (job) => ["queued", "running"].includes(job.status);
 
@@ -11,7 +11,8 @@ export async function startJob({ adminPath, go }, kind, body = {}) {
   go(`jobs/${job.id}`);
 }
 
-export const learn = (context) => startJob(context, context.model.active_version ? "update" : "train");
+/** An update trains a model that has no version, and unlike `train` it can't replace one made meanwhile. */
+export const learn = (context) => startJob(context, "update");
 
 export function learnButton(context, look = "primary") {
   const text = context.model.active_version ? "Start an update" : "Start training";
@@ -27,7 +28,7 @@ export async function follow({ get, signal }, job, report) {
       job = await get(`v1/jobs/${job.id}`);
       report(job);
     } catch (error) {
-      if (!(error.status === 0 || error.status >= 500)) throw error;
+      if (!isPassing(error)) throw error;
       report({ ...job, stage: "waiting for the service to answer" });
       await pause(2, signal);
     }

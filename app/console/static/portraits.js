@@ -2,7 +2,7 @@
 
 import { may, respond } from "./api.js";
 import { fill, h, whenVisible } from "./dom.js";
-import { colour, hasPixels, number, percent, title } from "./format.js";
+import { apart, colour, hasPixels, number, percent, title } from "./format.js";
 import { pictureOfFile, sampleView, strip } from "./samples.js";
 import { meter, wasLeft } from "./widgets.js";
 
@@ -49,6 +49,17 @@ export class Portraits {
     );
   }
 
+  /** By id, the words and fields that each prototype's card shows. */
+  async texts() {
+    if (this.input.kind === "image") return new Map();
+    await this.#loadUntil(() => false);
+    const text = async (profile) => {
+      const parts = (await this.#draw(profile)).querySelectorAll("bdi");
+      return [profile.id, [...parts].map((part) => part.firstChild?.textContent).join(" ")];
+    };
+    return new Map(await Promise.all([...this.#profiles.values()].map(text)));
+  }
+
   /** Its fields, those that set it apart from the other prototypes first. */
   async fields(profile, most = Infinity) {
     const scales = await (this.#scales ??= this.#measure());
@@ -93,14 +104,16 @@ export class Portraits {
 
   #loadUntil(isEnough) {
     const { get, path } = this.context;
-    return (this.#loading = this.#loading.then(async () => {
-      while (this.#cursor !== null && !isEnough()) {
-        const query = { version: this.version, profiles: true, limit: PAGE, cursor: this.#cursor };
-        const page = await get(`${path}/prototypes`, query);
-        for (const profile of page.items) this.#profiles.set(profile.id, profile);
-        this.#cursor = page.next;
-      }
-    }));
+    return (this.#loading = this.#loading
+      .catch(() => {})
+      .then(async () => {
+        while (this.#cursor !== null && !isEnough()) {
+          const query = { version: this.version, profiles: true, limit: PAGE, cursor: this.#cursor };
+          const page = await get(`${path}/prototypes`, query);
+          for (const profile of page.items) this.#profiles.set(profile.id, profile);
+          this.#cursor = page.next;
+        }
+      }));
   }
 
   async #measure() {
@@ -127,6 +140,7 @@ function scaleOf(key, profiles) {
   const centre = average(({ mean }) => mean[key]);
   return {
     centre,
+    means: profiles.map(({ mean }) => mean[key]),
     deviation: Math.sqrt(average(({ mean, spread }) => (mean[key] - centre) ** 2 + spread[key] ** 2)),
     low: Math.min(...profiles.map(({ mean, spread }) => mean[key] - spread[key])),
     high: Math.max(...profiles.map(({ mean, spread }) => mean[key] + spread[key])),
@@ -150,7 +164,10 @@ function fieldRow(key, profile, scale) {
     name,
     oddness: span ? Math.abs(mean - scale.centre) / scale.deviation : 0,
     bar: h("span.range", { style }),
-    text: number(mean),
+    text: apart(mean, [
+      mean + spread,
+      ...scale.means.filter((other) => Math.abs(other - mean) > spread / 100),
+    ]),
     detail: `± ${number(spread)}`,
   };
 }

@@ -1,12 +1,13 @@
 // What one run of learning did.
 
 import { may } from "./api.js";
+import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { merge } from "./editing.js";
 import { number, percent, whole } from "./format.js";
 import { cycleTable, hasSplits, strengthChart } from "./growth.js";
 import { Portraits } from "./portraits.js";
-import { button, figures, later, longTable, meter, notice, panel } from "./widgets.js";
+import { figures, later, longTable, meter, notice, panel } from "./widgets.js";
 
 const NAMED = 40;
 

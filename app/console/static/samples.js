@@ -1,10 +1,11 @@
 // Draws one sample of any kind.
 
 import { h, svg } from "./dom.js";
-import { cell, number } from "./format.js";
+import { cell } from "./format.js";
 
 const BRIEF_FIELDS = 6;
 const LISTED_NUMBERS = 8;
+const FLOAT32_DIGITS = 7;
 const MOST_BARS = 96;
 
 export function sampleView(input, sample, { brief = false } = {}) {
@@ -16,7 +17,7 @@ export function sampleView(input, sample, { brief = false } = {}) {
   if (!Array.isArray(sample)) return fieldList(Object.entries(sample), brief);
   if (Array.isArray(sample[0])) return picture(input, sample);
   if (sample.length > LISTED_NUMBERS) return strip(sample);
-  return h("p.numbers", `[${sample.map(number).join(", ")}]`);
+  return h("p.numbers", `[${sample.map((value) => Number(value.toPrecision(FLOAT32_DIGITS))).join(", ")}]`);
 }
 
 /** Several samples side by side: pictures as tiles, the rest as cards. */

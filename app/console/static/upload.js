@@ -1,24 +1,16 @@
 // From chosen files to a batch: shows how the service reads them, takes corrections, and stores them.
 
-import { filesForm, may, patch, send } from "./api.js";
+import { filesForm, isPassing, may, patch, post, send } from "./api.js";
 import { columnsTable } from "./columns.js";
+import { button, form } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { count, describeInput, whole } from "./format.js";
 import { learn } from "./learning.js";
+import { redraw } from "./live.js";
+import { keep, kept } from "./places.js";
 import { gallery } from "./samples.js";
-import {
-  button,
-  failure,
-  field,
-  figures,
-  form,
-  labelChip,
-  loading,
-  notice,
-  panel,
-  select,
-  toast,
-} from "./widgets.js";
+import { announce } from "./saving.js";
+import { failure, field, figures, labelChip, loading, notice, panel, select } from "./widgets.js";
 
 const FOLDERS = [
   ["", "Labels, if there are several"],
@@ -35,13 +27,14 @@ export function upload(context, files, cancel) {
   const names = h("datalist", { id: "columns" });
   const seen = new Set();
   const changed = new Map(); // by name, the columns that are to be read otherwise than was inferred
-  const found = h(".stack");
+  const found = h(".stack.preview", loading("Reading…"));
   const store = (look, value, text) => h(`button.${look}`, { value, disabled: true }, text);
   const stores = [
     may("admin") && store("primary", "learn", "Store and learn"),
     store(may("admin") ? "plain" : "primary", "store", may("admin") ? "Store only" : "Store"),
   ].filter(Boolean);
-  let [preview, reading, attempt] = [null, new AbortController(), null];
+  let [asked, reading, previewed] = [null, new AbortController(), null];
+  let [isStored, wasUnanswered] = [false, false];
 
   // These lie outside the form, so that Enter in one of them reads the file again and doesn't store it.
   const column = (placeholder) => h("input", { list: "columns", placeholder, autocomplete: "off" });
@@ -67,45 +60,61 @@ export function upload(context, files, cancel) {
     fill(names, ...[...seen].map((value) => h("option", { value })));
   }
 
-  async function read() {
+  /** The last preview and the buttons stay where they are meanwhile, so a click that ends the typing counts. */
+  function read() {
+    if (asked === JSON.stringify(query())) return;
+    asked = JSON.stringify(query());
     reading.abort();
     reading = new AbortController();
-    const signal = AbortSignal.any([reading.signal, context.signal]);
-    for (const each of stores) each.disabled = true;
-    fill(found, loading("Reading…"));
+    previewed = look(AbortSignal.any([reading.signal, context.signal]));
+  }
+
+  async function look(signal) {
+    let preview = null;
+    found.ariaBusy = "true";
     try {
       preview = await send("POST", `${path}/preview`, { body: filesForm(files), query: query(), signal });
-      attempt = crypto.getRandomValues(new Uint32Array(4)).join("-");
       suggest(preview.input.columns?.map(({ name }) => name) ?? []);
-      fill(found, previewOf(preview, isBlank && may("admin") && changed));
-      for (const each of stores) each.disabled = false;
+      redraw(found, previewOf(preview, isBlank && may("admin") && changed));
     } catch (error) {
-      if (!signal.aborted) fill(found, failure(error));
+      if (signal.aborted) return null;
+      asked = null;
+      fill(found, failure(error), isPassing(error) && h(".row", button("Read it again", read)));
     }
+    found.ariaBusy = null;
+    for (const each of stores) each.disabled = !preview;
+    return preview;
   }
 
   async function submit(choice) {
-    const isRetyped = preview.input.columns && changed.size > 0;
+    const preview = await previewed;
+    if (!preview) return;
+    if (!isStored) await storeAs(preview);
+    isStored = true; // if the job then fails to start, another try must not store them again
+    await (choice === "learn" ? learn(context) : context.refresh());
+  }
+
+  async function storeAs({ input }) {
+    const isRetyped = input.columns && changed.size > 0;
     if (isRetyped) {
       // The preview spells a declared column's name as it was declared.
       const declared = (model.input?.columns ?? []).filter(({ name }) => !changed.has(name));
-      const edited = preview.input.columns.flatMap(({ name }) => changed.get(name) ?? []);
-      await patch(path, { input: { ...model.input, kind: "table", columns: [...declared, ...edited] } });
+      const edited = input.columns.flatMap(({ name }) => changed.get(name) ?? []);
+      // Once a try that got no answer has stored the batch, the input is fixed as it should be.
+      if (!wasUnanswered)
+        await patch(path, { input: { ...model.input, kind: "table", columns: [...declared, ...edited] } });
     }
     try {
-      const headers = { "Idempotency-Key": attempt };
-      const batch = await send("POST", `${path}/batches`, {
-        body: filesForm(files),
-        query: { ...query(), filename: files.length === 1 ? files[0].name : "" },
-        headers,
-      });
+      const filename = files.length === 1 ? files[0].name : "";
+      const batch = await post(`${path}/batches`, filesForm(files), { ...query(), filename });
       const again = batch.duplicate_of ? " The same ones were sent before." : "";
-      toast(`Stored ${count(batch.rows, "sample")}.${again}`);
+      announce(`Stored ${count(batch.rows, "sample")}.${again}`);
+      if (HAS_COLUMNS.test(files[0].name)) keep(`columns.${model.name}`, query());
     } catch (error) {
-      if (isRetyped) await patch(path, { input: model.input }).catch(() => {});
+      wasUnanswered = isPassing(error);
+      if (isRetyped && !wasUnanswered) await patch(path, { input: model.input }).catch(() => {});
       throw error;
     }
-    await (choice === "learn" ? learn(context) : context.refresh());
   }
 
   firstLine(files[0]).then((header) => {
@@ -113,12 +122,22 @@ export function upload(context, files, cancel) {
     const like = (pattern) => header.find((name) => pattern.test(name) && !features.has(name)) ?? "";
     options.label_column.value = like(LABEL_NAMES);
     if (!model.input && header.length <= 4) options.text_column.value = like(TEXT_NAMES);
+    const last = HAS_COLUMNS.test(files[0].name) ? kept(`columns.${model.name}`, {}) : {};
+    for (const name of ["label_column", "text_column", "id_column"]) {
+      const fits = header.length ? last[name] === "" || header.includes(last[name]) : last[name];
+      if (fits) options[name].value = last[name];
+    }
     suggest(header);
     read();
   });
   return panel(
     h("bdi", files.length > 1 ? count(files.length, "file") : files[0].name),
-    h(".stack", { onchange: read }, optionFields(files[0].name, options, model.input?.kind), names),
+    h(
+      ".stack",
+      { onchange: read, oninput: ({ target }) => seen.has(target.value) && read() },
+      optionFields(files[0].name, options, model.input?.kind),
+      names,
+    ),
     found,
     form(submit, h(".row", stores, button("Choose another file", cancel, "quiet"))),
   );

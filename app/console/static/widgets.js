@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { ago, percent, sentence, whole } from "./format.js";
+import { recall, remember } from "./places.js";
 
 const TONES = {
   active: "good",
@@ -19,7 +20,8 @@ export const wasLeft = (error) => error.name === "AbortError";
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 export const statusBadge = (status) => badge(sentence(status), TONES[status]);
 export const labelChip = (label) => h("bdi.chip", { title: label }, label);
-export const when = (time) => h("time", { title: new Date(time).toLocaleString() }, ago(time));
+export const when = (time) =>
+  h("time.ago", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
 export const loading = (text = "Loading…") => h("p.loading", { role: "status" }, text);
 export const notice = (tone, text, ...actions) => h(`.notice.${tone}`, h("p", text), actions);
 export const failure = (error) => h(".notice.bad", { role: "alert" }, h("p", error.message));
@@ -71,117 +73,43 @@ export function table(names, rows) {
 }
 
 /** Each cell carries its column's name, which a phone shows in place of the head. */
-function tableRow(names, cells) {
-  return h("tr", ...cells.map((content, index) => h("td", { "data-name": names[index] }, h("div", content))));
+function tableRow(names, cells, key) {
+  return h(
+    "tr",
+    { "data-key": key },
+    ...cells.map((content, index) => h("td", { "data-name": names[index] }, h("div", content))),
+  );
 }
 
-/** A table that draws a page of its items at a time. */
+/** A table that draws a page of its items at a time. After Back, or a redraw, it is as long as it was. */
 export function longTable(names, items, cells, page = 50) {
   const box = table(names, []);
   const body = box.querySelector("tbody");
-  const more = h("button.more", { type: "button", onclick: extend });
+  const more = h("button.more", { type: "button", onclick: showMore, "data-repeats": true });
 
-  function extend() {
-    for (const item of items.slice(body.rows.length, body.rows.length + page)) {
-      body.append(tableRow(names, cells(item)));
+  function extend(length) {
+    for (const item of items.slice(body.rows.length, length)) {
+      body.append(tableRow(names, cells(item), item.id ?? item.number));
     }
     more.hidden = body.rows.length === items.length;
     more.textContent = `Show more (${whole(items.length - body.rows.length)} left)`;
   }
 
-  extend();
+  function showMore() {
+    extend(body.rows.length + page);
+    remember(names.join(), body.rows.length);
+  }
+
+  extend(Math.max(page, recall(names.join(), 0)));
   return [box, more];
 }
 
 /** A place that shows what `make` resolves to, or why it failed. */
 export function later(make, text) {
-  const place = h("div", loading(text));
+  const place = h(".stack", loading(text));
   make().then(
     (content) => fill(place, content),
     (error) => wasLeft(error) || fill(place, failure(error)),
   );
   return place;
-}
-
-export function toast(text, tone = "plain") {
-  const message = h(`.toast.${tone}`, { onclick: () => message.remove() }, text);
-  fill(document.getElementById("toasts"), message);
-  setTimeout(() => message.remove(), tone === "bad" ? 15_000 : 4000);
-}
-
-/** Runs one `work` at a time for an element. It isn't disabled meanwhile, as that would drop the focus. */
-async function busy(element, work, onError) {
-  if (element.ariaBusy) return;
-  element.ariaBusy = "true";
-  try {
-    await work();
-  } catch (error) {
-    if (!wasLeft(error)) onError(error);
-  } finally {
-    element.ariaBusy = null;
-  }
-}
-
-/** A button whose `work` may take a while or fail. `look` is primary, danger, quiet or plain. */
-export function button(text, work, look = "plain", attributes = {}) {
-  const onclick = () => busy(element, work, (error) => toast(error.message, "bad"));
-  const element = h(`button.${look}`, { type: "button", onclick, ...attributes }, text);
-  return element;
-}
-
-/** A form that shows, below its content, why `submit` failed. */
-export function form(submit, ...children) {
-  const trouble = h(".trouble");
-
-  function onsubmit(event) {
-    event.preventDefault();
-    fill(trouble);
-    const work = () => submit(event.submitter?.value);
-    busy(element, work, (error) => fill(trouble, failure(error)));
-  }
-
-  const element = h("form.stack", { onsubmit }, children, trouble);
-  return element;
-}
-
-/** A dialog that closes once `submit` has succeeded. */
-export function ask({ name, text, fields, verb, look = "primary", submit }) {
-  async function accept() {
-    await submit();
-    dialog.close();
-  }
-
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const dialog = h(
-    "dialog",
-    { "aria-label": name, onclose: () => dialog.remove() },
-    form(
-      accept,
-      h("h2", name),
-      text && h("p", text),
-      fields,
-      h(".row.end", cancel, h(`button.${look}`, verb)),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
-export function dropZone({ text, hint, accept, multiple, take }) {
-  function choose() {
-    const files = [...input.files];
-    input.value = "";
-    if (files.length) take(files);
-  }
-
-  function hover(event) {
-    event.preventDefault();
-    zone.classList.toggle("over", event.type === "dragover");
-    if (event.type === "drop" && event.dataTransfer.files.length) take([...event.dataTransfer.files]);
-  }
-
-  const input = h("input.unseen", { type: "file", accept, multiple, onchange: choose });
-  const listeners = { ondragover: hover, ondragleave: hover, ondrop: hover };
-  const zone = h("label.drop", listeners, input, h("strong", text), h("small", hint));
-  return zone;
 }

@@ -1,17 +1,44 @@
 // What surrounds each view of a model: its navigation, and notices that follow the model's state.
 
-import { may, pause } from "./api.js";
-import { fill, h } from "./dom.js";
+import { may } from "./api.js";
+import { button } from "./controls.js";
+import { h } from "./dom.js";
 import { count, describeInput, sentence } from "./format.js";
 import { learnButton } from "./learning.js";
-import { button, notice } from "./widgets.js";
+import { freshen, live, redraw } from "./live.js";
+import { notice } from "./widgets.js";
 
 const WATCH_SECONDS = 4;
 
-export function workspace(context, views, current, main) {
-  const notices = h(".notices");
-  watch(context, current, notices);
-  return h(".workspace", navigation(context, views, current), h(".content", notices, main));
+export async function workspace(context, views, current, main) {
+  const { get, path } = context;
+  const jobsThatAre = async (status) =>
+    (await get("v1/jobs", { model: context.model.name, status, limit: 1 })).items;
+  const side = h("aside");
+  let state = null;
+
+  // The first answer is at hand, so no page waits for its notices.
+  async function load() {
+    if (!state) return { model: context.model };
+    const [model, ...jobs] = await Promise.all([get(path), ...["running", "queued"].map(jobsThatAre)]);
+    const [job] = jobs.flat();
+    return { model, job: job && { id: job.id, kind: job.kind, status: job.status } };
+  }
+
+  function draw({ model, job }) {
+    if (state !== JSON.stringify(model)) {
+      const scrolled = side.querySelector("nav")?.scrollLeft ?? 0;
+      redraw(side, navigation({ ...context, model }, views, current));
+      side.querySelector("nav").scrollLeft = scrolled;
+      if (state) freshen();
+    }
+    state = JSON.stringify(model);
+    return noticesOf(context, views[current]?.trained, current, model, job);
+  }
+
+  const notices = await live(context, load, draw, { seconds: WATCH_SECONDS, tag: ".notices" });
+  freshen();
+  return h(".workspace", side, h(".content", notices, main));
 }
 
 function navigation({ model, href, within }, views, current) {
@@ -32,39 +59,11 @@ function navigation({ model, href, within }, views, current) {
     h("span", describeInput(model.input)),
     h("span", model.active_version ? `Version ${model.active_version} is active` : "Not trained"),
   );
-  return h("aside", about, h("nav", { "aria-label": "Model" }, links));
+  return [about, h("nav", { "aria-label": "Model" }, links)];
 }
 
-async function watch(context, view, place) {
-  const { get, path, signal } = context;
-  const jobsThatAre = async (status) => (await get("v1/jobs", { model: model.name, status, limit: 1 })).items;
-  let [model, shown] = [context.model, null];
-
-  function draw(job) {
-    const state = JSON.stringify([model, job?.id]);
-    // Redrawing what hasn't changed would take the focus from its buttons.
-    if (state !== shown) fill(place, noticesOf(context, view, model, job));
-    shown = state;
-  }
-
-  draw();
-  while (!signal.aborted) {
-    try {
-      draw((await Promise.all(["running", "queued"].map(jobsThatAre))).flat()[0]);
-      do await pause(WATCH_SECONDS, signal);
-      while (document.hidden);
-      model = await get(path);
-    } catch (error) {
-      if (signal.aborted) return;
-      if ([401, 404].includes(error.status)) return context.refresh();
-      fill(place, notice("bad", error.message));
-      shown = null;
-      await pause(WATCH_SECONDS, signal).catch(() => {});
-    }
-  }
-}
-
-function noticesOf(context, view, model, job) {
+/** `isPinned` views go on showing the version that they were opened with. */
+function noticesOf(context, isPinned, view, model, job) {
   if (view === "jobs") return null;
   const link = (to, text) => h("a.button", { href: context.href(to) }, text);
   const held = model.held_versions.at(-1);
@@ -76,7 +75,7 @@ function noticesOf(context, view, model, job) {
     const text = `You are looking at version ${context.version}, which is not the active one.`;
     return notice("warn", text, link(view, "Show the active version"));
   }
-  if (model.active_version !== context.model.active_version) {
+  if (isPinned && model.active_version !== context.model.active_version) {
     return notice(
       "info",
       `Version ${model.active_version} is now active.`,
@@ -92,5 +91,9 @@ function noticesOf(context, view, model, job) {
     return notice("warn", `Version ${held} is held, and isn't serving.`, link(`versions/${held}`, "See why"));
   }
   if (!pending.length || ["label", "review"].includes(view)) return null;
-  return notice("info", `Waiting to be learned: ${pending.join(" and ")}.`, learnButton(context, "plain"));
+  return notice(
+    "info",
+    `Waiting to be learned: ${pending.join(" and ")}.`,
+    learnButton({ ...context, model }, "plain"),
+  );
 }

@@ -81,13 +81,20 @@ def test_a_key_from_a_link_leaves_the_address_and_can_be_revoked(console):
     console.sign_in()
     assert page.url == f"{console.service.url}/#/"
     console.link("Keys").click()
-    console.button("New key").click()
-    console.enter("<i>kiosk</i>")
-    key = page.locator(".secret").inner_text()
-    row = page.get_by_role("row").filter(has_text="<i>kiosk</i>")
-    row.get_by_role("button", name="Revoke").click()
+    rows = page.get_by_role("row").filter(has_text="<i>kiosk</i>")
+    for made in (1, 2):
+        console.button("New key").click()
+        console.enter("<i>kiosk</i>")
+        expect(rows).to_have_count(made)
+    key, other = page.locator(".secret").all_inner_texts()
+    assert len(set(rows.all_inner_texts())) == 2
+    rows.first.get_by_role("button", name="Revoke").click()
     console.confirm("Revoke")
-    expect(row).to_have_count(0)
+    expect(rows).to_have_count(1)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    console.button("Copy").click()
+    expect(page.get_by_text("Copied.")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == other
 
     console.expected_failures.append("status of 401")
     page.goto(f"{console.service.url}/#key={key}")

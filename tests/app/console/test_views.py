@@ -16,9 +16,10 @@ from tests.harness.processes import missing
 def test_images_are_decoded_drawn_and_explained(console):
     page, digits = console.page, load_digits()
     known = digits.target < 3
-    file, png = io.BytesIO(), io.BytesIO()
+    file, png, tiff = io.BytesIO(), io.BytesIO(), io.BytesIO()
     np.savez(file, x=digits.images[known], y=digits.target[known])
     Image.fromarray((digits.images[0] * 255 / 16).astype(np.uint8)).save(png, "PNG")
+    Image.fromarray((digits.images[1] * 255 / 16).astype(np.uint8)).save(tiff, "TIFF")
     console.api.create("console-images")
     console.sign_in()
     console.open("console-images")
@@ -34,6 +35,8 @@ def test_images_are_decoded_drawn_and_explained(console):
     console.choose_file("zero.png", png.getvalue())
     console.shows("Familiar", "Rebuilt", "What is unexpected")
     expect(page.locator(".figures .chip")).to_have_text("0")
+    console.choose_file("one.tif", tiff.getvalue())  # which Chromium can't draw
+    expect(page.locator(".figures .chip")).to_have_text("1")
     pad = page.get_by_role("img", name="Drawing pad")
     console.button("Clear").click()
     pad.drag_to(pad, source_position={"x": 10, "y": 10}, target_position={"x": 210, "y": 210})
@@ -120,6 +123,7 @@ def test_novel_samples_are_explained_reviewed_and_learned(console):
     page.get_by_label("Numbers").fill("20, 0, zero, 0")
     console.button("Score").click()
     expect(page.get_by_role("alert")).to_have_text('"zero" is not a number.')
+    expect(console.main).not_to_contain_text("Novel.")
     page.get_by_label("Numbers").fill("20, 0, 0, 0")
     console.button("Score").click()
     console.shows("Familiar.")
@@ -245,6 +249,13 @@ def test_a_held_version_says_why_and_can_be_activated(console):
     with console.page.expect_download() as export:
         console.button("Export").click()
     assert export.value.path().stat().st_size > 1000
+    api.upload(samples, labels[::-1], name=name)
+    api.run("update", name=name)
+    console.open(f"{name}/compare")
+    expect(console.page.get_by_label("From", exact=True)).to_have_value(
+        "1"
+    )  # the active one, not the newest two
+    console.open(f"{name}/versions/2")
     console.link("Compare with 1").click()
     console.shows("Compare versions", reason)
     console.button("Activate version 2").click()

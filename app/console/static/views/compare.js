@@ -12,7 +12,9 @@ export async function compare(context) {
     ({ status }) => status !== "pruned",
   );
   if (versions.length < 2) return empty("Nothing to compare yet", "It takes two versions.");
-  const numbers = { from: query.from ?? versions[1].number, to: query.to ?? versions[0].number };
+  const [active, held] = ["active", "held"].map((wanted) => versions.find(({ status }) => status === wanted));
+  const usual = active && held ? [active, held] : [versions[1], versions[0]];
+  const numbers = { from: query.from ?? usual[0].number, to: query.to ?? usual[1].number };
 
   async function load(version) {
     const [record, items] = await Promise.all([

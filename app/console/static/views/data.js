@@ -1,8 +1,11 @@
 import { may, patch, remove } from "../api.js";
+import { ask, button, dropZone } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { count, whole } from "../format.js";
+import { live } from "../live.js";
+import { announce } from "../saving.js";
 import { upload } from "../upload.js";
-import { ask, button, dropZone, empty, heading, longTable, panel, statusBadge, when } from "../widgets.js";
+import { empty, heading, longTable, panel, statusBadge, when } from "../widgets.js";
 
 const SOURCES = {
   upload: "Upload",
@@ -11,9 +14,9 @@ const SOURCES = {
 };
 
 export async function data(context) {
-  const { all, model, path } = context;
-  const batches = await all(`${path}/batches`, { order: "desc" });
+  const { all, get, path } = context;
   const place = h("div");
+  const summary = h("span");
 
   function offer() {
     const take = (files) => fill(place, upload(context, files, offer));
@@ -22,25 +25,33 @@ export async function data(context) {
   }
 
   if (may("write")) offer();
-  const names = ["Added", "Source", "Samples", "Labelled", "Status", ""];
-  const text = batches.length
-    ? `${count(model.stored_rows, "sample")} stored`
-    : may("write") && "Start with a file of samples. You can check how it is read before anything is stored.";
-  return [
-    heading("Data", text),
-    place,
-    batches.length
-      ? panel(
-          "Batches",
-          longTable(names, batches, (batch) => row(context, batch)),
-        )
-      : !may("write") && empty("No data yet", "Someone with a write key can add some."),
-  ];
+  const load = () => Promise.all([get(path), all(`${path}/batches`, { order: "desc" })]);
+
+  function draw([model, batches]) {
+    const start =
+      may("write") && "Start with a file of samples. You can check how it is read before anything is stored.";
+    fill(summary, batches.length ? `${count(model.stored_rows, "sample")} stored` : start);
+    if (!batches.length)
+      return !may("write") && empty("No data yet", "Someone with a write key can add some.");
+    const names = ["Added", "Source", "Samples", "Labelled", "Status", ""];
+    return panel(
+      "Batches",
+      longTable(names, batches, (batch) => row(context, batch)),
+    );
+  }
+
+  return [heading("Data", summary), place, await live(context, load, draw)];
 }
 
-function row({ path, refresh }, batch) {
+function row({ path }, batch) {
   const address = `${path}/batches/${batch.id}`;
-  const toggle = () => patch(address, { excluded: !batch.excluded }).then(refresh);
+
+  async function toggle() {
+    const stays = batch.learned ? " What was learned from it stays in the model." : "";
+    await patch(address, { excluded: !batch.excluded });
+    const text = batch.excluded ? "Batch included." : `Batch excluded from later jobs.${stays}`;
+    announce(text, () => patch(address, { excluded: batch.excluded }));
+  }
 
   function erase() {
     const loss = batch.learned
@@ -51,7 +62,7 @@ function row({ path, refresh }, batch) {
       text: `${loss} This can't be undone.`,
       verb: "Erase",
       look: "danger",
-      submit: () => remove(address).then(refresh),
+      submit: () => remove(address),
     });
   }
 
@@ -68,7 +79,12 @@ function row({ path, refresh }, batch) {
     ],
     whole(batch.rows),
     whole(batch.labelled),
-    statusBadge(batch.status),
+    [
+      statusBadge(batch.status),
+      batch.status === "excluded" &&
+        batch.learned &&
+        h("small.block", "Learned earlier, and still in the model"),
+    ],
     may("admin") && !batch.erased_at && h(".row.end.tight", actions),
   ];
 }

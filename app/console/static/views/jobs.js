@@ -1,28 +1,26 @@
 import { may, post } from "../api.js";
+import { button } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { count, sentence } from "../format.js";
 import { follow, isOpen } from "../learning.js";
+import { live } from "../live.js";
 import { cyclesPanel, reportView } from "../report.js";
-import {
-  button,
-  empty,
-  failure,
-  heading,
-  longTable,
-  notice,
-  panel,
-  statusBadge,
-  wasLeft,
-  when,
-} from "../widgets.js";
+import { empty, failure, heading, longTable, notice, panel, statusBadge, wasLeft, when } from "../widgets.js";
 
 const SHOWN = 100;
 
-export async function jobs({ get, href, model }) {
-  const { items, next } = await get("v1/jobs", { model: model.name, limit: SHOWN });
+export function jobs(context) {
+  const load = () => context.get("v1/jobs", { model: context.model.name, limit: SHOWN });
+  return live(context, load, (page) => list(context, page), { seconds: 3 });
+}
+
+// The first update of a model trains it.
+const kindOf = (job) => sentence(job.result?.kind === "train" ? "train" : job.kind);
+
+function list({ href }, { items, next }) {
   if (!items.length) return empty("No jobs yet", "Training, updates, splits and merges will be listed here.");
   const row = (each) => [
-    h("a", { href: href(`jobs/${each.id}`) }, sentence(each.kind), each.automatic && " (automatic)"),
+    h("a", { href: href(`jobs/${each.id}`) }, kindOf(each), each.automatic && " (automatic)"),
     statusBadge(each.status),
     when(each.created_at),
     each.error ??
@@ -39,7 +37,7 @@ export async function job(context) {
   const first = await get(`v1/jobs/${id}`);
   const top = (...actions) => [
     h("a.back", { href: href("jobs") }, "All jobs"),
-    heading(`${sentence(first.kind)} job`, ["Submitted ", when(first.created_at)], ...actions),
+    heading(`${kindOf(first)} job`, ["Submitted ", when(first.created_at)], ...actions),
   ];
   if (!isOpen(first)) return [top(statusBadge(first.status)), await outcome(context, first)];
 

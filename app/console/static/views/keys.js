@@ -1,6 +1,8 @@
 import { post, remove } from "../api.js";
-import { fill, h } from "../dom.js";
-import { ask, badge, button, empty, field, heading, notice, panel, select, table, when } from "../widgets.js";
+import { ask, button, secretNotice } from "../controls.js";
+import { h } from "../dom.js";
+import { live } from "../live.js";
+import { badge, empty, field, heading, longTable, panel, select, when } from "../widgets.js";
 
 const PATH = "v1/admin/keys";
 const SCOPES = [
@@ -9,12 +11,13 @@ const SCOPES = [
   ["admin", "Admin: everything"],
 ];
 
-export async function keys({ all }) {
-  const [secret, list] = [h("div"), h("div")];
+export async function keys(context) {
+  const secrets = h(".stack");
 
-  async function load() {
+  function list(items) {
+    if (!items.length) return empty("No keys made yet", "Give each person and program a key of its own.");
     const row = (key) => [
-      h("bdi", key.name),
+      [h("bdi", key.name), h("small.block", h("code", key.id))],
       badge(key.scope),
       when(key.created_at),
       h(
@@ -22,13 +25,7 @@ export async function keys({ all }) {
         button("Revoke", () => revoke(key), "quiet"),
       ),
     ];
-    const rows = (await all(PATH)).map(row);
-    fill(
-      list,
-      rows.length
-        ? panel(null, table(["Name", "Scope", "Created", ""], rows))
-        : empty("Only the admin key so far", "Give each person and program a key of its own."),
-    );
+    return panel(null, longTable(["Name", "Scope", "Created", ""], items, row));
   }
 
   function create() {
@@ -38,9 +35,10 @@ export async function keys({ all }) {
       fields: [field("Name", name), field("Scope", scope)],
       verb: "Create",
       async submit() {
-        const { key } = await post(PATH, { name: name.value, scope: scope.value });
-        fill(secret, notice("good", ["Copy this key now. It isn't shown again: ", h("code.secret", key)]));
-        await load();
+        const made = await post(PATH, { name: name.value, scope: scope.value });
+        secrets.append(
+          h("div", { "data-key": made.id }, secretNotice(["the key ", h("bdi", made.name)], made.key)),
+        );
       },
     });
   }
@@ -48,17 +46,19 @@ export async function keys({ all }) {
   function revoke(key) {
     ask({
       name: `Revoke ${key.name}?`,
-      text: "Whatever uses this key stops working at once.",
+      text: `Whatever uses the ${key.scope} key ${key.id} stops working at once.`,
       verb: "Revoke",
       look: "danger",
       async submit() {
         await remove(`${PATH}/${key.id}`);
-        fill(secret);
-        await load();
+        secrets.querySelector(`[data-key="${key.id}"]`)?.remove();
       },
     });
   }
 
-  await load();
-  return [heading("Keys", "Who may use this service.", button("New key", create, "primary")), secret, list];
+  return [
+    heading("Keys", "Who may use this service.", button("New key", create, "primary")),
+    secrets,
+    await live(context, () => context.all(PATH), list),
+  ];
 }

@@ -1,10 +1,11 @@
 import { post } from "../api.js";
+import { button, form } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { knownLabels } from "../editing.js";
-import { count, percent } from "../format.js";
+import { count, percent, whole } from "../format.js";
 import { labeller } from "../labeller.js";
 import { follow, learnButton } from "../learning.js";
-import { button, empty, field, form, heading, notice, panel, select } from "../widgets.js";
+import { empty, field, heading, notice, panel, select } from "../widgets.js";
 import { progressBar } from "./jobs.js";
 
 const STRATEGIES = [
@@ -28,19 +29,26 @@ export async function label(context) {
     model.active_version ? all(`${path}/prototypes`) : [],
   ]);
   const labels = new Set(knownLabels(prototypes));
-  const place = h(".stack");
+  const place = h(".stack", { tabindex: -1 });
 
   function begin(picks) {
-    fill(place, labeller(context, picks, labels, finish));
-    place.querySelector("input").focus();
+    const round = labeller(context, picks, labels, finish);
+
+    function resume() {
+      fill(place, round.element);
+      round.resume();
+    }
+
+    async function finish(left) {
+      const back = button(left ? `Go on with the ${whole(left)} left` : "Back to the last question", resume);
+      offer((await context.get(path)).pending_labels, back);
+      place.focus(); // on no control, where one Enter too many would start something
+    }
+
+    resume();
   }
 
-  async function finish() {
-    offer((await context.get(path)).pending_labels);
-    place.querySelector("button").focus();
-  }
-
-  function offer(pending) {
+  function offer(pending, back) {
     const budget = h("input", { type: "number", min: 1, max: 1000, value: 20, required: true });
     const strategy = select(STRATEGIES, {});
     const working = h("div");
@@ -73,7 +81,7 @@ export async function label(context) {
     const waiting = `${count(pending, "answer is", "answers are")} saved, for the next update to learn.`;
     fill(
       place,
-      pending > 0 && notice("good", waiting, learnButton(context)),
+      pending > 0 ? notice("good", waiting, back, learnButton(context)) : back && h(".row", back),
       panel("Ask for samples", choose),
     );
   }

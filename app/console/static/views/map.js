@@ -1,9 +1,10 @@
 import { may } from "../api.js";
+import { button } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { colour, count, title } from "../format.js";
 import { Portraits } from "../portraits.js";
 import { sampleView } from "../samples.js";
-import { badge, button, heading, later } from "../widgets.js";
+import { badge, heading, later } from "../widgets.js";
 
 const PADDING = 44;
 const REACH = 12; // pixels within which a click picks a sample
@@ -143,8 +144,8 @@ function atlas(context, places, byId) {
 
   const controls = h(
     ".controls",
-    button("+", () => move(1.5), "plain", { "aria-label": "Zoom in" }),
-    button("−", () => move(1 / 1.5), "plain", { "aria-label": "Zoom out" }),
+    button("+", () => move(1.5), "plain", { "aria-label": "Zoom in", "data-repeats": true }),
+    button("−", () => move(1 / 1.5), "plain", { "aria-label": "Zoom out", "data-repeats": true }),
     button("Fit", () => move(1 / zoom, -panX / zoom, -panY / zoom)),
   );
   const name = "Map. The arrow keys move it, and plus and minus zoom.";

@@ -1,10 +1,13 @@
 import { may, post } from "../api.js";
+import { ask, button } from "../controls.js";
 import { h } from "../dom.js";
 import { count, describeInput, whole } from "../format.js";
-import { ask, badge, button, empty, field, figures, heading } from "../widgets.js";
+import { live } from "../live.js";
+import { badge, empty, field, figures, heading } from "../widgets.js";
 
-export async function models({ all }) {
-  const found = await all("v1/models");
+export const models = (context) => live(context, () => context.all("v1/models"), list);
+
+function list(found) {
   const add = may("admin") && button("New model", create, "primary");
   if (!found.length) {
     const how = may("admin") ? "Create one, and drop a file on it." : "An admin can create one.";
@@ -25,6 +28,7 @@ function card(model) {
   ];
   return h(
     "li.card.model",
+    { "data-key": model.name },
     h("h2.clip", h("a.cover", { href: `#/models/${model.name}` }, model.name)),
     h("p.muted", describeInput(model.input)),
     figures([

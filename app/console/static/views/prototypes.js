@@ -1,9 +1,11 @@
 import { may } from "../api.js";
+import { button } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { editButtons, knownLabels, labelList, merge } from "../editing.js";
 import { count, percent, title } from "../format.js";
+import { remembering } from "../places.js";
 import { Portraits } from "../portraits.js";
-import { badge, button, empty, heading, labelChip, select } from "../widgets.js";
+import { badge, empty, heading, labelChip, select } from "../widgets.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
 const ORDERS = {
@@ -52,6 +54,7 @@ export async function prototypes(context) {
     const mayMerge = may("admin") && context.isActive && items.length > 1;
     return h(
       "li.card.prototype",
+      { "data-key": item.id },
       portraits.large(item),
       text,
       isNew(item) && badge("New", "info"),
@@ -65,16 +68,24 @@ export async function prototypes(context) {
   const grid = h(`ul.cards.${context.model.input.kind}`, {
     onclick: (event) => (lastPressed = event.target),
   });
-  const nothing = empty("No prototype matches", "Try another name, label or id.");
+  const nothing = empty("No prototype matches", "Try another name, label, word or id.");
 
-  const search = h("input", {
-    type: "search",
-    placeholder: "Name, label or id",
-    "aria-label": "Find",
-    oninput: filter,
-  });
+  const box = h("input", { type: "search", placeholder: "Name, label, word or id", "aria-label": "Find" });
+  const search = remembering("search", box);
   const orders = Object.keys(ORDERS).map((order) => [order, order]);
-  const order = select(orders, { "aria-label": "Order", onchange: sort });
+  const order = remembering("order", select(orders, { "aria-label": "Order", onchange: sort }));
+  let [shown, fetching] = [new Map(), null];
+
+  /** Names and labels are at hand. What the portraits show is fetched for the first search. */
+  async function find() {
+    filter();
+    if (!search.value) return;
+    shown = await (fetching ??= portraits.texts()).catch(() => {
+      fetching = null;
+      return shown;
+    });
+    filter();
+  }
 
   function sort() {
     fill(grid, ...items.toSorted(ORDERS[order.value]).map((item) => cards.get(item)));
@@ -83,7 +94,9 @@ export async function prototypes(context) {
   function filter() {
     const wanted = search.value.trim().toLowerCase();
     for (const [item, element] of cards) {
-      const texts = [item.name, item.label, item.pending_label].map((text) => text?.toLowerCase() ?? "");
+      const texts = [title(item), item.label, item.pending_label, shown.get(item.id)].map(
+        (text) => text?.toLowerCase() ?? "",
+      );
       element.hidden =
         wanted.replace("#", "") !== `${item.id}` && !texts.some((text) => text.includes(wanted));
     }
@@ -91,7 +104,8 @@ export async function prototypes(context) {
   }
 
   sort();
-  filter();
+  search.addEventListener("input", find);
+  await find();
   const added = items.filter(isNew).length;
   const summary = `${count(items.length, "kind")} in ${count(total, "sample")}`;
   return [

@@ -1,72 +1,84 @@
 import { may, patch, remove } from "../api.js";
+import { button, paged, savedInput } from "../controls.js";
 import { h } from "../dom.js";
 import { knownLabels, labelList } from "../editing.js";
 import { count, number, title } from "../format.js";
 import { learnButton } from "../learning.js";
+import { drivenBy, freshen, live } from "../live.js";
+import { remembering } from "../places.js";
 import { sampleView } from "../samples.js";
-import { badge, button, empty, heading, toast } from "../widgets.js";
+import { postpone } from "../saving.js";
+import { badge, empty, heading, select } from "../widgets.js";
 
 const PAGE = 48;
+const SHOWN = [
+  ["true", "Flagged as novel"],
+  ["", "All that an update learns"],
+];
 
 export async function review(context) {
   const { all, get, model, path, refresh } = context;
-  const fetchPage = (cursor) => get(`${path}/captures`, { novel: true, limit: PAGE, cursor });
-  let page = await fetchPage();
-  const top = heading(
-    "Review",
-    model.captured_rows
-      ? `${count(model.captured_rows, "sample")} captured. Those flagged as novel are shown; an update learns all.`
-      : "Samples that the model flagged as novel while scoring.",
-    model.captured_rows > 0 && learnButton(context),
-  );
-  if (!page.items.length && !model.settings.capture) {
-    const turnOn = () => patch(path, { settings: { capture: true } }).then(refresh);
-    const text =
-      "With it on, the model keeps the strangest samples that it scores, and a fair sample of the rest.";
-    return [top, empty("Capture is off", text, may("admin") && button("Turn capture on", turnOn, "primary"))];
+  const prototypes = model.active_version ? await all(`${path}/prototypes`) : [];
+  const byId = new Map(prototypes.map((each) => [each.id, each]));
+  const which = remembering("which", select(SHOWN, { "aria-label": "Show" }));
+  const leaving = new Set(); // discarded on the screen, and not yet in the service
+
+  function top(captured) {
+    const text = `${count(captured, "sample")} captured. An update learns all, novel or not.`;
+    if (!captured) return heading("Review", "Samples that the model flagged as novel while scoring.");
+    return heading("Review", text, learnButton(context));
   }
-  if (!page.items.length) {
-    return [
-      top,
-      empty(
+
+  async function list({ get }) {
+    const fetchPage = (cursor) => get(`${path}/captures`, { novel: which.value, limit: PAGE, cursor });
+    const first = await fetchPage();
+    const draw = (capture) => card(context, capture, byId, leaving);
+    if (first.items.length)
+      return paged("captures", h(`ul.cards.${model.input.kind}`), fetchPage, draw, first);
+    if (model.settings.capture) {
+      return empty(
         "Nothing novel so far",
         "Flagged samples appear here soon after they are scored.",
         button("Look again", refresh),
-      ),
-    ];
+      );
+    }
+    const turnOn = () => patch(path, { settings: { capture: true } }).then(refresh);
+    const text =
+      "With it on, the model keeps the strangest samples that it scores, and a fair sample of the rest.";
+    return empty("Capture is off", text, may("admin") && button("Turn capture on", turnOn, "primary"));
   }
 
-  const prototypes = await all(`${path}/prototypes`);
-  const byId = new Map(prototypes.map((each) => [each.id, each]));
-  const cards = () => page.items.map((capture) => card(context, capture, byId));
-  const grid = h(`ul.cards.${model.input.kind}`, cards());
-
-  async function extend() {
-    page = await fetchPage(page.next);
-    grid.append(...cards());
-    more.hidden = !page.next;
-  }
-
-  const more = button("Show more", extend, "more", { hidden: !page.next });
-  return [top, grid, more, labelList(knownLabels(prototypes))];
+  return [
+    await live(context, async () => (await get(path)).captured_rows - leaving.size, top),
+    (model.settings.capture || model.captured_rows > 0) && h(".row", which),
+    drivenBy(context, [which], list),
+    labelList(knownLabels(prototypes)),
+  ];
 }
 
-function card({ href, model, path }, capture, byId) {
+function card({ href, model, path }, capture, byId, leaving) {
   const address = `${path}/captures/${capture.id}`;
 
-  async function onchange({ target }) {
-    try {
-      await patch(address, { label: target.value.trim() || null });
-      toast("Label saved.");
-    } catch (error) {
-      toast(error.message, "bad");
-    }
-  }
+  function discard() {
+    const place = new Text();
+    const siblings = [element.nextElementSibling, element.previousElementSibling];
+    siblings.find(Boolean)?.querySelector("input").focus();
+    element.replaceWith(place);
+    leaving.add(capture);
+    freshen();
 
-  async function discard() {
-    await remove(address);
-    (element.nextSibling ?? element.previousSibling)?.querySelector("input").focus();
-    element.remove();
+    async function work() {
+      await remove(address).finally(() => leaving.delete(capture));
+      element.remove();
+    }
+
+    function restore() {
+      place.replaceWith(element);
+      leaving.delete(capture);
+      freshen();
+    }
+
+    postpone({ text: "Discarding the sample.", lead: "The sample wasn't discarded.", work, restore });
   }
 
   const label = {
@@ -75,14 +87,16 @@ function card({ href, model, path }, capture, byId) {
     maxlength: 256,
     placeholder: "Label (optional)",
   };
+  const score = number(capture.novelty_score);
   const element = h(
     "li.card.capture",
+    { "data-key": capture.id },
     h(`.portrait.${model.input.kind}`, sampleView(model.input, capture.sample, { brief: true })),
     h(
       ".facts",
-      h("p", badge(`Novelty ${number(capture.novelty_score)}`, "warn")),
+      h("p", capture.is_novel ? badge(`Novelty ${score}`, "warn") : badge(`Familiar, novelty ${score}`)),
       h("p.muted.clip", "Near ", h("bdi", title(byId.get(capture.prototype) ?? { id: capture.prototype }))),
-      h("input", { ...label, "aria-label": "Label", onchange }),
+      savedInput("Label", label, (value) => patch(address, { label: value || null })),
     ),
     h(
       ".tools",

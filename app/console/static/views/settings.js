@@ -1,8 +1,12 @@
 import { patch, remove } from "../api.js";
+import { ask, button, form } from "../controls.js";
 import { h } from "../dom.js";
+import { count, whole } from "../format.js";
 import { startJob } from "../learning.js";
-import { ask, button, checkbox, field, form, heading, panel, select, toast } from "../widgets.js";
+import { announce } from "../saving.js";
+import { checkbox, field, heading, panel, select } from "../widgets.js";
 
+const DAY = 86_400_000;
 const share = { min: 0, max: 1, step: "any", required: true };
 const NUMBERS = {
   granularity: [
@@ -35,7 +39,8 @@ export async function settings(context) {
   ];
 }
 
-function editor({ model, path, refresh }) {
+function editor(context) {
+  const { model, path, refresh } = context;
   const now = model.settings;
   const numbers = Object.entries(NUMBERS).map(([name, [label, hint, limits]]) => {
     const input = h("input", { type: "number", value: now[name], ...limits });
@@ -63,14 +68,53 @@ function editor({ model, path, refresh }) {
     const changes = Object.fromEntries(chosen.filter(([name, value]) => value !== now[name]));
     // On its own, a null would also turn the thinning off.
     if (changes.keep_versions === null) changes.thin_versions = thin.control.checked;
-    await patch(path, { settings: changes });
-    toast("Settings saved.");
-    await refresh();
+    const losses = await lossesBy(context, changes);
+
+    async function submit() {
+      await patch(path, { settings: changes });
+      const before = Object.fromEntries(
+        [...Object.keys(changes), "thin_versions"].map((name) => [name, now[name]]),
+      );
+      announce("Settings saved.", !losses.length && (() => patch(path, { settings: before }).then(refresh)));
+      await refresh();
+    }
+
+    if (!losses.length) return submit();
+    const text = `${losses.join(" ")} This can't be undone.`;
+    ask({ name: "Save, and erase?", text, verb: "Save and erase", look: "danger", submit });
   }
 
   const kept = field("Keep samples", retention, "After that they are erased for good.");
   const fields = h(".inputs.broad", ...numbers.map(({ element }) => element), kept);
-  return form(save, fields, capture, thin, h(".row", h("button.primary", "Save")));
+  const state = h("small");
+  const element = form(save, fields, capture, thin, h(".row", h("button.primary", "Save"), state));
+  element.addEventListener("input", () => {
+    element.classList.add("unsaved");
+    state.textContent = "Not saved yet.";
+  });
+  return element;
+}
+
+/** What the service would erase once these settings are saved, in sentences. */
+async function lossesBy({ all, path }, { retention, keep_versions: keep }) {
+  const losses = [];
+  if (retention != null && retention !== "keep") {
+    const isDue = (batch) =>
+      retention === "until_learned"
+        ? batch.learned
+        : Date.now() - new Date(batch.created_at) > retention * DAY;
+    const due = (await all(`${path}/batches`)).filter((batch) => !batch.erased_at && isDue(batch));
+    const rows = (batches) => batches.reduce((sum, batch) => sum + batch.rows, 0);
+    const unlearned = rows(due.filter((batch) => !batch.learned));
+    const lost = unlearned ? `, ${whole(unlearned)} of them never learned` : "";
+    if (due.length) losses.push(`${count(rows(due), "stored sample")} will be erased${lost}.`);
+  }
+  if (keep != null) {
+    const surplus =
+      (await all(`${path}/versions`)).filter(({ status }) => status === "inactive").length - keep;
+    if (surplus > 0) losses.push(`${count(surplus, "inactive version")} will be erased.`);
+  }
+  return losses;
 }
 
 function upkeep(context) {
@@ -83,6 +127,19 @@ function upkeep(context) {
       text: "Every prototype gets a new id and loses its name, and erased batches are forgotten. You can roll back.",
       verb: "Train",
       submit: () => startJob(context, "train", { replace: true }),
+    });
+  }
+
+  async function grow() {
+    const named = (await context.all(`${path}/prototypes`)).filter(({ name }) => name).length;
+    const names = named
+      ? ` Its name doesn't pass to them, and ${count(named, "prototype has", "prototypes have")} one.`
+      : "";
+    ask({
+      name: "Grow the model?",
+      text: `A prototype that is split is retired, and its parts get new ids.${names} You can roll back.`,
+      verb: "Grow",
+      submit: () => startJob(context, "grow"),
     });
   }
 
@@ -105,10 +162,7 @@ function upkeep(context) {
   return panel(
     "The whole model",
     model.active_version && [
-      line(
-        "Split every prototype that holds several kinds.",
-        button("Grow", () => startJob(context, "grow")),
-      ),
+      line("Split every prototype that holds several kinds.", button("Grow", grow)),
       line("Start again from the stored samples.", button("Train from nothing", retrain)),
     ],
     line("Erase the model and everything in it.", button("Delete model", erase, "danger")),

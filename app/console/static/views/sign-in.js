@@ -1,6 +1,7 @@
 import { reader, session } from "../api.js";
+import { form } from "../controls.js";
 import { h } from "../dom.js";
-import { checkbox, failure, field, form } from "../widgets.js";
+import { checkbox, failure, field } from "../widgets.js";
 
 export function signIn(done, refusal) {
   const key = h("input", { type: "password", required: true, autocomplete: "off" });

@@ -1,22 +1,11 @@
 import { filesForm, may, send } from "../api.js";
+import { button, form } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { editorFor } from "../editors.js";
-import { cell, colour, hasPixels, number, percent, sentence } from "../format.js";
+import { apart, cell, colour, hasPixels, number, percent, sentence } from "../format.js";
 import { Portraits } from "../portraits.js";
 import { deviationPicture, picture, pictureOfFile, sampleView } from "../samples.js";
-import {
-  bars,
-  button,
-  empty,
-  figures,
-  form,
-  heading,
-  labelChip,
-  later,
-  longTable,
-  notice,
-  panel,
-} from "../widgets.js";
+import { bars, empty, figures, heading, labelChip, later, longTable, notice, panel } from "../widgets.js";
 
 const WEIGHTS = 5;
 const FINDINGS = 4;
@@ -42,6 +31,7 @@ export async function trySample(context) {
   }
 
   function score() {
+    fill(result); // an old verdict must not stand beside a new error
     const sample = editor.read();
     fill(
       result,
@@ -77,7 +67,7 @@ export async function trySample(context) {
   );
   if (query.sample) use((await get(`${path}/samples/${encodeURIComponent(query.sample)}`)).sample);
   if (query.capture) {
-    const capture = (await all(`${path}/captures`, { novel: true })).find(({ id }) => id === query.capture);
+    const capture = (await all(`${path}/captures`)).find(({ id }) => id === query.capture);
     if (capture) use(capture.sample);
   }
   return [
@@ -163,11 +153,15 @@ async function sideBySide(input, sample, { reconstruction, error }, features) {
     const row = ([name, value]) => [
       h("bdi", name),
       odd.has(name) ? h("mark", cell(sample[name])) : cell(sample[name]),
-      typeof value === "number" ? number(value) : cell(value),
+      typeof value === "number" ? apart(value, [sample[name]]) : cell(value),
     ];
     return [longTable(["Field", "Given", "Rebuilt"], Object.entries(reconstruction), row, 15), footnote];
   }
-  const given = sample instanceof File ? await pictureOfFile(sample, sample.name) : sampleView(input, sample);
+  const unseen = () => h("p.muted", "This browser can't draw it.");
+  const given =
+    sample instanceof File
+      ? await pictureOfFile(sample, sample.name).catch(unseen)
+      : sampleView(input, sample);
   if (!hasPixels(input)) {
     const rebuilt = figure(
       sampleView(input, reconstruction),

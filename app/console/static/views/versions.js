@@ -1,26 +1,25 @@
 import { may, post, remove, respond } from "../api.js";
+import { ask, button } from "../controls.js";
 import { h } from "../dom.js";
 import { count, sentence, whole } from "../format.js";
+import { live } from "../live.js";
 import { reportView } from "../report.js";
-import {
-  ask,
-  button,
-  empty,
-  heading,
-  longTable,
-  notice,
-  panel,
-  statusBadge,
-  toast,
-  when,
-} from "../widgets.js";
+import { announce } from "../saving.js";
+import { empty, heading, longTable, notice, panel, statusBadge, when } from "../widgets.js";
 
-export async function versions(context) {
-  const { all, get, href, model, path } = context;
-  const [items, history] = await Promise.all([
-    all(`${path}/versions`, { order: "desc" }),
-    get(`${path}/activations`, { limit: 100 }),
-  ]);
+export function versions(context) {
+  const { all, get, path } = context;
+  const load = () =>
+    Promise.all([
+      get(path),
+      all(`${path}/versions`, { order: "desc" }),
+      get(`${path}/activations`, { limit: 100 }),
+    ]);
+  return live(context, load, ([model, ...lists]) => list({ ...context, model }, ...lists));
+}
+
+function list(context, items, history) {
+  const { href, model } = context;
   if (!items.length)
     return empty(
       "No versions yet",
@@ -91,9 +90,10 @@ export function activateButton({ adminPath, model, refresh }, { number, status, 
   const isBack = status === "inactive" && number < model.active_version;
   const name = `${isBack ? "Roll back to" : "Activate"} version ${number}`;
   const verb = isBack ? "Roll back" : "Activate";
+  const activate = (version) => post(`${adminPath}/versions/${version}/activate`);
 
   async function submit() {
-    const reply = await post(`${adminPath}/versions/${number}/activate`);
+    const reply = await activate(number);
     const [pending, erased] = [reply.pending_batches.length, reply.erased_batches.length];
     const said = [
       `Version ${number} is active.`,
@@ -101,7 +101,8 @@ export function activateButton({ adminPath, model, refresh }, { number, status, 
         `${count(pending, "batch is", "batches are")} pending again: exclude any corrupt one under Data.`,
       erased > 0 && `${count(erased, "erased batch", "erased batches")} can't be learned again.`,
     ];
-    toast(said.filter(Boolean).join(" "));
+    const undo = () => activate(model.active_version).then(refresh);
+    announce(said.filter(Boolean).join(" "), model.active_version && undo);
     await refresh();
   }
 
