@@ -25,10 +25,12 @@ from gmat_app.routes import (
     models,
     prototypes,
     versions,
+    webhooks,
 )
 from gmat_app.settings import ServiceSettings
 from gmat_app.store.database import Database
 from gmat_app.uploads import Uploads
+from gmat_app.webhooks.dispatcher import Dispatcher
 
 
 class Service(FastAPI):
@@ -62,7 +64,20 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
 
     errors.install(app)
     serving.install(app)  # first, as routes are tried in order
-    for feature in (models, batches, jobs, versions, prototypes, labels, captures, events, keys, health):
+    state.dispatcher = Dispatcher(state.db, settings, state.instruments)
+    for feature in (
+        models,
+        batches,
+        jobs,
+        versions,
+        prototypes,
+        labels,
+        captures,
+        events,
+        webhooks,
+        keys,
+        health,
+    ):
         app.router.routes += feature.router.routes  # `include_router` would build each route a second time
     app.router.routes += health.probes.routes
     console.install(app)
@@ -80,6 +95,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with serving.lifespan(app), anyio.create_task_group() as tasks:
             tasks.start_soon(housekeeping.repeat, "Reading the keys", state.keyring.refresh, REFRESH_SECONDS)
             tasks.start_soon(housekeeping.repeat, "The sweep", in_a_thread, state.settings.sweep_seconds)
+            tasks.start_soon(state.dispatcher.run)
             yield
             tasks.cancel_scope.cancel()
     finally:

@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gmat.errors import GmatError
+from gmat_app.webhooks.hosts import Hosts
 
 MB = 1024 * 1024
 SHORTEST_ADMIN_KEY = 8
@@ -72,6 +73,12 @@ class ServiceSettings(BaseSettings):
         except ValidationError as error:
             faults = (f"GMAT_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
             raise GmatError("; ".join(faults) + ".", code="bad_setting") from None
+
+    @field_validator("webhook_hosts")
+    @classmethod
+    def _lists_hosts(cls, hosts: str) -> str:
+        Hosts(hosts)
+        return hosts
 
     @field_validator("broker_url")
     @classmethod

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from gmat.errors import GmatError
-from gmat_app.cli import keys, labelling, learning, models, processes, scoring, versions
+from gmat_app.cli import events, keys, labelling, learning, models, processes, scoring, versions, webhooks
 from gmat_app.cli.output import remark
 
 cli = typer.Typer(
@@ -15,9 +15,10 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, learning, scoring, labelling, models, versions):
+for module in (processes, learning, scoring, labelling, models, versions, events):
     cli.add_typer(module.commands)
 cli.add_typer(keys.commands, name="keys")
+cli.add_typer(webhooks.commands, name="webhooks")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=BaseModel)
 
 Scope = Literal["read", "write", "admin"]
+DeliveryStatus = Literal["pending", "delivered", "failed"]
 
 
 class Reply(BaseModel):
@@ -212,6 +213,7 @@ class Identity(Reply):
     id: str
     name: str
     scope: Scope
+    models: list[str] | None = None  # those that it is limited to
 
 
 class Key(Identity):
@@ -220,6 +222,51 @@ class Key(Identity):
 
 class NewKey(Key):
     key: str  # shown this once
+    notes: list[str] = []
+
+
+class Event(Reply):
+    id: str  # ids sort in the order of recording
+    type: str
+    model: str
+    time: datetime  # when it happened
+    prototype: int | None
+    name: str | None  # that prototype's
+    summary: str
+    data: dict[str, Any]
+    created_at: datetime  # when it was recorded
+
+
+class Webhook(Reply):
+    id: str
+    url: str
+    types: list[str] | None  # None for all
+    model: str | None  # None for all
+    pending: int
+    failed: int
+    created_at: datetime
+
+
+class NewWebhook(Webhook):
+    secret: str  # shown this once
+
+
+class Attempt(Reply):
+    time: datetime
+    seconds: float
+    status_code: int | None
+    error: str | None
+
+
+class Delivery(Reply):
+    id: str
+    event: str | None  # None for a test
+    type: str
+    status: DeliveryStatus
+    attempts: int
+    next_attempt_at: datetime | None
+    log: list[Attempt]  # the last ten, oldest first
+    created_at: datetime
 
 
 class Assignment(Reply):
