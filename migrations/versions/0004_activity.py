@@ -1,4 +1,4 @@
-"""Where each stored sample belongs, recorded samples, and the counts of both. Workers place what is stored."""
+"""Where each stored sample belongs, recorded samples, and the counts of both. Workers fill these in."""
 
 import sqlalchemy as sa
 from alembic import op
