@@ -132,11 +132,11 @@ class Spool:
         self._sizes: list[tuple[int, int]] = []
         content = hashlib.sha256()  # of the samples, not the body: a multipart boundary differs between tries
         for part in parts:
+            for chunk in batches.split(part, finely=False):  # as stored fingerprints were made
+                content.update(_head(chunk))
+                content.update(chunk.data)
             for chunk in batches.split(part):
-                head = orjson.dumps({"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids})
-                for piece in (head, chunk.data):
-                    file.write(piece)
-                    content.update(piece)
+                file.writelines((head := _head(chunk), chunk.data))
                 self._sizes.append((len(head), len(chunk.data)))
         self.fingerprint = content.hexdigest()
 
@@ -144,6 +144,10 @@ class Spool:
         self._file.seek(0)
         for head, data in self._sizes:
             yield batches.Chunk(**orjson.loads(self._file.read(head)), data=self._file.read(data))
+
+
+def _head(chunk: batches.Chunk) -> bytes:
+    return orjson.dumps({"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids})
 
 
 class Uploads:

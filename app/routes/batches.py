@@ -248,7 +248,7 @@ def list_samples(name: Name, id: BatchId, paging: Paged, context: Context) -> Pa
             raise GoneError(f"The samples of batch {batch.id} were erased.", code="sample_erased")
         done = cursor_number(paging.cursor or "0")
         rows = range(batch.rows)[:: -1 if paging.order == "desc" else 1][done:]
-        items = _show_samples(session, model, [Place(batch.id, row) for row in rows[: paging.limit]])
+        items = show_samples(session, model, [Place(batch.id, row) for row in rows[: paging.limit]])
         return Page(items=items, next=str(done + paging.limit) if len(rows) > paging.limit else None)
 
 
@@ -256,7 +256,7 @@ def list_samples(name: Name, id: BatchId, paging: Paged, context: Context) -> Pa
 def get_sample(name: Name, id: str, context: Context) -> Sample:
     """410 once erased."""
     with context.reading(name) as (session, model):
-        return _show_samples(session, model, [samples.locate(session, model, id)])[0]
+        return show_samples(session, model, [samples.locate(session, model, id)])[0]
 
 
 def _model(context: Context, name: str) -> ModelRow:
@@ -264,12 +264,11 @@ def _model(context: Context, name: str) -> ModelRow:
         return model
 
 
-def _show_samples(session: Session, model: ModelRow, places: list[Place]) -> list[Sample]:
-    """Of one batch."""
-    if not places:
-        return []
+def show_samples(session: Session, model: ModelRow, places: list[Place]) -> list[Sample]:
     found = samples.fetch_each(session, places)
-    answers = labels.answers(session, model, LabelChangeRow.batch_id == places[0].batch_id)
+    answers = labels.answers(
+        session, model, LabelChangeRow.batch_id.in_({place.batch_id for place in places})
+    )
     return [
         Sample(
             id=samples.id_of(found[place]),

@@ -11,11 +11,13 @@ from sqlalchemy.orm import Session
 from gmat.errors import InputError
 from gmat.inputs import Samples
 from gmat_app.refusals import ConflictError, GoneError, NotFoundError
-from gmat_app.store import models, sample_ids, samples
+from gmat_app.store import models, placements, sample_ids, samples
 from gmat_app.store.database import in_groups, mark_erasure
 from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, now
 
 CHUNK_BYTES = 4 * 1024 * 1024
+# A page of a prototype's members reads up to a chunk for each, so chunks of many rows are cut further.
+SMALL_CHUNK_BYTES, FEW_ROWS = 256 * 1024, 32
 
 STORED = BatchRow.erased_at.is_(None)
 USABLE = and_(STORED, ~BatchRow.excluded)
@@ -30,15 +32,18 @@ class Chunk:
     data: bytes
 
 
-def split(part: Samples) -> Iterator[Chunk]:
+def split(part: Samples, *, finely: bool = True) -> Iterator[Chunk]:
     """Chunks small enough that reading one sample back is quick."""
     data = part.to_bytes()
-    if len(data) <= CHUNK_BYTES or len(part) == 1:
+    pieces = math.ceil(len(data) / CHUNK_BYTES)
+    if finely:
+        pieces = max(pieces, min(round(len(data) / SMALL_CHUNK_BYTES), len(part) // FEW_ROWS))
+    if pieces == 1 or len(part) == 1:
         yield Chunk(rows=len(part), labels=part.labels, ids=part.ids, data=data)
         return
-    rows = math.ceil(len(part) / math.ceil(len(data) / CHUNK_BYTES))
+    rows = math.ceil(len(part) / pieces)
     for start in range(0, len(part), rows):
-        yield from split(part.take(slice(start, start + rows)))
+        yield from split(part.take(slice(start, start + rows)), finely=finely)
 
 
 def get(session: Session, model: ModelRow, batch_id: str) -> BatchRow:
@@ -155,6 +160,7 @@ def _append(session: Session, model: ModelRow, batch: BatchRow, chunk: Chunk) ->
 
 def erase(session: Session, model: ModelRow, batch: BatchRow, *, cause: str) -> None:
     """Remove the samples and all that points at them. The batch's own row stays, to say what became of it."""
+    placements.erase(session, model, batch, for_good=cause == "delete")
     if batch.erased_at is not None:
         return
     for table in (ChunkRow, LabelChangeRow, PickRow):

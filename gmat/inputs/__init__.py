@@ -15,12 +15,14 @@ from gmat.inputs.formats import CONTENT_TYPES as CONTENT_TYPES
 from gmat.inputs.formats import content_type_of as content_type_of
 from gmat.inputs.labels import to_label as to_label
 from gmat.inputs.options import ReadOptions
+from gmat.inputs.options import check_zone as check_zone
 from gmat.inputs.readers import as_samples, read_path
 from gmat.inputs.readers import read as read
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
 from gmat.inputs.spec import InputSpec, Series
 from gmat.inputs.spec import TimeAndMeta as TimeAndMeta
+from gmat.inputs.times import parse as parse_time  # noqa: F401
 from gmat.inputs.values import parse_json as parse_json
 
 __all__ = ["Column", "InputSpec", "ReadOptions", "Samples", "Series", "as_samples", "read_path"]
