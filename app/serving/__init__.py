@@ -15,6 +15,7 @@ from gmat_app.serving import inference, routes
 from gmat_app.serving.capture import CaptureBuffer
 from gmat_app.serving.direct import add_shortcut
 from gmat_app.serving.engine import Engine
+from gmat_app.serving.recording import Recorder
 from gmat_app.serving.registry import Registry
 from gmat_app.store.database import storage_error
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 FLUSH_SECONDS = 1.0
+RECORD_SECONDS = 0.25
 LOADERS = 4  # so that one slow load holds up no other model's swap
 
 
@@ -30,7 +32,8 @@ def install(app: FastAPI) -> None:
     state.instruments = Instruments()
     state.registry = Registry(state.db, state.settings.model_memory_bytes, state.instruments)
     state.capture = CaptureBuffer(state.db, state.instruments)
-    state.engine = Engine(state.settings, state.registry, state.capture, state.instruments)
+    state.recorder = Recorder(state.db)
+    state.engine = Engine(state.settings, state.registry, state.capture, state.recorder, state.instruments)
     routes.install(app)
     inference.install(app)
     add_shortcut(app)
@@ -38,7 +41,7 @@ def install(app: FastAPI) -> None:
 
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    """Follows the database and flushes captured samples, in threads."""
+    """Follows the database and flushes captured and recorded samples, in threads."""
     registry: Registry = app.state.registry
     stop = threading.Event()
     loaders = ThreadPoolExecutor(LOADERS, "gmat-loader")
@@ -57,7 +60,11 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     threads = [
         threading.Thread(target=repeat, args=job, daemon=True)
-        for job in ((POLL_SECONDS, follow), (FLUSH_SECONDS, app.state.capture.flush))
+        for job in (
+            (POLL_SECONDS, follow),
+            (FLUSH_SECONDS, app.state.capture.flush),
+            (RECORD_SECONDS, app.state.recorder.flush),
+        )
     ]
 
     def finish() -> None:
@@ -65,6 +72,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         for thread in threads:
             thread.join()
         loaders.shutdown(cancel_futures=True)
+        app.state.recorder.flush()
         app.state.capture.flush()
 
     # Requests are the unit of parallel work. BLAS threads would only spin against them and the worker.

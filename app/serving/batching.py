@@ -23,6 +23,7 @@ class Terms(NamedTuple):
     rate: float | None  # the request's own false-alarm rate
     capture: bool = True
     earlier: int = 0  # the rows of a series that are only there as the past of the others
+    record: bool = False
 
 
 class Question(NamedTuple):
@@ -31,6 +32,7 @@ class Question(NamedTuple):
     samples: Samples
     terms: Terms
     reply: Callable[[Assignments], Response]
+    retry_key: bytes | None = None  # for recording samples without ids: a retry has the same one
 
 
 @dataclass(slots=True)

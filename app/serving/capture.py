@@ -24,7 +24,8 @@ STRANGE_SHARE = 0.1  # a new kind that sits beside an old one is seldom flagged,
 
 @dataclass(frozen=True, slots=True)
 class _Scored:
-    samples: Samples
+    samples: list[Samples]
+    recorded: bool
     prototype: Array
     novelty_score: Array
     is_novel: Array
@@ -54,13 +55,13 @@ class CaptureBuffer:
         self._waiting: defaultdict[Loaded, list[_Scored]] = defaultdict(list)
         self._bytes = 0
 
-    def offer(self, loaded: Loaded, samples: Samples, found: Assignments) -> None:
+    def offer(self, loaded: Loaded, samples: list[Samples], found: Assignments, *, recorded: bool) -> None:
         if self._bytes >= BUFFER_BYTES:
             return
-        scored = _Scored(samples, found.prototype, found.novelty_score, found.is_novel)
+        scored = _Scored(samples, recorded, found.prototype, found.novelty_score, found.is_novel)
         with self._lock:
             self._waiting[loaded].append(scored)
-            self._bytes += OVERHEAD_BYTES + _size(samples.data)
+            self._bytes += sum(OVERHEAD_BYTES + _size(part.data) for part in samples)
 
     def flush(self) -> None:
         """Store a choice of what was offered. What the database can't take now is dropped."""
@@ -75,7 +76,10 @@ class CaptureBuffer:
 
     def _store(self, loaded: Loaded, parts: list[_Scored]) -> None:
         # A key that may only score must not be able to teach labels.
-        samples = Samples.concat([replace(part.samples, labels=None, ids=None, notes=()) for part in parts])
+        sent = [each for part in parts for each in part.samples]
+        samples = replace(Samples.concat(sent), labels=None, ids=None, notes=())
+        ids = [sample_id for each in sent for sample_id in each.ids or [None] * len(each)]
+        recorded = np.repeat([part.recorded for part in parts], [len(part.prototype) for part in parts])
         prototype = np.concatenate([part.prototype for part in parts])
         score = np.concatenate([part.novelty_score for part in parts])
         novel = np.concatenate([part.is_novel for part in parts])
@@ -91,6 +95,8 @@ class CaptureBuffer:
                     prototype=prototype[rows],
                     novelty_score=score[rows],
                     is_novel=novel[rows],
+                    ids=[ids[row] for row in rows.tolist()],
+                    recorded=recorded[rows],
                 )
                 self._instruments.captured.labels(loaded.model_name, sort).inc(len(rows))
 

@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Self, TypeVar
 
 import anyio
@@ -11,14 +12,16 @@ import numpy as np
 from fastapi import Request, Response
 
 from gmat.errors import InputError, LimitError
-from gmat.inputs import Samples, conform
+from gmat.inputs import ReadOptions, Samples, conform, read
 from gmat_app.bodies import stream_body
 from gmat_app.metrics.instruments import Instruments
 from gmat_app.refusals import BusyError
 from gmat_app.serving.batching import Batcher, Question
 from gmat_app.serving.capture import CaptureBuffer
+from gmat_app.serving.recording import Recorder
 from gmat_app.serving.registry import Loaded, Registry
 from gmat_app.settings import ServiceSettings
+from gmat_app.uploads import ReadQuery
 
 # Work within these limits takes less time on the event loop than a trip to a thread would.
 LIGHT_BODY_BYTES, LIGHT_TEXT_BYTES = 2**20, 2**17  # to parse
@@ -31,6 +34,7 @@ THREADS = 4
 BODIES_IN_FLIGHT = 8  # all bodies together may take this many times the limit on one
 LONGEST_WAIT_SECONDS = 5.0  # once work has waited this long for a thread, no more is taken
 BODY_SECONDS = 300  # or a client that vanished mid-body would keep its place for ever
+EXPANSION = 8  # an archive or its images may unpack to this many times the limit on a body
 MAX_INPUT_NUMBERS = 100_000_000
 MAX_REPLY_NUMBERS = 20_000_000
 
@@ -41,11 +45,17 @@ class Engine:
     """Its counts change only on the event loop, so they need no lock."""
 
     def __init__(
-        self, settings: ServiceSettings, registry: Registry, capture: CaptureBuffer, instruments: Instruments
+        self,
+        settings: ServiceSettings,
+        registry: Registry,
+        capture: CaptureBuffer,
+        recorder: Recorder,
+        instruments: Instruments,
     ) -> None:
         self.settings = settings
         self.registry = registry
         self.capture = capture
+        self.recorder = recorder
         self.instruments = instruments
         self.requests = 0
         self.body_bytes = 0
@@ -61,8 +71,8 @@ class Engine:
         )
 
     def answer(self, questions: list[Question]) -> list[Response]:
-        """Assign, count, capture and reply: to one question, or to vectors on the same terms."""
-        samples, (loaded, rate, capture, earlier), _ = questions[0]
+        """Assign, count, capture, record and reply: to one question, or to vectors on the same terms."""
+        samples, (loaded, rate, capture, earlier, record), _, _ = questions[0]
         if len(questions) > 1:
             samples = Samples(kind="vector", data=np.concatenate([each.samples.data for each in questions]))
         found = loaded.model.assign(
@@ -71,7 +81,10 @@ class Engine:
         if loaded.tally is not None:  # an inactive version says nothing of the model's health
             loaded.tally.add(found, own_rate=rate is None)
             if loaded.settings.capture and capture:
-                self.capture.offer(loaded, answered(samples, earlier), found)
+                parts = [answered(each.samples, earlier) for each in questions]
+                self.capture.offer(loaded, parts, found, recorded=record)
+        if record:
+            self.recorder.offer(questions, found)
         if len(questions) == 1:
             return [questions[0].reply(found)]
         start = 0
@@ -138,6 +151,12 @@ class Work:
         self.loaded = await engine.find(request.scope["path_params"]["name"], version)
         return b"".join(pieces)
 
+    def parse(self, query: ReadQuery, body: bytes, media: str) -> Iterator[Samples]:
+        """The query is a frozen one."""
+        limits = self.engine.settings
+        options = _read_options(query, limits.max_score_rows, limits.max_body_bytes)
+        return read(body, media, options, self.loaded.input)
+
     def accept(self, chunks: Iterable[Samples], reply_numbers: int = 1) -> Samples:
         """The samples as the model takes them, unless they or their reply, per row, would be too large."""
         spec, parts, rows = self.loaded.input, [], 0
@@ -171,6 +190,12 @@ class Work:
 
 def answered(samples: Samples, earlier: int) -> Samples:
     return samples.take(slice(earlier, None)) if earlier else samples
+
+
+@lru_cache(maxsize=256)
+def _read_options(query: ReadQuery, max_rows: int, max_body_bytes: int) -> ReadOptions:
+    fields = query.model_dump(include=set(ReadQuery.model_fields))
+    return ReadOptions(**fields, max_rows=max_rows, max_bytes=EXPANSION * max_body_bytes)
 
 
 def _busy() -> BusyError:

@@ -1,7 +1,8 @@
 """assign, reconstruct, explain and embed."""
 
+import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Annotated, Any, TypeVar
@@ -12,8 +13,9 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from gmat.errors import InputError
-from gmat.inputs import ReadOptions, Samples, read
+from gmat.inputs import Samples
 from gmat.records import FINDINGS, Assignments
+from gmat_app.auth import authorize
 from gmat_app.errors import PROBLEMS, describe_faults
 from gmat_app.routes.batches import SAMPLES_BODY
 from gmat_app.serving import replies, schemas
@@ -22,26 +24,29 @@ from gmat_app.serving.direct import add_direct_route
 from gmat_app.serving.engine import Work, answered
 from gmat_app.serving.registry import Loaded
 from gmat_app.serving.schemas import AssignQuery, ExplainQuery, ScoreQuery
-from gmat_app.uploads import ReadQuery, query_fields
+from gmat_app.uploads import query_fields
 
 Q = TypeVar("Q", bound=ScoreQuery)
 
 NUMBERS_PER_OBJECT = 20  # what a weight or a finding costs, against the limit on a reply
-EXPANSION = 8  # an archive or its images may unpack to this many times the limit on a body
 
 
 async def assign(request: Request) -> Response:
     """Each sample's prototype, label and novelty, in order."""
     query = _query(AssignQuery, request)
     with Work(request) as work:
+        if query.record:
+            await authorize(request.scope, "write")
+            work.engine.recorder.require_room()
         body = await work.receive(request, query.version)
         media = _header(request, b"content-type")
 
         def parse() -> Question:
-            samples = work.accept(_parse(work, query, body, media))
+            samples = work.accept(work.parse(query, body, media))
             reply = partial(_assigned, work.loaded, answered(samples, query.earlier), _wants_npz(request))
-            terms = Terms(work.loaded, query.false_alarm_rate, query.capture, query.earlier)
-            return Question(samples, terms, reply)
+            terms = Terms(work.loaded, query.false_alarm_rate, query.capture, query.earlier, query.record)
+            by_key = query.record and samples.ids is None
+            return Question(samples, terms, reply, _retry_key(request, body) if by_key else None)
 
         return await work.assign(parse, _text_bytes(body, media))
 
@@ -84,7 +89,7 @@ async def _in_thread(
         body = await work.receive(request, query.version)
 
         def run() -> Response:
-            chunks = _parse(work, query, body, _header(request, b"content-type"))
+            chunks = work.parse(query, body, _header(request, b"content-type"))
             return answer(work.loaded, work.accept(chunks, numbers_per_row(work.loaded)))
 
         return await work.engine.in_thread(run)
@@ -102,12 +107,6 @@ def _parse_query(kind: Any, text: bytes) -> Any:
         raise InputError(f"query.{describe_faults(error.errors())}") from None
 
 
-@lru_cache(maxsize=256)
-def _read_options(query: ScoreQuery, max_rows: int, max_body_bytes: int) -> ReadOptions:
-    fields = query.model_dump(include=set(ReadQuery.model_fields))
-    return ReadOptions(**fields, max_rows=max_rows, max_bytes=EXPANSION * max_body_bytes)
-
-
 def _text_bytes(body: bytes, media: str) -> float:
     if media.startswith("application/json"):
         return len(body)
@@ -118,14 +117,14 @@ def _header(request: Request, name: bytes) -> str:
     return dict(request.scope["headers"]).get(name, b"").decode("latin-1")  # quicker than `request.headers`
 
 
+def _retry_key(request: Request, body: bytes) -> bytes | None:
+    """The body is part of it, so that other samples under the same key still count."""
+    key = _header(request, b"idempotency-key")
+    return hashlib.sha256(key.encode() + hashlib.sha256(body).digest()).digest()[:16] if key else None
+
+
 def _wants_npz(request: Request) -> bool:
     return replies.NPZ in _header(request, b"accept")
-
-
-def _parse(work: Work, query: ScoreQuery, body: bytes, media: str) -> Iterator[Samples]:
-    limits, spec = work.engine.settings, work.loaded.input
-    options = _read_options(query, limits.max_score_rows, limits.max_body_bytes)
-    return read(body, media, options, spec)
 
 
 def _assigned(loaded: Loaded, samples: Samples, npz: bool, found: Assignments) -> Response:

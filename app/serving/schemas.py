@@ -28,6 +28,9 @@ class SeriesQuery(ScoreQuery):
 class AssignQuery(SeriesQuery):
     false_alarm_rate: float | None = Field(None, gt=0, lt=1, description="Overrides the model's.")
     capture: bool = Field(True, description="False keeps this request out of the model's captures.")
+    record: bool = Field(
+        False, description="Count these samples in the model's activity, once per id. Needs a `write` key."
+    )
 
 
 class ExplainQuery(SeriesQuery):

@@ -1,7 +1,8 @@
 """Scored samples that a model has opted to keep: the strangest, and a fair sample of all."""
 
 import random
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sqlalchemy import ColumnElement, delete, func, or_, select, update
@@ -11,6 +12,8 @@ from gmat.inputs import Samples
 from gmat.records import Array
 from gmat_app.store import batches, models
 from gmat_app.store.database import Database, mark_erasure
+from gmat_app.store.recorded import known
+from gmat_app.store.samples import digest
 from gmat_app.store.tables import BatchRow, CaptureRow, ModelRow
 
 MAX_SAMPLE_BYTES = 1024 * 1024
@@ -28,10 +31,12 @@ def add(
     prototype: Array,
     novelty_score: Array,
     is_novel: Array,
+    ids: Sequence[str | None],
+    recorded: Array,
 ) -> None:
     """Keep conformed samples, up to the model's `capture_limit` of each sort."""
-    rows = [
-        CaptureRow(
+    rows = {
+        row: CaptureRow(
             model_id=model_id,
             fair=fair,
             priority=random.random() if fair else float(novelty_score[row]),
@@ -39,16 +44,19 @@ def add(
             prototype=int(prototype[row]),
             novelty_score=float(novelty_score[row]),
             is_novel=bool(is_novel[row]),
+            recorded=bool(recorded[row]),
             data=data,
         )
         for row in range(len(samples))
         if len(data := samples.take([row]).to_bytes()) <= MAX_SAMPLE_BYTES
-    ]
+    }
     with db.write() as session:
         model = models.lock(session, model_id)
         if model is None or not model.settings.capture:
             return
-        session.add_all(rows)
+        for row, capture in rows.items():
+            capture.digest = None if (sample_id := ids[row]) is None else digest(model, sample_id)
+        session.add_all(rows.values())
         limit = model.settings.capture_limit
         # A sample that loses its place in the fair draw may still be among the strangest.
         remarkable = or_(CaptureRow.is_novel, CaptureRow.label.is_not(None))
@@ -75,21 +83,30 @@ def erase(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -
 
 def seal(session: Session, model: ModelRow) -> None:
     """Turn what has gathered into pending batches, which then follow every rule that batches do."""
-    for fair, source in ((True, FAIR), (False, NOVEL)):
-        query = select(CaptureRow.id, CaptureRow.created_at).filter_by(model_id=model.id, fair=fair)
-        if gathered := session.execute(query.order_by(CaptureRow.id)).all():
-            # As old as its oldest sample, so that a limit in days holds for each.
-            batch = BatchRow(source=source, created_at=gathered[0].created_at)
-            batches.add(session, model, batch, _chunks(session, [row.id for row in gathered]))
+    columns = CaptureRow.id, CaptureRow.created_at, CaptureRow.fair, CaptureRow.digest, CaptureRow.recorded
+    gathered = session.execute(select(*columns).filter_by(model_id=model.id).order_by(CaptureRow.id)).all()
+    seen = known(session, model, [row.digest for row in gathered if row.digest])
+    sorts = defaultdict(list)
+    for row in gathered:
+        # Those that the activity has already get batches of their own, which it doesn't count.
+        sorts[not row.fair, row.recorded or row.digest in seen].append(row)
+        if row.digest:
+            seen.add(row.digest)
+    for (strange, is_repeat), rows in sorted(sorts.items()):
+        # As old as its oldest sample, so that a limit in days holds for each.
+        batch = BatchRow(
+            source=NOVEL if strange else FAIR, created_at=rows[0].created_at, counted=not is_repeat
+        )
+        batches.add(session, model, batch, _chunks(session, [row.id for row in rows]))
     session.execute(delete(CaptureRow).filter_by(model_id=model.id))
 
 
 def _chunks(session: Session, ids: list[str]) -> Iterator[batches.Chunk]:
     for start in range(0, len(ids), ROWS_PER_CHUNK):
-        query = select(CaptureRow.data, CaptureRow.label).where(
+        query = select(CaptureRow.data, CaptureRow.label, CaptureRow.created_at).where(
             CaptureRow.id.in_(ids[start : start + ROWS_PER_CHUNK])
         )
         rows = session.execute(query.order_by(CaptureRow.id)).all()
-        part = Samples.concat([Samples.from_bytes(row.data) for row in rows])
+        part = Samples.concat([Samples.from_bytes(row.data).dated(row.created_at) for row in rows])
         labels = [row.label for row in rows]
         yield from batches.split(replace(part, labels=labels if any(labels) else None))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
+from uuid import uuid4
 
 from pydantic import BaseModel
 
@@ -45,11 +46,13 @@ class Scoring(Connection):
         version: int | None = None,
         false_alarm_rate: float | None = None,
         capture: bool = True,
+        record: bool = False,
         earlier: Any = None,
         set_aside: SetAside | None = None,
         **options: Unpack[SampleOptions],
     ) -> Scored[replies.Assignment]:
-        """Without `capture`, these samples stay out of the model's captures.
+        """Without `capture`, these samples stay out of the model's captures. With `record`, which needs
+        a `write` key, they count in its activity, once per id.
 
         For a series, `earlier` holds rows that came before these. They get no answer. See also `feed`.
         """
@@ -57,6 +60,7 @@ class Scoring(Connection):
             "version": version,
             "false_alarm_rate": false_alarm_rate,
             "capture": None if capture else False,
+            "record": record or None,
         }
         found = sources(data, None, ids, **options)
         past = self._past(name, earlier, options)
@@ -164,7 +168,9 @@ class Scoring(Connection):
         is_read = isinstance(source.data, Samples)
 
         def post(body: Body, options: Json, part: str) -> None:
-            answer = self._api.json("POST", f"{model_path(name)}/{route}", body, params={**query, **options})
+            key = uuid4().hex if query.get("record") else None  # so that a retry counts once
+            path = f"{model_path(name)}/{route}"
+            answer = self._api.json("POST", path, body, params={**query, **options}, idempotency_key=key)
             query["version"] = answer["version"]
             results.extend(answer["results"])
             source.note(answer.get("notes", ()))
