@@ -14,6 +14,7 @@ from gmat_app.housekeeping import carrying_on
 from gmat_app.settings import ServiceSettings
 from gmat_app.store import workers
 from gmat_app.store.database import Database
+from gmat_worker.placing import Placing
 from gmat_worker.presence import Presence, sign_off
 from gmat_worker.runner import run_job
 
@@ -55,7 +56,9 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurre
     @signals.worker_process_init.connect(weak=False)
     def start_child(**_: object) -> None:
         _drop_inherited_sockets()
-        Presence(Database(settings), name, queues, device).start()
+        db = Database(settings)
+        Presence(db, name, queues, device).start()
+        Placing(db, settings).start()
 
     @signals.setup_logging.connect(weak=False)
     def log_as_json(**_: object) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from gmat import GMAT, GmatError
 from gmat.inputs import Samples
 from gmat.records import Report
-from gmat_app.store import batches, captures, jobs, labels, prototypes, samples, thinning, versions
+from gmat_app.store import batches, captures, jobs, labels, lineage, prototypes, samples, thinning, versions
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow, VersionRow
 from gmat_worker.lease import Lease
@@ -216,6 +216,8 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
             for prototype, successors in outcome.successors.items():
                 # Added to those of any other `train` from the same version. Each version knows only its own.
                 known[prototype].successors = sorted({*(known[prototype].successors or ()), *successors})
+            if snapshot.base:
+                lineage.note_predecessors(session, model, snapshot.base.number, version)
             job.version, job.activated = version.number, version.held_reason is None
         job.cycles = report.pop("cycles")
         job.result = report | {"batches": learned, "labels": outcome.labels}

@@ -11,6 +11,7 @@ from gmat_app.settings import ServiceSettings
 from gmat_app.store import jobs, workers
 from gmat_app.store.database import Database
 from gmat_app.store.tables import JobRow
+from gmat_worker.placing import Placing
 from gmat_worker.presence import Presence
 from gmat_worker.runner import run_job
 
@@ -30,11 +31,14 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     db = Database(settings)
     presence = Presence(db, workers.name_of(os.getpid()), queues, device)
+    placing = Placing(db, settings)
     presence.start()
+    placing.start()
     with suppress(KeyboardInterrupt):
         while True:
             pause: float = RETRY_SECONDS
             with carrying_on("Looking for a job"):
                 pause = 0 if run_next(db, settings, queues, device) else POLL_SECONDS
             time.sleep(pause)
+    placing.stop()
     presence.stop()
