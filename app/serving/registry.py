@@ -229,6 +229,7 @@ def _open(data: bytes, number: int) -> GMAT:
         model = GMAT.from_bytes(data).forget()  # no answer depends on the memory
     except ModelFileError as error:
         raise CorruptVersionError(f"Version {number} can't be opened. {error}") from None
-    if model.input and model.input.backbone:  # load the pretrained model now, not in the first request
+    model.check_backbone()  # load the pretrained model now, not in the first request
+    if model.input and model.input.backbone and model.input.kind != "table":  # a first call is slow too
         model.assign(["ready"] if model.input.kind == "text" else np.zeros((1, 32, 32, 3), np.uint8))
     return model

@@ -22,7 +22,7 @@ from gmat.inputs.sifted import Rows, SetAside
 T = TypeVar("T", bound=BaseModel)
 
 _PART_ROWS = 10_000
-_EMBEDDED_ROWS = {"text": 256, "image": 16}  # a few seconds' work for a pretrained model
+_EMBEDDED_ROWS = {"text": 256, "table": 256, "image": 16}  # a few seconds' work for a pretrained model
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
