@@ -190,3 +190,40 @@ tests:
           - exp_labels: {severity: info, model: m}
             exp_annotations:
               summary: The newest version of m is held, and waits for an admin's decision.
+
+  - name: a kind surges and another fades, as two replicas report
+    interval: 1m
+    input_series:
+      - {series: 'gmat_recent_events{model="m",type="kind_surged",instance="a"}', values: _x5 1x60 stale}
+      - {series: 'gmat_recent_events{model="m",type="kind_surged",instance="b"}', values: _x5 1x60 stale}
+      - {series: 'gmat_recent_events{model="m",type="kind_faded",instance="a"}', values: 1x80}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: GmatSomethingHappened, exp_alerts: []}
+      - eval_time: 6m
+        alertname: GmatSomethingHappened
+        exp_alerts:
+          - exp_labels: {severity: info, model: m, type: kind_surged}
+            exp_annotations:
+              summary: m reported kind_surged in the last hour. `gmat events` has the details.
+      - {eval_time: 70m, alertname: GmatSomethingHappened, exp_alerts: []}
+
+  - name: a receiver stays down
+    interval: 1m
+    input_series:
+      - {series: 'gmat_webhook_delay_seconds{webhook="w"}', values: 0+60x20 0x10}
+      - {series: 'gmat_webhook_failed{webhook="w"}', values: 0x20 1x10}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: GmatWebhookBehind, exp_alerts: []}
+      - eval_time: 17m
+        alertname: GmatWebhookBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: w}
+            exp_annotations:
+              summary: An event has waited over 15 minutes for webhook w. `gmat webhooks deliveries` shows why.
+      - {eval_time: 17m, alertname: GmatWebhookGaveUp, exp_alerts: []}
+      - eval_time: 22m
+        alertname: GmatWebhookGaveUp
+        exp_alerts:
+          - exp_labels: {severity: warning, webhook: w}
+            exp_annotations:
+              summary: Webhook w has missed events. `gmat webhooks retry` sends them again.

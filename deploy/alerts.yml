@@ -88,3 +88,21 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The newest version of {{ $labels.model }} is held, and waits for an admin's decision.
+
+  - name: gmat-events
+    rules:
+      - alert: GmatSomethingHappened
+        expr: max by (model, type) (gmat_recent_events{type=~"kind_emerging|kind_surged|incident_opened"}) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.model }} reported {{ $labels.type }} in the last hour. `gmat events` has the details."
+      - alert: GmatWebhookBehind
+        expr: max by (webhook) (gmat_webhook_delay_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: An event has waited over 15 minutes for webhook {{ $labels.webhook }}. `gmat webhooks deliveries` shows why.
+      - alert: GmatWebhookGaveUp
+        expr: max by (webhook) (gmat_webhook_failed) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook {{ $labels.webhook }} has missed events. `gmat webhooks retry` sends them again.

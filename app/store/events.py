@@ -14,6 +14,7 @@ from gmat_app.store.tables import (
     EventRow,
     ModelRow,
     PrototypeRow,
+    VersionRow,
     WebhookRow,
     now,
 )
@@ -112,6 +113,13 @@ def show(session: Session, events: Sequence[EventRow]) -> list[dict[str, Any]]:
 
 
 def _names(session: Session, model: ModelRow, events: Sequence[EventRow]) -> dict[int | None, str | None]:
+    """The name that someone gave, or else the one that the active version suggests."""
     ids = {event.prototype for event in events if event.model_id == model.id} - {None}
     given = select(PrototypeRow).where(PrototypeRow.model_id == model.id, PrototypeRow.id.in_(ids))
-    return {row.id: row.name for row in session.scalars(given)}
+    names: dict[int | None, str | None] = {row.id: row.name for row in session.scalars(given) if row.name}
+    if ids - names.keys():
+        tree = session.scalar(
+            select(VersionRow.tree).filter_by(model_id=model.id, number=model.active_version)
+        )
+        return {node["id"]: node.get("suggested_name") for node in tree or ()} | names
+    return names

@@ -107,15 +107,3 @@ def _sum(fresh: JobTotalRow, stored: JobTotalRow | None) -> JobTotalRow:
         fresh.seconds += stored.seconds
         fresh.within = [a + b for a, b in zip(fresh.within, stored.within, strict=True)]
     return fresh
-
-
-def expired_audit(session: Session, settings: ServiceSettings) -> Sequence[str]:
-    return expired(session, settings).audit
-
-
-def expired_jobs(session: Session, settings: ServiceSettings) -> Sequence[str]:
-    return expired(session, settings).jobs
-
-
-def forget_audit(session: Session, ids: Sequence[str]) -> None:
-    session.execute(delete(AuditRow).where(AuditRow.id.in_(ids)))

@@ -6,6 +6,7 @@ there is nothing that could follow a redirect, obey a proxy variable or log the 
 
 import base64
 import hmac
+import logging
 import os
 import secrets
 import socket
@@ -23,6 +24,8 @@ from anyio.streams.tls import TLSStream
 
 from gmat.errors import InputError
 from gmat_app.webhooks.hosts import NAME, Address, Hosts, resolve
+
+log = logging.getLogger(__name__)
 
 SECRET_PREFIX = "whsec_"
 PORTS = {"http": 80, "https": 443}
@@ -85,6 +88,9 @@ class Poster:
             error = "The reply was not HTTP, or its headers were too long."
         except (OSError, anyio.EndOfStream, anyio.BrokenResourceError):
             error = "The connection closed before a reply came."
+        except Exception:  # it must still count as an attempt, or it would never be given up
+            log.exception("A webhook's message could not be sent")
+            error = "The message could not be sent. The service's log has the cause."
         return Outcome(error=error)
 
     async def _exchange(self, message: Message) -> int:
