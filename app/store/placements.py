@@ -34,13 +34,9 @@ def state(session: Session, model: ModelRow) -> PlacingRow:
 def behind(*batches: ColumnElement[bool]) -> ColumnElement[bool]:
     """A condition on models: that stored samples wait to be placed, for the first time or again."""
     unplaced = exists().where(BatchRow.model_id == ModelRow.id, UNPLACED, *batches)
-    placed = exists().where(SpanRow.model_id == ModelRow.id, SpanRow.epoch >= 0)
     moved_on = exists().where(
         PlacingRow.model_id == ModelRow.id,
-        or_(
-            PlacingRow.outdated,
-            and_(PlacingRow.version != ModelRow.active_version, placed.correlate(ModelRow)),
-        ),
+        or_(PlacingRow.outdated, PlacingRow.version != ModelRow.active_version),
     )
     return and_(ModelRow.active_version.is_not(None), or_(unplaced, moved_on))
 
