@@ -194,7 +194,9 @@ Paged = Annotated[Paging, Depends()]
 
 def cursor_number(cursor: str) -> int:
     if not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 12):
-        raise InputError(
-            "The cursor is not one of this list's. Pass the last page's `next`.", code="bad_cursor"
-        )
+        raise bad_cursor()
     return int(cursor)
+
+
+def bad_cursor() -> InputError:
+    return InputError("The cursor is not one of this list's. Pass the last page's `next`.", code="bad_cursor")
