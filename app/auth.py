@@ -89,6 +89,10 @@ class Keyring:
             raise UnauthorizedError("This key is unknown or was revoked. Ask an admin for a new one.")
         return self._keys[hashed]
 
+    def known(self, key: bytes) -> Caller | None:
+        """As of the last refresh, so it works without the database."""
+        return self._keys.get(digest(key))
+
     def _read(self) -> dict[bytes, Caller]:
         with self._db.read() as session:
             return {
@@ -102,16 +106,21 @@ class Keyring:
             }
 
 
+def bearer(connection: Connection) -> bytes:
+    """Empty if no key was sent."""
+    scheme, _, key = dict(connection["headers"]).get(b"authorization", b"").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
 async def authorize(connection: Connection, scope: Scope, *, narrows: bool = False) -> Caller:
     """The caller behind an ASGI connection's key, if it has this scope and may see the path's model.
 
     A route with no model in its path is closed to a key that is limited to models, unless it `narrows`:
     that is, unless it keeps to the caller's models by itself.
     """
-    scheme, _, key = dict(connection["headers"]).get(b"authorization", b"").partition(b" ")
-    if scheme.lower() != b"bearer" or not key:
+    if not (key := bearer(connection)):
         raise UnauthorizedError("This route needs a key. Send it as `Authorization: Bearer KEY`.")
-    caller: Caller = await connection["app"].state.keyring.find(key.strip())
+    caller: Caller = await connection["app"].state.keyring.find(key)
     connection["gmat.caller"] = caller
     if not caller.may(scope):
         raise ForbiddenError(f"This route needs a key with the {scope} scope; this key's is {caller.scope}.")

@@ -1,7 +1,6 @@
 """Prometheus metrics. They name models, routes and prototype ids: never a sample, a label or a name."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.samples import Sample
 from sqlalchemy.exc import SQLAlchemyError
 
-from gmat.errors import GmatError
-from gmat_app.auth import Caller, authorize
+from gmat_app.auth import Caller, authorize, bearer
 from gmat_app.metrics import stored
 from gmat_app.metrics.instruments import Instruments
 from gmat_app.store.database import Database
@@ -38,9 +36,9 @@ def install(app: FastAPI) -> None:
     )
     async def metrics(request: Request) -> Response:
         """For Prometheus. Open, unless `GMAT_METRICS_NEED_KEY`. A limited key gets only its models'."""
-        caller = None
-        with suppress(*() if app.state.settings.metrics_need_key else [GmatError]):
-            caller = await authorize(request.scope, "read", narrows=True)
+        if app.state.settings.metrics_need_key:
+            await authorize(request.scope, "read", narrows=True)
+        caller = request.scope.get("gmat.caller") or app.state.keyring.known(bearer(request.scope))
         figures = None
         with anyio.move_on_after(DATABASE_SECONDS):
             figures = await anyio.to_thread.run_sync(
