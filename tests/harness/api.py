@@ -113,6 +113,15 @@ class LocalApi(Api):
 
         while run_next(self.db, self.settings, ["default", "gpu"], "cpu"):
             pass
+        self.place()
+
+    def place(self) -> None:
+        """Bring the stored samples' placements up to date, as a worker does beside its jobs."""
+        from gmat_worker.placing import Placing
+
+        placing = Placing(self.db, self.settings)
+        while placing.turn():
+            pass
 
     def wait(self, job_id: str) -> Any:
         self.work()
