@@ -40,6 +40,11 @@ class Constants(BaseModel):
     token_limit: Annotated[int, Field(ge=1, le=2048)]  # of one piece of a text
     piece_limit: Annotated[int, Field(ge=1, le=64)]  # the pieces that are read of it
 
+    # Text among a table's columns, whose embedding has length 1
+    field_weight: _Positive  # the length of a number's standard deviation, or of a category
+    few_fields: _Positive  # more fields than this share their weight
+    excess_weight: _Positive  # of what a number has beyond `faulty`
+
     # Trained encoders
     code_floor: _Positive  # in place of `floor`
     gap_refills: Annotated[int, Field(ge=0, le=100)]  # round trips that fill in a row's gaps
@@ -92,6 +97,9 @@ DEFAULTS = Constants(
     colour_weight=2,
     token_limit=512,
     piece_limit=8,
+    field_weight=0.25,
+    few_fields=3,
+    excess_weight=0.5,
     code_floor=0.05,
     gap_refills=5,
     reach=3,

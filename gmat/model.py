@@ -18,7 +18,7 @@ from gmat.active import asking
 from gmat.errors import InputError
 from gmat.inference.judging import Judge
 from gmat.inference.predictor import Predictor, UnfittedError
-from gmat.inputs import InputSpec, Samples
+from gmat.inputs import InputSpec
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
 from gmat.learn import editing, pipeline, remembering, spreading
@@ -384,7 +384,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
     def check_backbone(self) -> None:
         """Load the pretrained model, if there is one. Any but the one learned with is an error."""
         if self.space.spec.backbone:
-            self.space.fixed.features(Samples(kind="text", data=[]))
+            self.space.fixed.check_backbone()
 
     def save(self, path: str | PathLike[str], *, memory: bool | Literal["ids"] = False) -> None:
         """Write `to_bytes` to a file."""

@@ -67,6 +67,10 @@ class Space(ABC):
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self: ...
 
+    def check_backbone(self) -> None:
+        """Load the pretrained model of a space that has one."""
+        self.features(Samples(kind="text", data=[]))
+
     def texts(self, samples: Samples) -> list[str] | None:
         """Each sample's free text, if the space reads any."""
         return None
@@ -92,6 +96,11 @@ class Space(ABC):
     def numbers(self) -> dict[str, int]:
         """A table's number columns, each with its feature among the `fixed` ones."""
         return {column.name: k for k, column in enumerate(self.spec.used_columns) if column.type == "number"}
+
+    @property
+    def fields(self) -> list[int]:
+        """Beside an embedding, the features that are a table's fields. Each is explained by itself."""
+        return []
 
     @property
     def unlearned(self) -> list[int]:

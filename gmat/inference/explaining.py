@@ -79,13 +79,15 @@ def _given_the_sound(scorer: Scorer, x: Array, own: Array) -> tuple[Array, Array
     return expected[best], variance[best]
 
 
-def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool) -> Comparison:
-    """One row beside the heaviest leaf of its prototype, and that of the runner-up."""
+def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool, fields: list[int]) -> Comparison:
+    """One row beside the heaviest leaf of its prototype, and that of the runner-up. See `Space.fields`."""
     order = scorer.ids[np.argsort(-scorer.per_prototype(weights[None])[0], kind="stable")]
     leaves = np.array([np.where(scorer.owner == p, weights, -1).argmax() for p in order[:2]])
     (expected, *rivals), (variance, *_), parts = _against(scorer, leaves, x)
     if shared_noise:
-        variance = scorer.rest[leaves[0]] + scorer.constants.explained_noise * variance
+        share = np.full_like(variance, scorer.constants.explained_noise)
+        share[fields] = 1
+        variance = scorer.rest[leaves[0]] + share * variance
     elif (np.square(x - expected) > scorer.constants.faulty**2 * variance).any():
         expected, variance = _given_the_sound(scorer, x, leaves)
     return Comparison(

@@ -138,7 +138,9 @@ class Predictor:
         def features(row: int) -> Features:
             if samples.kind == "text" and np.isnan(x[row]).any():  # it is blank
                 return Features(deviating=[], deciding=[])
-            comparison = explaining.compare(judge.scorer, x[row], scores.weights[row], shared_noise=shared)
+            comparison = explaining.compare(
+                judge.scorer, x[row], scores.weights[row], shared_noise=shared, fields=space.fields
+            )
             found = space.explain(samples.take([row]), comparison)
             if samples.kind not in ("table", "vector"):
                 return found
