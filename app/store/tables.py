@@ -156,6 +156,7 @@ class ChunkRow(Base):
     rows: Mapped[int]
     labels: Mapped[list[Any] | None]  # as uploaded; `label_changes` overrides them
     ids: Mapped[list[Any] | None]
+    meta: Mapped[list[Any] | None]  # an object for each row
     data: Mapped[bytes]
 
 
