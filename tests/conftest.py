@@ -80,7 +80,7 @@ def serve(tmp_path: Path) -> Iterator[Callable[..., Service]]:
 @pytest.fixture(scope="session")
 def service(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Service]:
     """One `gmat serve` with its embedded worker, for all tests. Use model names of your own."""
-    shared = Service(tmp_path_factory.mktemp("service"))
+    shared = Service(tmp_path_factory.mktemp("service"), webhook_hosts="127.0.0.1")
     try:
         yield shared.ready()
     finally:
