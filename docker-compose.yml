@@ -39,6 +39,8 @@ services:
     environment:
       <<: *connections
       GMAT_ADMIN_KEY: ${GMAT_ADMIN_KEY:?set it to a long random string}
+      GMAT_WEBHOOK_HOSTS: ${GMAT_WEBHOOK_HOSTS:-}
+      GMAT_METRICS_NEED_KEY: ${GMAT_METRICS_NEED_KEY:-}
     ports: ["${API_PUBLISH:-127.0.0.1:8000}:8000"]
     stop_grace_period: 20s
     healthcheck:
