@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import orjson
 from sqlalchemy import ColumnElement, Select, func, select, update
@@ -64,6 +65,7 @@ def claim(session: Session, delivery: DeliveryRow, seconds: float) -> Attempt:
     delivery.attempts += 1
     delivery.next_attempt_at = now() + timedelta(seconds=seconds)
     webhook = session.get_one(WebhookRow, delivery.webhook_id)
+    event: dict[str, Any]
     if delivery.event_id is None:
         summary, time = "This is a test of the webhook.", delivery.created_at
         event = dict.fromkeys(("model", "prototype", "name")) | {"id": delivery.id, "type": TEST, "data": {}}
@@ -109,6 +111,4 @@ def backlogs(session: Session, *which: ColumnElement[bool]) -> dict[str, Backlog
     query = select(DeliveryRow.webhook_id, *figures).where(
         pending | failed, DeliveryRow.event_id.is_not(None), *which
     )
-    return {
-        webhook: Backlog(*row) for webhook, *row in session.execute(query.group_by(DeliveryRow.webhook_id))
-    }
+    return {row[0]: Backlog(*row[1:]) for row in session.execute(query.group_by(DeliveryRow.webhook_id))}
