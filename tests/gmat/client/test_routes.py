@@ -14,6 +14,7 @@ from gmat import GMAT
 from gmat.client import Client, Files, progress, to_frame
 from tests.harness.api import blobs, eventually
 from tests.harness.processes import free_port
+from tests.harness.webhooks import Receiver
 
 
 @pytest.fixture
@@ -79,6 +80,14 @@ def use_everything(client, name, tmp_path):
     client.import_version(name, tmp_path / "m.gmat")
     job = client.grow(name, wait=False)
     assert client.cancel(job.id).id == client.jobs(name)[0].id
+    with Receiver() as receiver:
+        webhook = client.create_webhook(receiver.url, model=name)
+        tried = client.test_webhook(webhook.id)
+        assert client.deliveries(webhook.id) == [tried] and client.retry_deliveries(webhook.id) == 0
+        assert client.retry_delivery(webhook.id, tried.id).status == "pending"
+        assert client.webhook(webhook.id) in client.webhooks()
+        client.delete_webhook(webhook.id)
+    assert client.events(name) == [event for event in client.events(limit=None) if event.model == name]
     client.erase(name, client.batches(name)[0].id)
     client.delete(name)
     assert name not in [model.name for model in client.models()]
