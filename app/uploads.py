@@ -12,10 +12,10 @@ import anyio
 import numpy as np
 import orjson
 from fastapi import Request
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import QueryParams
 
-from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, conform, infer_spec, read
+from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, conform, infer_spec, read, time_hints
 from gmat_app.bodies import PIECE_BYTES, stream_body
 from gmat_app.refusals import BusyError, StalledError
 from gmat_app.settings import ServiceSettings
@@ -58,11 +58,6 @@ class ReadQuery(BaseModel):
     encoding: str | None = Field(None, description="Of a file that is neither Unicode nor Windows-1252.")
     sheet: str | None = Field(None, description="Of a workbook with several.")
 
-    @field_validator(*REPEATED, mode="before")
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
-
 
 def query_fields(params: QueryParams) -> dict[str, Any]:
     """For a route that checks its query itself: the last value of each name, or all of one that repeats."""
@@ -88,10 +83,13 @@ class Upload:
         self.spec, self.notes = given if model.input else None, {}
         self.body.seek(0)
         for part in read(self.body, self.content_type, self.options, given):
+            is_first = self.spec is None
             if self.spec is None:
                 self.spec = infer_spec(part, given)
                 self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
             conformed = conform(part, self.spec)
+            if is_first and part.kind == "table":
+                self.notes |= dict.fromkeys(time_hints(conformed, part.data))
             if len(self.notes) < MAX_NOTES:
                 self.notes |= dict.fromkeys((*part.notes, *conformed.notes, *_on_times(conformed, self.spec)))
             yield conformed
@@ -147,7 +145,8 @@ class Spool:
 
 
 def _head(chunk: batches.Chunk) -> bytes:
-    return orjson.dumps({"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids})
+    meta = {"meta": chunk.meta} if chunk.meta else {}  # so that fingerprints from 0.1.0 still match
+    return orjson.dumps({"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids} | meta)
 
 
 class Uploads:

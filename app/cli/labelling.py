@@ -11,6 +11,7 @@ import typer
 from gmat.errors import GmatError
 from gmat_app.cli.options import FormatOption, ModelName, remote
 from gmat_app.cli.output import counted, in_words, say, show
+from gmat_app.cli.profiles import time_and_meta
 from gmat_app.cli.reports import finish
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def label(
     while position < len(queries):
         say()
         say(f"[{position + 1}/{len(queries)}] {queries[position].reason}")
+        if time := queries[position].time:
+            say(f"  ({time_and_meta(time, queries[position].meta)})")
         _print_sample(queries[position].sample, about.input or {})
         answer = _ask()
         if answer == "/q":

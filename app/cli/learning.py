@@ -9,6 +9,7 @@ from gmat_app.cli.columns import print_columns
 from gmat_app.cli.files import Data, reads_files
 from gmat_app.cli.options import Changes, FormatOption, ModelName, Wait, changes_model, remote
 from gmat_app.cli.output import counted, remark, say, show
+from gmat_app.cli.profiles import time_and_meta
 from gmat_app.cli.reports import finish
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ def preview(
     remark(
         f"{counted(seen.rows, 'sample')} of the kind {spec.get('kind')}, {seen.labelled:,} of them labelled."
     )
+    if seen.times[0] or seen.meta[0]:
+        remark(f"The first sample: {time_and_meta(seen.times[0], seen.meta[0])}.")
     for note in seen.notes:
         remark(f"Note: {note}")
     if spec.get("columns"):

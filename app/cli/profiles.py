@@ -1,6 +1,7 @@
 """A prototype in a few words: a text's own words, or the fields of a table that set it apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from gmat_app.cli.output import in_words
@@ -17,7 +18,7 @@ def typical(prototypes: Sequence["Prototype"]) -> list[str | None]:
     largest = sorted(prototypes, key=lambda prototype: -prototype.support)[:_MOST_COMPARED]
 
     def describe(prototype: "Prototype") -> str | None:
-        if not isinstance(prototype.mean, dict):
+        if prototype.words or not isinstance(prototype.mean, dict):
             return ", ".join(prototype.words) if prototype.words else None
         names = sorted(
             prototype.mean, key=lambda name: -sum(_apart(prototype, other, name) for other in largest)
@@ -29,7 +30,7 @@ def typical(prototypes: Sequence["Prototype"]) -> list[str | None]:
 
 def contrast(new: "Prototype", old: Sequence["Prototype"]) -> str | None:
     """How it differs from the most similar old one. A field in the wrong unit shows up here."""
-    if not isinstance(new.mean, dict) or not old:
+    if new.words or not isinstance(new.mean, dict) or not old:
         return typical([new])[0]
     like = min(old, key=lambda other: sum(_apart(new, other, name) for name in new.mean))
     names = sorted(new.mean, key=lambda name: -_apart(new, like, name))
@@ -37,6 +38,12 @@ def contrast(new: "Prototype", old: Sequence["Prototype"]) -> str | None:
     shown = {name: _told_apart(new.mean[name], like.mean[name]) for name in differing}
     fields = [f"{name} {ours} (not {theirs})" for name, (ours, theirs) in shown.items() if ours != theirs]
     return f"like {like.name or like.id}" + (f", but {_first(fields)}" if fields else "")
+
+
+def time_and_meta(time: datetime | None, meta: Mapping[str, object] | None) -> str:
+    """A sample's."""
+    when = [f"{time:%Y-%m-%d %H:%M:%S} UTC"] if time else []
+    return ", ".join(when + [f"{name} {value}" for name, value in (meta or {}).items()])
 
 
 def _told_apart(one: object, other: object) -> tuple[str, str]:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
+import orjson
 from sqlalchemy import ColumnElement, and_, delete, insert, or_, select
 from sqlalchemy.orm import Session
 
@@ -29,17 +31,19 @@ class Chunk:
     rows: int
     labels: list[str | None] | None
     ids: list[str] | None
+    meta: list[dict[str, Any]] | None = None
     data: bytes
 
 
 def split(part: Samples, *, finely: bool = True) -> Iterator[Chunk]:
     """Chunks small enough that reading one sample back is quick."""
-    data = part.to_bytes()
-    pieces = math.ceil(len(data) / CHUNK_BYTES)
+    data, meta = replace(part, meta=None).to_bytes(), part.meta if any(part.meta or ()) else None
+    size = len(data) + (len(orjson.dumps(meta)) if meta else 0)
+    pieces = math.ceil(size / CHUNK_BYTES)
     if finely:
-        pieces = max(pieces, min(round(len(data) / SMALL_CHUNK_BYTES), len(part) // FEW_ROWS))
+        pieces = max(pieces, min(round(size / SMALL_CHUNK_BYTES), len(part) // FEW_ROWS))
     if pieces == 1 or len(part) == 1:
-        yield Chunk(rows=len(part), labels=part.labels, ids=part.ids, data=data)
+        yield Chunk(rows=len(part), labels=part.labels, ids=part.ids, meta=meta, data=data)
         return
     rows = math.ceil(len(part) / pieces)
     for start in range(0, len(part), rows):
@@ -144,12 +148,11 @@ def _without(chunk: Chunk, rows: list[int]) -> Iterable[Chunk]:
     if not rows:
         return [chunk]
     kept = sorted(set(range(chunk.rows)) - set(rows))
-    whole = replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids)
-    return split(whole.take(kept)) if kept else []
+    return split(samples.unpack(chunk).take(kept)) if kept else []
 
 
 def _append(session: Session, model: ModelRow, batch: BatchRow, chunk: Chunk) -> None:
-    fields = {"rows": chunk.rows, "labels": chunk.labels, "ids": chunk.ids, "data": chunk.data}
+    fields = {name: getattr(chunk, name) for name in ("rows", "labels", "ids", "meta", "data")}
     session.execute(insert(ChunkRow), [{"batch_id": batch.id, "start": batch.rows, **fields}])
     if chunk.ids:
         sample_ids.add(session, model, chunk.ids, samples.Place(batch.id, batch.rows))

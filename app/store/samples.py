@@ -75,11 +75,14 @@ def by_chunk(session: Session, places: Iterable[Place]) -> dict[Place, list[Plac
 
 def read_chunk(session: Session, batch_id: str, start: int) -> Samples | None:
     """As it was uploaded. A sample that came with no time has its batch's. None once erased."""
-    query = select(ChunkRow.data, ChunkRow.labels, ChunkRow.ids, BatchRow.created_at).join(BatchRow)
-    chunk = session.execute(query.where(ChunkRow.batch_id == batch_id, ChunkRow.start == start)).first()
-    if chunk is None:
-        return None
-    return replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids).dated(chunk.created_at)
+    query = select(ChunkRow.data, ChunkRow.labels, ChunkRow.ids, ChunkRow.meta, BatchRow.created_at)
+    here = (ChunkRow.batch_id == batch_id, ChunkRow.start == start)
+    chunk = session.execute(query.join(BatchRow).where(*here)).first()
+    return None if chunk is None else unpack(chunk).dated(chunk.created_at)
+
+
+def unpack(chunk: Any) -> Samples:
+    return replace(Samples.from_bytes(chunk.data), labels=chunk.labels, ids=chunk.ids, meta=chunk.meta)
 
 
 def fetch(session: Session, places: Iterable[Place]) -> Iterator[tuple[list[Place], Samples]]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gmat.inputs import meta, times
-from gmat.inputs.cells import plain
+from gmat.inputs.cells import is_moment, plain
 from gmat.inputs.columns import column_key
-from gmat.inputs.labels import each, show
+from gmat.inputs.labels import each, show, show_all
 from gmat.inputs.options import ReadOptions
 from gmat.inputs.samples import Samples, Table
 from gmat.inputs.spec import UNSAID, InputSpec, TimeAndMeta
@@ -67,6 +67,8 @@ def _timed(samples: Samples, column: Sequence[Any], name: str | None, *, is_new:
     """What might be a misreading is noted when a column `is_new`, and not with every later request."""
     how = times.with_order(samples.time_and_meta, column)
     parsed = times.parse_column(times.spelled_out(column), how, samples.start, name)
+    if name:
+        times.refuse_day_counts(parsed, name)
     notes = list(samples.notes)
     if is_new and any(map(times.is_naive, parsed)):
         notes.append(f"Column {show(name)} names no zone, so it was read as UTC. Give time_zone if it isn't.")
@@ -77,6 +79,17 @@ def _timed(samples: Samples, column: Sequence[Any], name: str | None, *, is_new:
     return replace(
         samples, times=samples.times if known is None else known, time_and_meta=how, notes=tuple(notes)
     )
+
+
+def hints(samples: Samples, others: Table) -> tuple[str, ...]:
+    """For samples with no time, if one of the `others`, which are left out, looks as if it held that."""
+    if samples.times is not None or samples.time_and_meta.time_column or not len(others):
+        return ()
+    dated = [name for name, column in others.columns.items() if is_moment(str(column[0])[:100])]
+    hint = (
+        f"The samples take the time of their arrival. If their own is in {show_all(dated)}, give time_column."
+    )
+    return (hint,) if dated else ()
 
 
 def for_images(options: ReadOptions, spec: InputSpec | None) -> ReadOptions:

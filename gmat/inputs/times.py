@@ -21,6 +21,7 @@ LATEST = 1e11  # seconds, in the year 5138. A larger number counts milli-, micro
 YEARS = 1900, 2199  # in which a sample's time may lie
 
 _FIRST, _END = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (YEARS[0], YEARS[1] + 1))
+_DAYS = 25_569, 73_051  # the years 1970 to 2099, as spreadsheets count
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _CLOCK = r"(?:(?:,? AT |[T, ]+)(?P<hour>\d\d?)(?P<rest>:\d\d[\d:.,]*)? ?(?P<half>[AP]M)? ?(?P<zone>\S*))?"
 _WEEKDAY = r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?"
@@ -164,6 +165,17 @@ def spelled_out(column: Sequence[Any]) -> Sequence[Any]:
             return column
         dates.append(found and f"{found[1]}T{found[2] or '00'}")
     return dates
+
+
+def refuse_day_counts(times: Sequence[Time], name: str) -> None:
+    """A date whose cell lost its format. As seconds, a whole column of them would fall on one day of 1970."""
+    known = (time for time in times if time is not None)
+    if any(times) and all(isinstance(time, float) and _DAYS[0] < time < _DAYS[1] for time in known):
+        raise InputError(
+            f"Column {show(name)} holds numbers such as {show(next(filter(None, times)))}, which is how a "
+            "spreadsheet counts days. Format it as dates, and save the file again.",
+            code="ambiguous",
+        )
 
 
 def instants(times: Sequence[Time]) -> Array:

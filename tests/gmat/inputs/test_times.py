@@ -129,6 +129,7 @@ def test_times_as_people_write_them(written):
         (["13/04/2025", "04/13/2025"], "Row 1.*date_order=dmy"),
         (["2025-03-09 16:30 CST"], "'CST'.*time_zone"),
         (["9999-12-31"], "years 1900 to 2199"),
+        (["45717.35", "", "45719"], "how a spreadsheet counts days"),
         (["2025-02-30"], "expected a time"),
         (["16:30"], "expected a time"),
         ([True], "expected a time"),
