@@ -7,7 +7,7 @@ import typer
 
 from gmat_app.cli.output import Format, show
 
-_TYPES = ("number", "category", "boolean", "ignore")
+_TYPES = ("number", "category", "boolean", "text", "ignore")
 _FLAGS = ("log", "duration", "exact", "clock")
 
 

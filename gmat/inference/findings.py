@@ -20,7 +20,9 @@ USUAL = 2  # standard deviations: the range that is called expected
 def real(found: list[Finding], is_novel: bool, constants: Constants) -> list[Finding]:
     """Among many numbers some are always a little off. That matters only in a novel sample."""
     least = constants.deviant if is_novel else constants.deviant_if_familiar
-    return [each for each in found if each.score > least and each.value != each.expected] if least else found
+    words = [each for each in found if each.expected is None]  # of a text column. Their scores are no sigmas
+    fields = [each for each in found if each.score > least and each.expected not in (None, each.value)]
+    return fields + words if least else found
 
 
 def merged(found: list[Finding], marks: tuple[Mark, ...], constants: Constants) -> list[Finding]:

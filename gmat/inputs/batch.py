@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,14 @@ class Batch:
 def _rows_at_once(samples: Samples, spec: InputSpec) -> int:
     if not spec.backbone:
         return CHUNK
-    if samples.kind != "text":
-        return PHOTO_CHUNK if spec.kind == "image" else TEXT_CHUNK
-    characters = max(1, sum(map(len, samples.data)))
+    if spec.kind == "image":
+        return PHOTO_CHUNK
+    texts = samples.data if samples.kind == "text" else []
+    if samples.kind == "table":
+        texts = chain.from_iterable(
+            samples.data.columns[name] for name in samples.data.present(spec.text_columns)
+        )
+    characters = max(1, sum(len(text) for text in texts if isinstance(text, str)))
     return max(1, min(TEXT_CHUNK, TEXT_CHUNK_CHARACTERS * len(samples) // characters))
 
 

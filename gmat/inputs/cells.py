@@ -3,8 +3,10 @@
 import datetime
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 from unicodedata import normalize
 
@@ -32,6 +34,10 @@ _MOMENT = re.compile(
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([t, .z+].*)?",
     re.IGNORECASE,
 )
+# Chinese, Japanese and Thai put no spaces between their words, which are a few characters long.
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|[\u0e01-\u0e5b]{4}|(?<!\S)[^\W\d_]")
+_SEVERAL_WORDS = 4
+_JUDGED_CELLS = 50
 # The full-width forms of East Asian keyboards. Normalising more than these would turn 10² into 102.
 _FULL_WIDTH = re.compile("[\u3000\uff01-\uff5e\uffe0-\uffe6]+")
 
@@ -71,6 +77,13 @@ def narrow(text: str) -> str:
 def is_moment(cell: str) -> bool:
     """Whether it is a date or a time."""
     return bool(_MOMENT.fullmatch(narrow(cell).strip()))
+
+
+def is_prose(column: Sequence[Any]) -> bool:
+    """Whether most of a column's first texts have several words, as names, dates and codes don't."""
+    first = islice((cell for cell in column if isinstance(cell, str) and cell), _JUDGED_CELLS)
+    wordy = [len(_WORD.findall(cell, 0, 500)) >= _SEVERAL_WORDS and not is_moment(cell) for cell in first]
+    return 2 * sum(wordy) > len(wordy)
 
 
 def is_missing(cell: Any) -> bool:

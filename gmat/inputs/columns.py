@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gmat.inputs.options import MAX_COLUMNS, MAX_NAME
 
-ColumnType = Literal["number", "category", "boolean", "ignore"]
+ColumnType = Literal["number", "category", "boolean", "text", "ignore"]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 
 MOST_MARKERS = 16

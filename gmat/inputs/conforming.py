@@ -58,13 +58,17 @@ def _infer(samples: Samples, given: InputSpec) -> InputSpec:
         return InputSpec(kind=kind, shape=given.shape or samples.data.shape[1:])
     if given.series:
         return infer_series(samples, given, given.series)
-    if kind == "table":
-        return infer_table(samples, given)
+    table = infer_table(samples, given) if kind == "table" else None
+    if table and not table.text_columns:
+        return table
+    kind = "text" if table else kind
     if given.backbone not in (None, "default", backbone_name(kind)):
         raise InputError(
             f"The pretrained model here is {show(backbone_name(kind))}, not {show(given.backbone)}. "
             f"Only the operator can choose another, with {BACKBONES[kind][0]}."
         )
+    if table:
+        return InputSpec(kind="table", columns=table.columns, backbone=backbone_name(kind))
     if kind == "text":
         names = given.text_columns or samples.text_columns
         column = names[0] if len(names) == 1 else names or None

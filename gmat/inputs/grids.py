@@ -67,14 +67,14 @@ def read_grid(
         options,
     )
     transcript.record(options, {name: () for name in names if name not in margin})
-    start = 0
+    start, kind = 0, spec.kind if spec else None
     for rows in _chunks(body, width):
         columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=True))
         columns = {name: column for name, column in columns.items() if name not in margin or any(column)}
         for place in twins:
             del columns[names[place]]
         transcript.record(options, columns)
-        if not (options.text_columns or (spec and spec.kind == "text")):
+        if kind == "table" or not (options.text_columns or kind == "text"):
             rewritten = notation.rewrite({n: c for n, c in columns.items() if column_key(n) not in literal})
             if is_named and not start:
                 literal |= _worded_columns(rewritten, spec)

@@ -19,6 +19,10 @@ from gmat.inputs.spec import InputSpec
 from gmat.records import Array
 
 TIME_REASON = "it is a date or a time"
+TEXT_REASON = (
+    "it looks like free text. To learn it with the other columns, give it the type text in a new model "
+    "(--column NAME=text). To learn it alone, name it with text_column. Both need the extra `text`"
+)
 
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
 _PLENTY = 100
@@ -39,7 +43,12 @@ _DURATION_WORDS = {
     "latency",
 }
 _DURATION_WORDS |= {"spent", "taken", "talk", "handle", "handling", "lap", "timeout", "interval"}
-_PARSERS = {"number": cells.numbers, "boolean": cells.booleans, "category": cells.categories}
+_PARSERS = {
+    "number": cells.numbers,
+    "boolean": cells.booleans,
+    "category": cells.categories,
+    "text": cells.texts,
+}
 
 
 def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, ...]:
@@ -51,7 +60,10 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     ]
     columns += chosen.values()
     if all(column.type == "ignore" for column in columns):
-        reasons = "; ".join(f"{show(column.name)}: {column.reason or 'ignored'}" for column in columns[:12])
+        reasons = "; ".join(
+            f"{show(column.name)}: {(column.reason or 'ignored').partition('. ')[0]}"
+            for column in columns[:12]
+        )
         raise InputError(
             f"No column is left to learn from ({reasons}). Name a column of text with text_column, "
             "or give the columns' types in the model's input."
@@ -140,6 +152,8 @@ def _judge(name: str, column: list[Any], start: int) -> str:
         len(words) >= 2 * _ENOUGH and len(distinct) > most * len(words)
     )
     parts = _words(name)
+    if cells.is_prose(words) and (is_varied or len(distinct) > most * len(words) > 2):
+        return TEXT_REASON
     if _ROW_NAME.fullmatch(column_key(name)):
         return "it is an id or a row number"
     if parts[-1] in _ID_WORDS:
@@ -157,8 +171,10 @@ def _judge(name: str, column: list[Any], start: int) -> str:
             f"Column {show(name)} holds numbers, but row {start + column.index(odd)} has {show(odd)}. "
             "Correct it, leave it empty, or make the column a category in the model's input."
         )
-    if is_varied or max(map(len, distinct)) > MAX_NAME:
-        return "it has too many different values, like an id or free text"
+    if max(map(len, distinct)) > MAX_NAME:
+        return TEXT_REASON
+    if is_varied:
+        return "it has too many different values, like an id or free text. If it is text, give it that type"
     return "category"
 
 
@@ -192,6 +208,13 @@ def conform_table(samples: Samples, spec: InputSpec) -> Samples:
             f"These columns are missing: {show_all(absent)}. Add them, empty or null where the value is "
             f"unknown. The samples have {show_all(list(table.columns))}.",
             code="missing_column",
+        )
+    texts = set(map(column_key, spec.text_columns)) if samples.text_columns else set()
+    if others := [name for name in samples.text_columns if column_key(name) not in texts]:
+        raise InputError(
+            f"This model takes table samples, and doesn't read {show_all(others)} as text. Leave text_column "
+            "out, or make another model.",
+            code="wrong_kind",
         )
     columns, notes = {}, list(samples.notes)
     for column in spec.columns or ():

@@ -57,9 +57,10 @@ def infer_table(samples: Samples, given: InputSpec) -> InputSpec:
     how, declared = TimeAndMeta.of(samples.time_and_meta, given), given.columns or ()
     keys = {column_key(column.name) for column in declared}
     named = samples.data.present([how.time_column])
-    unlearned = [Column(name=name, type="ignore", reason=schema.TIME_REASON) for name in named]
+    implied = [Column(name=name, type="ignore", reason=schema.TIME_REASON) for name in named]
+    implied += [Column(name=name, type="text") for name in samples.text_columns]
     columns = schema.infer_columns(
-        samples, (*(c for c in unlearned if column_key(c.name) not in keys), *declared)
+        samples, (*(c for c in implied if column_key(c.name) not in keys), *declared)
     )
     found = [c for c in columns if c.reason == schema.TIME_REASON and c not in declared]
     found = [column for column in found if column.name in named] if named else found

@@ -120,7 +120,7 @@ class InputSpec(TimeAndMeta):
             "columns": ("table",),
             "series": ("table",),
             "text_column": ("text",),
-            "backbone": ("image", "text"),
+            "backbone": ("image", "text", "table") if self.text_columns else ("image", "text"),
         }
         for field, kinds in owners.items():
             if getattr(self, field) is not None and self.kind not in kinds:
@@ -136,6 +136,10 @@ class InputSpec(TimeAndMeta):
             raise ValueError("`offset`, the value of black, needs `scale`, the value of white")
         if self.scale is not None and self.scale <= self.offset:
             raise ValueError("`scale`, the value of white, must be above `offset`, the value of black")
+        if len(self.text_columns) > MAX_TEXT_COLUMNS:
+            raise ValueError(f"at most {MAX_TEXT_COLUMNS} columns can hold text")
+        if self.series and self.text_columns:
+            raise ValueError("a series can't have a column of the type text")
         if self.columns and len({column_key(column.name) for column in self.columns}) < len(self.columns):
             raise ValueError("two columns have the same name")
         return self
@@ -146,8 +150,10 @@ class InputSpec(TimeAndMeta):
 
     @property
     def text_columns(self) -> tuple[str, ...]:
-        """Those that a text model joins."""
-        return as_names(self.text_column)
+        """Those that are joined to make a sample's text."""
+        return as_names(
+            self.text_column or [column.name for column in self.columns or () if column.type == "text"]
+        )
 
     @property
     def needs(self) -> tuple[str, ...]:

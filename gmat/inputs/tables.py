@@ -103,7 +103,9 @@ def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start
         ids = to_ids(_take(options.id_column, table, columns), rows, start)
     samples = Samples(kind="table", data=replace(table, columns=columns), labels=labels, ids=ids, start=start)
     samples = time_and_meta.from_columns(samples, table, options, spec)
-    if options.text_columns or (spec and spec.kind == "text"):
+    if options.text_columns and spec and spec.kind == "table":
+        samples = replace(samples, text_columns=tuple(table.find(options.text_columns)))
+    elif options.text_columns or (spec and spec.kind == "text"):
         return to_texts(samples, table, options.text_columns, spec)
     columns = time_and_meta.without_columns(samples, spec, keep_time=False).data.columns
     if not columns:
@@ -128,6 +130,13 @@ def to_texts(samples: Samples, table: Table, named: Sequence[str], spec: InputSp
     parts = [cells.texts(table.columns[name], name, samples.start).tolist() for name in names]
     texts = check_texts([joined(row) for row in zip(*parts, strict=True)], samples.start)
     notes = (*samples.notes, *_only(names, others.columns))
+    if unread := [
+        name for name, column in others.columns.items() if name not in names and cells.is_prose(column[:100])
+    ]:
+        notes += (f"There is more free text in {show_all(unread)}. To learn it too, repeat text_column.",)
+    if named and not (spec and spec.text_column):  # and not with every later file
+        unused = {name: column for name, column in others.columns.items() if name not in names}
+        notes += time_and_meta.hints(samples, Table(unused))
     return replace(samples, kind="text", data=texts, notes=notes, text_columns=tuple(names))
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmat.features import features_of
 from gmat.inputs.batch import Batch
 from gmat.learn.rows import Rows
 from gmat.mixture.state import State
@@ -13,10 +12,10 @@ from gmat.records import Array
 
 def missing_readings(known: State, batch: Batch, rows: Rows) -> Array:
     """Rows x number columns. `rows` has had those gaps filled in."""
-    space, at = known.space.fixed, list(known.space.numbers.values())
-    if not at or rows.whole.all():
-        return np.zeros((len(rows), len(at)), bool)
-    return np.concatenate([np.isnan(features_of(space, chunk)[:, at]) for chunk in batch])
+    names = list(known.space.numbers)
+    if not names or rows.whole.all():
+        return np.zeros((len(rows), len(names)), bool)
+    return np.concatenate([np.isnan([chunk.data.columns[name] for name in names]).T for chunk in batch])
 
 
 def with_unbroken(known: State, missing: Array) -> State:
