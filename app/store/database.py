@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, AnyStr
 
 import orjson
-from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, LargeBinary, Select, create_engine, event, exc, make_url
 from sqlalchemy.orm import Session
 
 from gmat.errors import GmatError
@@ -46,6 +46,7 @@ class Database:
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
             event.listen(self.engine, "connect", self._prepare_postgres)
+            event.listen(self.engine, "before_cursor_execute", _read_bytes_as_binary)
         self._writer = self.engine.execution_options(writes=True)
         self._reader = (
             self.engine
@@ -145,6 +146,17 @@ def _url(settings: ServiceSettings) -> URL:
 
 def _dump_json(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()  # NaN becomes null
+
+
+def _read_bytes_as_binary(
+    _: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool
+) -> None:
+    """As text, PostgreSQL sends two hexadecimal digits for each byte."""
+    query = context and context.invoked_statement
+    if isinstance(query, Select) and any(
+        isinstance(each.type, LargeBinary) for each in query.selected_columns
+    ):
+        cursor.format = type(cursor.format).BINARY
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:

@@ -16,7 +16,7 @@ from gmat_app.store.tables import EpochRow
 USUAL_BITS = 768  # in one sketch, unless there are more coordinates than that
 MOST_COORDINATES = 2048  # a wider embedding is projected to so many
 # Bits in a coordinate: the step that rounds a standard normal best, and the candidates for each neighbour.
-PRECISIONS = {16: (0.0002, 2), 8: (0.031, 2), 4: (0.335, 3), 2: (0.996, 8), 1: (1.596, 20)}
+PRECISIONS = {16: (0.0002, 2), 8: (0.031, 2), 4: (0.335, 3), 2: (0.996, 12), 1: (1.596, 30)}
 ROTATIONS = 2
 DECODED_AT_ONCE = 2**16  # bytes of codes, so that their numbers stay in the processor's cache
 
