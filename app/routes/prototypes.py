@@ -2,16 +2,18 @@
 
 import io
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import orjson
-from fastapi import Query, Response
+from fastapi import Depends, Query, Response
 from pydantic import Field, field_validator
+from sqlalchemy.orm import Session
 
 from gmat.errors import LimitError, UnknownPrototypeError
 from gmat.records import Prototype as Node
 from gmat_app.refusals import ConflictError
+from gmat_app.routes.activity import catch_up
 from gmat_app.routes.common import (
     MAX_PAGE,
     MODEL,
@@ -27,13 +29,15 @@ from gmat_app.routes.common import (
     cursor_number,
     new_router,
 )
-from gmat_app.store import labels, prototypes, samples, versions
+from gmat_app.store import activity, labels, prototypes, samples, versions
+from gmat_app.store.lineage import Lineage
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import ModelRow
 
 router = new_router("Prototypes")
 
 EXAMPLES = 5
+DATES_WAIT_SECONDS = 1
 MAX_GENERATED = 1000
 MAX_GENERATED_NUMBERS = 10_000_000
 
@@ -50,6 +54,8 @@ class Prototype(Reply):
     created_in: int = Field(description="The version in which it appeared.")
     retired: bool
     replaced_by: list[int] = Field(description="The current prototypes that a retired one has become.")
+    first_seen: datetime | None = Field(description="The time of its first stored or recorded sample.")
+    last_seen: datetime | None
 
 
 class Profiled(Prototype):
@@ -121,8 +127,9 @@ class Catalogue:
         with context.reading(name) as (session, model):
             self.model: ModelRow = model
             self.version = versions.get(session, model, number)
-            self.nodes = prototypes.tree(self.version)
-            self._rows = prototypes.rows(session, model)
+            lineage = Lineage(session, model, self.version)
+            self.nodes, self._rows = lineage.nodes, lineage.rows
+            self._seen = activity.seen(session, model, lineage)
             self._pending = labels.pending_for_prototypes(session, model)
         self.current = prototypes.current_ids(self.version)
 
@@ -137,16 +144,30 @@ class Catalogue:
         if node is None:  # retired when `train` started afresh
             node = Node(id=prototype, parent=None, support=0, label=None, labels={}, leaves=0, replaced_by=[])
         heirs = prototypes.heirs(self.nodes, prototype, self._rows)
+        times = [time for each in {prototype, *heirs} for time in self._seen.get(each, ())]
         return Prototype(
             **dict(node) | {"replaced_by": [] if heirs == [prototype] else heirs},
             name=row.name,
             created_in=row.created_in,
             pending_label=self._pending.get(prototype),
             retired=heirs != [prototype],
+            first_seen=datetime.fromtimestamp(min(times), UTC) if times else None,
+            last_seen=datetime.fromtimestamp(max(times), UTC) if times else None,
         )
 
 
-@router.get(MODEL + "/prototypes", dependencies=READ)
+async def _dated(name: Name, context: Context) -> None:
+    """A job's new prototypes get their dates a moment after it ends."""
+
+    def lacks_dates(session: Session, model: ModelRow) -> bool:
+        version = versions.get(session, model)
+        seen = activity.seen(session, model, Lineage(session, model, version))
+        return not seen.keys() >= set(prototypes.current_ids(version))
+
+    await catch_up(context, name, DATES_WAIT_SECONDS, lacks_dates)
+
+
+@router.get(MODEL + "/prototypes", dependencies=[*READ, Depends(_dated)])
 def list_prototypes(
     name: Name,
     context: Context,
@@ -168,7 +189,7 @@ def list_prototypes(
     )
 
 
-@router.get(MODEL + "/prototypes/{id}", dependencies=READ)
+@router.get(MODEL + "/prototypes/{id}", dependencies=[*READ, Depends(_dated)])
 def get_prototype(name: Name, id: Number, context: Context, version: AtVersion = None) -> PrototypeInFull:
     """A retired id has no profile, and says what it was `replaced_by`."""
     catalogue = Catalogue(context, name, version)

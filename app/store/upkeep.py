@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from gmat_app.settings import ServiceSettings
@@ -20,6 +20,7 @@ from gmat_app.store.tables import (
 )
 
 SETTINGS = frozenset({"retention", "keep_versions", "capture", "auto_update_rows", "auto_update_seconds"})
+PLACING_PATIENCE = timedelta(minutes=10)  # how much longer a learned batch stays, to be counted first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +75,9 @@ def perform(session: Session, model: ModelRow, settings: ServiceSettings) -> Non
 
 def _learned_and_free(session: Session, model: ModelRow) -> list[BatchRow]:
     settings = model.settings
-    conditions = [batches.STORED, BatchRow.learned_at <= now() - timedelta(seconds=settings.grace_seconds)]
+    cutoff = now() - timedelta(seconds=settings.grace_seconds)
+    placed = or_(BatchRow.unplaced_from.is_(None), BatchRow.learned_at <= cutoff - PLACING_PATIENCE)
+    conditions = [batches.STORED, BatchRow.learned_at <= cutoff, placed]
     if settings.retention != "until_learned":
         conditions.append(BatchRow.source != "upload")  # captured traffic would otherwise grow for ever
     ripe = batches.find(session, model, *conditions)
