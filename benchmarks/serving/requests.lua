@@ -1,5 +1,6 @@
 -- Sends ready-made HTTP requests in turn. Arguments: a pause in milliseconds, then one file per request.
-local requests, turn = {}, 0
+-- Twelve @ signs in a request become a running number.
+local requests, counters, sent = {}, {}, 0
 
 function init(args)
   local pause = tonumber(args[1])
@@ -11,13 +12,16 @@ function init(args)
   for i = 2, #args do
     local file = assert(io.open(args[i], "rb"))
     requests[#requests + 1] = file:read("*a")
+    counters[#requests] = requests[#requests]:find(("@"):rep(12), 1, true)
     file:close()
   end
 end
 
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  local turn = sent % #requests + 1
+  local text, at = requests[turn], counters[turn]
+  sent = sent + 1
+  return at and text:sub(1, at - 1) .. string.format("%012d", sent) .. text:sub(at + 12) or text
 end
 
 function done(summary, latency)

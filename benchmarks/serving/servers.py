@@ -10,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -108,8 +108,8 @@ class Service:
 
 
 @contextmanager
-def gmat(folder: Path) -> Iterator[Service]:
-    """`gmat serve` with default settings. Its embedded worker shares the server's core."""
+def gmat(folder: Path, settings: Mapping[str, str] = {}) -> Iterator[Service]:
+    """`gmat serve` with these variables. Its embedded worker shares the server's core."""
     port, key = free_port(), secrets.token_urlsafe(32)
     command = [
         str(Path(sys.executable).with_name("gmat")),
@@ -119,7 +119,7 @@ def gmat(folder: Path) -> Iterator[Service]:
         "--data-dir",
         "data",
     ]
-    with running(command, folder, port, "/readyz", {"GMAT_ADMIN_KEY": key}) as (admin, pid):
+    with running(command, folder, port, "/readyz", {"GMAT_ADMIN_KEY": key, **settings}) as (admin, pid):
         admin.headers["Authorization"] = f"Bearer {key}"
         made = admin.post("/v1/admin/keys", json={"name": "benchmark", "scope": "read"}).raise_for_status()
         headers = {"Authorization": f"Bearer {made.json()['key']}"}
