@@ -87,20 +87,20 @@ class NetworkSpace(Space):
     def features(self, samples: Samples) -> Array:
         return self.encode(torch.tensor(features_of(self.inner, samples))).numpy()
 
-    def _decoded(self, z: Array) -> Array:
+    def in_fixed(self, z: Array) -> Array:
         return self.network.decode_all(torch.tensor(z)).numpy()
 
     def _decoded_spread(self, mean: Array, spread: Array) -> Array:
         """What a step of one standard deviation along each latent axis changes, and what no code explains."""
-        steps = (self._decoded(mean + np.diag(spread)) - self._decoded(mean - np.diag(spread))) / 2
+        steps = (self.in_fixed(mean + np.diag(spread)) - self.in_fixed(mean - np.diag(spread))) / 2
         variance = np.square(steps).sum(0) + self.network.residual.numpy()
         return np.maximum(np.sqrt(variance), self.inner.floor[: len(variance)])
 
     def decode(self, features: Array) -> Any:
-        return self.inner.decode(self._decoded(features))
+        return self.inner.decode(self.in_fixed(features))
 
     def decode_spread(self, mean: Array, spread: Array) -> Any:
-        return self.inner.decode_spread(self._decoded(mean[None])[0], self._decoded_spread(mean, spread))
+        return self.inner.decode_spread(self.in_fixed(mean[None])[0], self._decoded_spread(mean, spread))
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
         """A latent axis's evidence is shared among the features, by how far each moves the sample on it."""
@@ -110,7 +110,7 @@ class NetworkSpace(Space):
         push = (slope * (x - self.network.centre)).nan_to_num().abs().numpy()
         inner = Comparison(
             value=value,
-            expected=self._decoded(comparison.expected[None])[0],
+            expected=self.in_fixed(comparison.expected[None])[0],
             spread=self._decoded_spread(comparison.expected, comparison.spread),
             evidence=comparison.evidence @ (push / push.sum(1, keepdims=True).clip(1e-12)),
         )

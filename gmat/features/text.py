@@ -25,6 +25,10 @@ class TextSpace(BackboneSpace):
     def build_legacy(cls, folder: Path) -> SentenceModel:
         return SentenceModel.read_legacy(folder)
 
+    @property
+    def sentences(self) -> "TextSpace":
+        return self
+
     def texts(self, samples: Samples) -> list[str]:
         return list(samples.data)
 

@@ -5,11 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-_LONGEST = 30  # characters: anything longer is an address or a key
+LONGEST = 30  # characters: anything longer is an address or a key
 # Runs of letters, with their accents and vowel signs. Scripts without spaces give pairs of characters.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"(?:[^\W\d_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0e4e])"
-WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<![\w@]){_LETTER}+(?:['\u2019]{_LETTER}+)?(?![\w@])")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0e4e])"
+WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?<![\w@]){_LETTER}+(?:['\u2019]{_LETTER}+)?(?![\w@])")
 COMMON = frozenset(
     """a about am an and any are as at be been but by can could did do does for from get had has have how i
     i'd i'm i've if in is it it's its just me my of on or please so some that the their there this to was we
@@ -27,5 +27,5 @@ def count_words(texts: Iterable[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for text in texts:
         words = WORD.findall(plain(text))
-        counts.update(word for word in dict.fromkeys(words) if len(word) <= _LONGEST and word not in COMMON)
+        counts.update(word for word in dict.fromkeys(words) if len(word) <= LONGEST and word not in COMMON)
     return counts

@@ -1,0 +1,115 @@
+"""Names for groups of a table's rows: the few fields that tell one from the other prototypes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmat.features import Space
+from gmat.mixture.leaves import moments
+from gmat.mixture.state import State
+from gmat.records import Array
+
+MOST_TERMS = 3
+MOST_COMPARED = 50  # prototypes, the largest
+APART = 0.5  # two means a sum of their spreads apart, or half of the rows more with a value
+STILL_APART = 0.35  # for a term of the present name
+USUAL_SHARE = 0.7  # of its rows, that must have a value for it to be "is"
+
+
+class Profile(NamedTuple):
+    mean: dict[str, Any]
+    spread: dict[str, Any]  # a number's standard deviation, or each value's share
+
+    @classmethod
+    def of(cls, space: Space, mean: Array, variance: Array) -> "Profile":
+        return cls(
+            space.decode(mean[None])[0], space.decode_spread(mean, np.hypot(variance**0.5, space.floor))
+        )
+
+
+class FieldNames:
+    def __init__(self, known: State) -> None:
+        self._known = known
+        self._ids = np.array(sorted(known.families, key=lambda p: -known.support(p))[:MOST_COMPARED])
+        profiles = [self._profile(prototype) for prototype in self._ids.tolist()]
+        self._spreads = {
+            name: np.array([each.spread[name] for each in profiles]) for name in profiles[0].spread
+        }
+        self._means = {name: np.array([each.mean[name] for each in profiles]) for name in profiles[0].spread}
+
+    def of_prototype(self, prototype: int, present: str | None) -> list[str]:
+        """Best first. The `present` name stays ahead while all that it says is true."""
+        profile, others = self._profile(prototype), self._ids != prototype
+        terms = self._terms(profile, others)
+        true = {text for term in terms if term.apart.max() >= STILL_APART for text in (term.text, term.exact)}
+        return [present] * bool(present and true >= set(present.split(", "))) + _names(terms)
+
+    def of_group(self, x: Array) -> list[str]:
+        """For rows that are no prototype's, with their fixed features."""
+        known = np.ma.masked_invalid(x)
+        profile = Profile.of(self._known.space.fixed, known.mean(0).filled(0), known.var(0).filled(0))
+        seen = ~np.isnan(x).all(0)
+        unread = {name for name, feature in self._known.space.fixed.numbers.items() if not seen[feature]}
+        terms = self._terms(profile, np.ones(len(self._ids), bool))
+        return _names([term for term in terms if term.field not in unread])
+
+    def _profile(self, prototype: int) -> Profile:
+        mean, variance = (moment.cpu().numpy() for moment in moments(self._known.families[prototype]))
+        return Profile.of(self._known.space, mean, variance)
+
+    def _terms(self, own: Profile, others: Array) -> list["_Term"]:
+        terms = []
+        for name, spread in own.spread.items() if others.any() else ():
+            theirs = self._spreads[name][others]
+            if isinstance(spread, dict):
+                value = max(spread, key=spread.__getitem__, default=None)
+                if spread.get(value, 0) >= USUAL_SHARE:
+                    apart = spread[value] - np.array([shares.get(value, 0) for shares in theirs])
+                    terms.append(_Term(name, f"{name} is {value}", f"{name} is {value}", apart))
+                continue
+            mean = own.mean[name]
+            gaps = mean - self._means[name][others]
+            apart = np.abs(gaps) / (np.abs(gaps) + spread + theirs + 1e-9 * abs(mean) + 1e-300)
+            above, below = ((side * gaps > 0) & (apart >= STILL_APART) for side in (1, -1))
+            level = (
+                "high" if above.sum() > 2 * below.sum() else "low" if below.sum() > 2 * above.sum() else ""
+            )
+            apart *= above if level == "high" else below if level == "low" else 1
+            near = f"{name} near {_rounded(mean, spread)}"
+            terms.append(_Term(name, f"{level or 'medium'} {name}", near, apart))
+        return terms
+
+
+class _Term(NamedTuple):
+    field: str
+    text: str
+    exact: str
+    apart: Array  # per other prototype: from 0, where the term fits it as well, to 1
+
+
+def _names(terms: list[_Term]) -> list[str]:
+    """Greedily, the terms that rule out the most prototypes. Figures follow, in case that name is taken."""
+    chosen, left = list[_Term](), np.ones(len(terms[0].apart) if terms else 0, bool)
+    terms = [term for term in terms if term.apart.max() >= STILL_APART]
+    while terms and len(chosen) < MOST_TERMS:
+        gains = [
+            ((term.apart[left] >= APART).sum(), (term.apart[left] ** 2).sum(), term.apart.sum())
+            for term in terms
+        ]
+        best = terms.pop(gains.index(max(gains)))
+        # A second term is welcome if it is nearly as telling: "high temperature, low flow".
+        is_telling = len(chosen) == 1 and (best.apart >= APART).mean() > 0.5
+        if chosen and not max(gains)[0] and not is_telling:
+            break
+        chosen.append(best)
+        left &= best.apart < APART
+    if not chosen:
+        return []
+    return [", ".join(term.text for term in chosen), ", ".join(term.exact for term in chosen)]
+
+
+def _rounded(mean: float, spread: float) -> str:
+    """To the digit that the spread begins at."""
+    if spread > 0:
+        mean = round(mean, -int(np.floor(np.log10(spread))))
+    return f"{mean + 0.0:.10g}"
