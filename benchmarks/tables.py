@@ -3,7 +3,8 @@
     python -m benchmarks.tables [--validation] [--methods gmat k-means ...]
 
 Kinds: every method clusters all the rows, and is judged by its adjusted mutual information with the classes.
-Novelty: every other class is unseen, counting in sorted order from 0: the even ones, and then the odd ones.
+Novelty: every other class is unseen. That is done in three ways: the second, fourth and so on by size, so
+that the commonest is known; and counting in sorted order from 0, the even ones, and the odd ones.
 A method learns 70% of the other classes' rows, and ranks the rest.
 """
 
@@ -100,10 +101,11 @@ def measure(name: str, method: str, seed: int) -> dict[str, float]:
         found = KINDS[method](table, truth.max() + 1, seed)
         figures |= {"AMI": adjusted_mutual_info_score(truth, found), "kinds": len(set(found))}
     if method in NOVELTY:
-        for half, unseen in (("even", truth % 2 == 0), ("odd", truth % 2 == 1)):
+        rank = np.argsort(-np.bincount(truth), kind="stable").argsort()[truth]
+        for half, unseen in {"by size": rank % 2 == 1, "even": truth % 2 == 0, "odd": truth % 2 == 1}.items():
             learned = ~unseen & (np.arange(len(table)) < LEARNED * len(table))
             scores = NOVELTY[method](table, learned, seed)
-            figures[f"AUROC, {half} unseen"] = roc_auc_score(unseen[~learned], scores)
+            figures[f"AUROC, {half}"] = roc_auc_score(unseen[~learned], scores)
     return figures
 
 

@@ -63,9 +63,9 @@ class Run:
     @contextmanager
     def unreported(self) -> Iterator[None]:
         """For cycles whose result is thrown away."""
-        self.is_draft = True
+        outer, self.is_draft = self.is_draft, True
         yield
-        self.is_draft = False
+        self.is_draft = outer
 
     def tick(self, fraction: float = 0, cycle: Cycle | None = None) -> None:
         """Report progress, which is also the caller's chance to stop the run."""

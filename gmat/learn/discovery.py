@@ -1,5 +1,7 @@
 """Finds the clusters among unlabelled rows: encode, overgrow leaves, then join them across no valley."""
 
+from functools import partial
+
 import torch
 from scipy.cluster.hierarchy import fcluster, ward
 from sklearn.cluster import KMeans
@@ -10,6 +12,7 @@ from gmat.encoders import neighbours
 from gmat.encoders.principal import components
 from gmat.learn import copula, growth
 from gmat.learn.classes import latent_classes
+from gmat.learn.consensus import consensus
 from gmat.learn.copies import stock_rows, twins
 from gmat.learn.linking import link
 from gmat.learn.rows import Rows, positions
@@ -59,15 +62,20 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor
     return principal, clean, blurred
 
 
-def discover(rows: Rows, run: Run, *, most: int, plain: bool = False) -> Tensor:
-    """Each row's cluster, numbered from 0. `plain` skips the neighbour encoding.
+def discover(rows: Rows, run: Run, *, most: int, plain: bool = False, steady: bool = False) -> Tensor:
+    """Each row's cluster, from 0. `plain` skips the neighbour encoding, and `steady` seeks a `consensus`.
 
     Give fixed features, not a network's codes: a smooth map leaves shallow valleys between close kinds.
     """
     stock = stock_rows(rows, run)[: most if len(rows) <= most else most // 2]
     groups = torch.zeros_like(rows.label)
     others = torch.ones_like(rows.fair).index_fill_(0, stock, False)
-    groups[others] = _clusters(rows[others] if len(stock) else rows, run, most - len(stock), plain)
+    rest, room = rows[others] if len(stock) else rows, most - len(stock)
+    search, earlier = partial(_clusters, rest, run, room, plain), len(run.cycles)
+    groups[others] = found = consensus(search, len(rest), room, run) if steady else search()
+    if run.cycles[earlier:] and (count := int(found.max()) + 1) != run.cycles[-1].count:
+        loss = run.cycles[-1].loss
+        run.tick(1, Cycle(stage="merge", count=count, loss=loss, nmi=nmi(rest.label, found), candidates=[]))
     groups[stock] = groups.max() + 1 + torch.arange(len(stock), device=run.device)
     return groups.unique(return_inverse=True)[1]
 
@@ -86,9 +94,6 @@ def _clusters(rows: Rows, run: Run, most: int, plain: bool) -> Tensor:
             groups = _looked_closer(rows, found, run, most)
         if (whole := groups == groups.mode().values).sum() > max(NEARLY_ALL * len(rows), 3 * SMALLEST):
             groups = _with_pieces(groups, whole, _from_above(rows[whole], run, most - int(groups.max())))
-    if (count := int(groups.max()) + 1) != found.max() + 1 and run.cycles:
-        loss = run.cycles[-1].loss
-        run.tick(1, Cycle(stage="merge", count=count, loss=loss, nmi=nmi(rows.label, groups), candidates=[]))
     return groups
 
 

@@ -40,11 +40,14 @@ def _placed(known: State, rows: Rows, sample: Tensor, clusters: Tensor, x: Tenso
 def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
     sample = (run.uniform(len(rows)) / rows.copies).argsort()[:MOST_ROWS]
     with run.part(0, 0.6):
-        found = discover(rows[sample].encoded(known.space.fixed), run, most=run.settings.max_prototypes)
+        found = discover(
+            rows[sample].encoded(known.space.fixed), run, most=run.settings.max_prototypes, steady=True
+        )
     with run.part(0.6, 0.7, "placing the samples"):
-        # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them,
-        # but among a network's codes they would only drift from the borders that the features show.
-        for _ in range(ROUNDS if known.noise_rule == "own" and rows.source is None else 0):
+        # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them. But
+        # among a network's codes the borders would drift, and in a table settle on a column's steps.
+        is_smooth = known.noise_rule == "own" and rows.source is None and not rows.is_table
+        for _ in range(ROUNDS if is_smooth else 0):
             found, before = _placed(known, rows, sample, found, rows.x[sample], run), found
             if torch.equal(found, before):
                 break
