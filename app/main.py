@@ -15,6 +15,7 @@ from gmat_app.auth import REFRESH_SECONDS, Keyring
 from gmat_app.broker import Broker
 from gmat_app.logs import RequestLog
 from gmat_app.routes import (
+    activity,
     batches,
     captures,
     events,
@@ -22,6 +23,7 @@ from gmat_app.routes import (
     jobs,
     keys,
     labels,
+    members,
     models,
     prototypes,
     versions,
@@ -71,6 +73,8 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         jobs,
         versions,
         prototypes,
+        activity,
+        members,
         labels,
         captures,
         events,

@@ -6,7 +6,18 @@ from collections.abc import Sequence
 import typer
 
 from gmat.errors import GmatError
-from gmat_app.cli import events, keys, labelling, learning, models, processes, scoring, versions, webhooks
+from gmat_app.cli import (
+    activity,
+    events,
+    keys,
+    labelling,
+    learning,
+    models,
+    processes,
+    scoring,
+    versions,
+    webhooks,
+)
 from gmat_app.cli.output import remark
 
 cli = typer.Typer(
@@ -15,7 +26,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, learning, scoring, labelling, models, versions, events):
+for module in (processes, learning, scoring, activity, labelling, models, versions, events):
     cli.add_typer(module.commands)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(webhooks.commands, name="webhooks")

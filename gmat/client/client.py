@@ -10,12 +10,12 @@ from typing import Any, Unpack
 from uuid import uuid4
 
 from gmat.client import replies
+from gmat.client.activity import Activity
 from gmat.client.administration import Administration
 from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
 from gmat.client.events import Events
 from gmat.client.replies import Job, Model, Query
-from gmat.client.scoring import Scoring
 from gmat.client.sources import SampleOptions
 from gmat.client.storing import Storing
 from gmat.client.transport import Body, segment
@@ -30,7 +30,7 @@ log = logging.getLogger("gmat.client")
 _LABELS_PER_REQUEST = 5000
 
 
-class Client(Storing, Scoring, Events, Administration):
+class Client(Storing, Activity, Events, Administration):
     """A connection to a gmat service, which threads may share.
 
     `url` defaults to GMAT_URL, then to http://127.0.0.1:8000. `key` defaults to GMAT_KEY, then to

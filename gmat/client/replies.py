@@ -167,6 +167,8 @@ class Prototype(Reply):
     created_in: int
     retired: bool
     replaced_by: list[int]
+    first_seen: datetime | None = None  # the time of its first stored or recorded sample
+    last_seen: datetime | None = None
     mean: Any = None  # these three come with `profiles=True`, or when one prototype is asked for
     spread: Any = None
     words: list[str] | None = None
