@@ -21,7 +21,7 @@ from gmat.inference.predictor import Predictor, UnfittedError
 from gmat.inputs import InputSpec
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
-from gmat.learn import editing, pipeline, remembering, spreading
+from gmat.learn import editing, naming, pipeline, remembering, spreading
 from gmat.mixture import file
 from gmat.mixture.memory import SETTLED
 from gmat.mixture.state import State
@@ -154,7 +154,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         before = set(self._known.families) if self._state and kind != "train" else set()
         with torch.enable_grad():
             known, facts = work(run)
-        self._adopt(known.moved("cpu"))
+        self._adopt(naming.with_names(known.moved("cpu")))
         self.report = Report(
             kind=kind,
             rows=rows,

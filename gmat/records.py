@@ -149,6 +149,7 @@ class Prototype(Record):
     labels: dict[str, float]  # each label's share
     leaves: int
     replaced_by: list[int]
+    suggested_name: str | None = None  # a phrase, the telling fields, or else the label
 
     @property
     def current(self) -> list[int]:

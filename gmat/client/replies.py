@@ -160,6 +160,7 @@ class Activation(Reply):
 class Prototype(Reply):
     id: int
     name: str | None
+    suggested_name: str | None = None  # to show while it has no name
     parent: int | None
     support: int
     label: str | None

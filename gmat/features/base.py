@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor
@@ -11,6 +11,9 @@ from torch import Tensor
 from gmat.constants import Constants
 from gmat.inputs import InputSpec, Samples
 from gmat.records import Array, Features, Mark
+
+if TYPE_CHECKING:
+    from gmat.features.text import TextSpace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +74,11 @@ class Space(ABC):
         """Load the pretrained model of a space that has one."""
         self.features(Samples(kind="text", data=[]))
 
+    @property
+    def sentences(self) -> "TextSpace | None":
+        """If it reads text: the space of that, whose features are its own first ones."""
+        return None
+
     def texts(self, samples: Samples) -> list[str] | None:
         """Each sample's free text, if the space reads any."""
         return None
@@ -115,6 +123,10 @@ class Space(ABC):
     def encode(self, x: Tensor) -> Tensor:
         """Rows of `fixed` features, in this space."""
         return x
+
+    def in_fixed(self, features: Array) -> Array:
+        """The `fixed` features that rows in this space stand for."""
+        return features
 
     def errors(self, x: Tensor, z: Tensor) -> Tensor:
         """Per row of `fixed` features: the mean squared difference from what `z` stands for."""

@@ -19,6 +19,7 @@ from gmat.inference.placing import Placer
 from gmat.inference.scoring import Scorer
 from gmat.inputs import Samples, as_samples, conform
 from gmat.inputs.batch import Batch
+from gmat.learn.naming import group_name
 from gmat.mixture.leaves import Leaf, label_shares, moments, replay
 from gmat.mixture.state import State
 from gmat.records import Array, Assignments, Explanation, Features, Profile, Prototype, Reconstructions
@@ -208,6 +209,7 @@ class Predictor:
             labels=shares,
             leaves=len(leaves),
             replaced_by=[] if current == [node] else current,
+            suggested_name=name.text if (name := self._known.names.get(node)) else None,
         )
 
     def successors_in(self, other: "Predictor", data: Any) -> dict[int, list[int]]:
@@ -231,8 +233,15 @@ class Predictor:
             self.space.decode_spread(mean, np.hypot(np.sqrt(variance), self.space.floor)),
         )
         plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in decoded]
-        words = distinctive(self._known.words, prototype) if self.space.spec.kind == "text" else None
+        words = distinctive(self._known.words, prototype) if self.space.fixed.sentences else None
         return Profile(mean=plain[0], spread=plain[1], words=words)
+
+    def suggest_name(self, data: Any) -> str | None:
+        """A name for these samples as a group, unlike any prototype's. None if nothing marks them out.
+
+        It is a phrase that three or more of the texts share, or a table's telling fields.
+        """
+        return group_name(self._known, self._samples(data))
 
     def generate(self, prototype: int, n: int, *, seed: int = 0) -> Any:
         """`n` samples drawn from a prototype, in the form that samples come in."""

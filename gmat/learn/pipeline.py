@@ -111,7 +111,7 @@ def _read(batch: Batch, space: Space, run: Run) -> Rows:
 
 
 def _warn_of_unread_texts(space: Space, batch: Batch, run: Run) -> None:
-    if space.spec.backbone and space.spec.kind != "image":
+    if space.sentences:
         marks = (mark for chunk in batch for row in space.marks(chunk).values() for mark in row)
         run.warnings += text_notes(marks, batch.count)
 

@@ -31,7 +31,7 @@ from gmat.mixture.leaves import Leaf
 from gmat.mixture.memory import Memory
 from gmat.mixture.series.habits import Habits
 from gmat.mixture.series.timetable import Timetable
-from gmat.mixture.state import State
+from gmat.mixture.state import Name, State
 from gmat.mixture.tree import Tree
 from gmat.records import Array
 from gmat.settings import Settings
@@ -131,6 +131,7 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         "error_weight": known.novelty.error_weight,
         "temperature": known.temperature,
         "trained_noise": known.trained_noise,
+        "names": [{"prototype": p, **name._asdict()} for p, name in known.names.items()],
         "words": [
             {"prototype": prototype, "counts": dict(counts)} for prototype, counts in known.words.items()
         ],
@@ -238,5 +239,6 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         timetable=Timetable.from_arrays(constants, timetable) if timetable else None,
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
+        names={n["prototype"]: Name(str(n["text"]), float(n["support"])) for n in meta.get("names", ())},
         words={entry["prototype"]: entry["counts"] for entry in meta["words"]},
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,13 @@ from gmat.mixture.tree import Tree
 from gmat.records import Array
 
 
+class Name(NamedTuple):
+    """A prototype's suggested name."""
+
+    text: str
+    support: float  # the prototype's, when the name was last found to fit
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class State:
     space: Space
@@ -33,6 +40,7 @@ class State:
     untrained: int = 0  # the rows that were learned since the encoder was last trained
     trained_noise: bool = False  # format 1's `paper` recipe, until the model learns again
     words: Mapping[int, Mapping[str, int]] = field(default_factory=dict)  # text: counts per prototype
+    names: Mapping[int, Name] = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
     scaled_on: int = 0  # the rows that the space's scaling was fitted to
     merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
