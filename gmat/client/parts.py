@@ -87,13 +87,13 @@ def encode(samples: Samples, earlier: Sequence[Row] = ()) -> Body:
         np.savez(file, **arrays)
         return Body(file.getvalue(), "application/x-npz")
     rows = [samples.to_json(row) for row in range(len(samples))]
-    times = None if samples.times is None else np.where(np.isnan(samples.times), None, samples.times).tolist()
+    times = None if samples.times is None else samples.times.tolist()  # NaN is sent as null
     body = {
         "samples": [*earlier, *rows],
         "labels": samples.labels and [*[None] * len(earlier), *samples.labels],
         "ids": samples.ids and [*["earlier"] * len(earlier), *samples.ids],
         "times": times and [*[None] * len(earlier), *times],
-        "meta": samples.meta and [*[None] * len(earlier), *samples.meta],
+        "meta": samples.meta and [*({} for _ in earlier), *samples.meta],
         "origins": origins or None,
     }
     if samples.kind == "table" and samples.data.categorical:
