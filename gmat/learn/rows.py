@@ -131,7 +131,7 @@ def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Row
             label[span] = torch.tensor(
                 [-1 if n is None else names.setdefault(n, len(names)) for n in chunk.labels]
             )
-        ids[span], texts[span] = chunk.ids, chunk.data if chunk.kind == "text" else None
+        ids[span], texts[span] = chunk.ids, space.fixed.texts(chunk)
         start = span.stop
         run.warnings += [note for note in chunk.notes if note not in run.warnings]
         run.tick(start / count)

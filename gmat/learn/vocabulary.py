@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gmat.features.words import count_words
 from gmat.inputs.batch import Batch
+from gmat.learn.naming import with_names
 from gmat.learn.rows import Rows, places
 from gmat.mixture.leaves import tally
 from gmat.mixture.memory import Memory
@@ -14,25 +15,25 @@ KEPT_WORDS = 300  # per prototype
 
 
 def with_words(known: State, batch: Batch, rows: Rows, only: set[int] | None = None) -> State:
-    """Count the texts' words under their prototypes, or count `only` these prototypes' words anew."""
-    if batch.spec.kind != "text" or not len(rows):
+    """Count the texts' words under their prototypes, or `only` these prototypes' anew. Then name them."""
+    space, texts = known.space.fixed, dict[int, list[str]]()
+    if not space.sentences or not len(rows):
         return known
-    texts: dict[int, list[str]] = {}
     owners = iter(known.attention.place(rows.x).prototype.tolist())
     for chunk in batch:
-        for text, owner in zip(chunk.data, owners, strict=False):
+        for text, owner in zip(space.texts(chunk) or (), owners, strict=False):
             texts.setdefault(owner, []).append(text)
     words = dict(known.words)
     for owner in texts if only is None else only & texts.keys():
         counts = tally([words.get(owner, {}) if only is None else {}, count_words(texts[owner])])
         words[owner] = {word: int(n) for word, n in Counter(counts).most_common(KEPT_WORDS)}
-    return replace(known, words=words)
+    return with_names(replace(known, words=words), texts)
 
 
 def with_moved_words(known: State, before: Memory, after: Memory) -> State:
     """The words of remembered texts follow them to their new prototypes."""
     moved = before.owner != after.owner
-    if known.space.spec.kind != "text" or not moved.any():
+    if not known.space.fixed.sentences or not moved.any():
         return known
     words = {prototype: Counter(counts) for prototype, counts in known.words.items()}
     for prototype, at in places(before.owner[moved]).items():
