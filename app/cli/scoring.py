@@ -71,6 +71,9 @@ def assign(
     novel: Novel = False,
     false_alarm_rate: Rate = None,
     reasons: Annotated[bool, typer.Option(help="Explain each alarm, which is slow for text.")] = True,
+    record: Annotated[
+        bool, typer.Option("--record", help="Count these samples in the model's activity, once per id.")
+    ] = False,
     keep: Keep = None,
     keep_all: KeepAll = False,
     version: VersionOption = None,
@@ -95,7 +98,7 @@ def assign(
                 "false_alarm_rate": false_alarm_rate,
                 "earlier": table.past,
             }
-            scored = client.assign(model, samples, **terms)
+            scored = client.assign(model, samples, record=record, **terms)
             results = scored.results
             table.note(note for note in scored.notes if note not in samples.notes)
             alarms = [place for place, result in enumerate(results) if result.is_novel]
