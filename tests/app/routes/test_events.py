@@ -21,6 +21,7 @@ def test_a_new_kind_is_announced_once_and_under_its_present_name(each_api):
     (event,) = api.items(EVENTS)
     assert (event["type"], event["model"], event["prototype"]) == ("kind_added", "m", added)
     assert (event["data"]["version"], event["data"]["support"]) == (2, 60)
+    assert event["name"] == "kind2" and '"kind2"' in event["summary"]  # suggested by its label
 
     api.activate(1)
     api.activate(2)

@@ -23,6 +23,7 @@ CREATING = {"POST /v1/models", f"POST {KEYS}", f"POST {WEBHOOKS}"}
 LISTING = {"GET /v1/me", "GET /v2", "GET /metrics", "GET /v1/admin/audit", f"GET {KEYS}", f"GET {WEBHOOKS}"}
 LISTING |= {"GET /v1/models", "GET /v1/jobs", "GET /v1/events"}
 BY_ID = re.compile(r"\w+ /v1(/admin)?/(jobs|keys|webhooks)/{id}.*")
+BY_SAMPLE = {"GET /v1/models/{name}/similar"}  # these name a sample in the query
 
 TENSOR = {"name": "samples", "datatype": "FP32", "shape": [1, 4], "data": [1, 2, 3, 4]}
 BODIES = {"infer": {"inputs": [TENSOR]}, "batches": {"excluded": True}, "captures": {"label": "a"}}
@@ -67,6 +68,8 @@ def send(api, route, headers, name, ids, **params):
     values = {"models": name, "versions": 1, "prototypes": 0} | ids
     body = BODIES.get(re.sub(r"/{.*?}", "", path).rpartition("/")[2]) if method != "GET" else None
     path = re.sub(r"(\w+)/{.*?}", lambda found: f"{found[1]}/{values[found[1]]}", path)
+    if route in BY_SAMPLE:
+        params["sample_id"] = ids["samples"]
     return api.http.request(method, path, json=body, headers=headers, params=params)
 
 
@@ -100,7 +103,7 @@ def test_a_limited_key_finds_no_trace_of_another_model_on_any_route(make_api, da
     for route, operation in routes(api).items():
         if "/models/{name}" in route:
             assert refusal(route, THEIRS, theirs) == refusal(route, ABSENT, theirs)
-            if re.search(f"/({'|'.join(theirs)})/{{", route):
+            if re.search(f"/({'|'.join(theirs)})/{{", route) or route in BY_SAMPLE:
                 assert refusal(route, OURS, theirs) == refusal(route, OURS, nobodys)
             if route.startswith("GET"):
                 assert traces(send(api, route, limited, OURS, ours)) == [], route
