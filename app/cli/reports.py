@@ -92,6 +92,7 @@ def print_prototypes(client: "Client", model: str, version: int | None, form: Fo
     described = _has_profiles(client, model)
     prototypes = client.prototypes(model, version=version, profiles=described)
     columns = ["id", "name", "support", "label", "parent", "created_in", *["typical"] * described]
+    columns += ["suggested_name"] * any(prototype.suggested_name for prototype in prototypes)
     rows = [
         prototype.model_dump() | {"typical": words}
         for prototype, words in zip(prototypes, typical(prototypes), strict=True)
