@@ -84,10 +84,11 @@ def assign(
 
     With --label-column, it also says how many of the labels it got right.
     """
-    from gmat.records import brief_marks
+    from gmat.records import Mark, brief_marks, text_notes
 
     columns = {name: kind for name, kind in _ASSIGNED.items() if reasons or name != "reason"}
     flagged = labelled = right = 0
+    marked: list[Mark] = []
     with Sheet(output, form, "--output") as sheet:
         data.check_output(output)
         table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
@@ -100,7 +101,10 @@ def assign(
             }
             scored = client.assign(model, samples, record=record, **terms)
             results = scored.results
-            table.note(note for note in scored.notes if note not in samples.notes)
+            marks = [mark for result in results for mark in result.marks]
+            if counts := text_notes(marks, len(results)):  # they are told once, for all the parts
+                marked += marks
+            table.note(note for note in scored.notes if note not in (*samples.notes, *counts))
             alarms = [place for place, result in enumerate(results) if result.is_novel]
             answers = {
                 place: results[place].model_dump() | {"marks": brief_marks(results[place].marks)}
@@ -117,6 +121,7 @@ def assign(
                     labelled + (given is not None),
                     right + (given is not None and given == result.label),
                 )
+        table.note(text_notes(marked, table.count))
         table.write()
     summary = f"Version {table.version} flags {flagged:,} of {counted(table.count, 'sample')} as novel."
     if labelled and data.options["label_column"]:
