@@ -2,6 +2,8 @@
 
 import base64
 import io
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,10 +26,13 @@ from gmat.inputs.formats import IMAGE_FORMATS, format_by_magic
 from gmat.inputs.labels import show
 from gmat.inputs.options import MAX_IMAGE_BYTES, MAX_PIXELS, ReadOptions
 from gmat.inputs.samples import Samples, unit_range
+from gmat.inputs.spec import UNSTATED_PHOTO_SIDE
 from gmat.records import Array
 
 _DRAFT_SIDE = 448  # a large JPEG is decoded at the smallest fraction of its size that leaves this much
 _WORKING_SIDE = 1024  # larger images are shrunk to this as they are decoded
+_MOST_OBLONG = 16  # times as long as wide. A longer photo is squeezed to this
+_SENT_SIZE = re.compile(rb"sent as (\d+) x (\d+)")  # a stored photo's comment
 _DECODERS: dict[str | None, type[ImageFile]] = {
     "png": PngImageFile,
     "jpeg": JpegImageFile,
@@ -86,24 +91,30 @@ def decoded_size(data: bytes, what: str) -> int:
 
 
 def decode(
-    data: bytes, row: int = 0, levels: tuple[float, float] = (0, 255), notes: list[str] | None = None
+    data: bytes,
+    row: int = 0,
+    levels: tuple[float, float] = (0, 255),
+    notes: list[str] | None = None,
+    side: int | None = None,
 ) -> Array:
     """(h, w, c), upright, with 1, 3 or 4 channels: uint8, or float32 from 0 to 1.
 
     `levels` are black and white in a file of more than 8 bits. What the user should know joins `notes`.
+    Enough pixels are kept for a photo of this `side`.
     """
+    draft, working = (side, math.isqrt(_MOST_OBLONG) * side) if side else (_DRAFT_SIDE, _WORKING_SIDE)
     notes = [] if notes is None else notes
     image: Image.Image = (opened := _open(data, f"Row {row}"))
     if depths.is_deep(opened):
         values = _deep_values(opened, data, row)
         if values.dtype != np.uint16 or levels[1] > 255:
-            return depths.rescale(depths.shrink(values, _WORKING_SIDE), *levels, row, notes)
+            return depths.rescale(depths.shrink(values, working), *levels, row, notes)
         image = depths.high_bytes(values, notes)
     with _damage(row):
-        image.draft(None, (_DRAFT_SIDE, _DRAFT_SIDE))
+        image.draft(None, (draft, draft))
         ImageOps.exif_transpose(image, in_place=True)
         plain = image.convert("RGBA" if image.has_transparency_data else "L" if _is_grey(image) else "RGB")
-        plain.thumbnail((_WORKING_SIDE, _WORKING_SIDE))
+        plain.thumbnail((working, working))
     return np.atleast_3d(np.asarray(plain))
 
 
@@ -156,13 +167,39 @@ def to_pixels(decoded: Iterable[Array], shape: tuple[int, ...]) -> Array:
     return np.concatenate(each if all(x.dtype == np.uint8 for x in each) else [unit_range(x) for x in each])
 
 
-def to_photo(pixels: Array, side: int) -> bytes:
-    """One image as a small JPEG, which keeps none of a camera's metadata."""
+def as_photo(
+    source: bytes | Array, side: int | None, row: int, levels: tuple[float, float], notes: list[str]
+) -> bytes:
+    """A file or pixels as a JPEG of at most `side` squared pixels. It keeps none of a camera's metadata.
+
+    Without a side it is a square, as in release 0.1.0.
+    """
+    pixels = decode(source, row, levels, notes, side) if isinstance(source, bytes) else source
     colour = images.recolour(pixels[None], 3)[0]
     image = Image.fromarray(colour if colour.dtype == np.uint8 else (colour * 255).round().astype(np.uint8))
-    file = io.BytesIO()
-    image.resize((side, side), Image.Resampling.BICUBIC).save(file, "JPEG", quality=95, subsampling=0)
+    sent = _open(source, f"Row {row}").size if isinstance(source, bytes) else image.size
+    width, height = sorted(sent, reverse=image.width > image.height)  # it may have been turned upright
+    size = (
+        np.minimum(with_area(image.size, side), image.size)
+        if side
+        else (UNSTATED_PHOTO_SIDE, UNSTATED_PHOTO_SIDE)
+    )
+    image, file = image.resize(tuple(size), Image.Resampling.BICUBIC), io.BytesIO()
+    image.save(file, "JPEG", quality=95, subsampling=0, comment=f"sent as {width} x {height}")
     return file.getvalue()
+
+
+def with_area(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """A width and a height in these proportions, with as many pixels as a square of this side."""
+    stretch = math.sqrt(min(max(size[0] / size[1], 1 / _MOST_OBLONG), _MOST_OBLONG))
+    return round(side * stretch), round(side / stretch)
+
+
+def sent_size(photo: bytes) -> tuple[int, int]:
+    """The width and height of what `as_photo` was given, upright."""
+    image = _open(photo, "A photo")
+    noted = _SENT_SIZE.fullmatch(image.info.get("comment", b""))
+    return (int(noted[1]), int(noted[2])) if noted else image.size
 
 
 def from_values(rows: Iterable[Any], options: ReadOptions, start: int) -> Samples:
@@ -198,3 +235,12 @@ def _file(value: Any, row: int) -> bytes:
         "Addresses are never fetched.",
         code="bad_image",
     )
+
+
+def to_photo(pixels: Array, side: int) -> bytes:
+    """One image as a small JPEG, which keeps none of a camera's metadata."""
+    colour = images.recolour(pixels[None], 3)[0]
+    image = Image.fromarray(colour if colour.dtype == np.uint8 else (colour * 255).round().astype(np.uint8))
+    file = io.BytesIO()
+    image.resize((side, side), Image.Resampling.BICUBIC).save(file, "JPEG", quality=95, subsampling=0)
+    return file.getvalue()

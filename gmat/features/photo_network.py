@@ -1,0 +1,136 @@
+"""A pretrained vision network, which gives a photo's vector and the features of its patches."""
+
+import copy
+import inspect
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d, avg_pool2d, layer_norm, normalize
+
+from gmat.constants import DEFAULTS, Constants
+from gmat.errors import BackboneError
+from gmat.features.pretrained import load_network
+from gmat.inputs.photos import decode, with_area
+
+STRIDE = 16  # in pixels. Finer patches are averaged to this, which keeps their number down
+STAGED_STEP = 32  # a network that halves its map from stage to stage takes sides that are multiples of this
+
+
+class _Halfway(Exception):
+    """Carries a middle layer's output out of the network, so that the later layers don't run."""
+
+
+class PhotoNetwork:
+    """Its methods may be called from many threads, under `torch.inference_mode`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._network = network = load_network(folder, _maker(folder))
+        tower = getattr(network, "vision_model", network)
+        try:
+            self._processor = _processor(folder, tower.config)
+            self._half = _first_half(tower)
+            is_flat = not hasattr(tower.config, "depths")
+            self._step = tower.config.patch_size if is_flat else STAGED_STEP
+            flag = "interpolate_pos_encoding"
+            self._any_size = {flag: True} if flag in inspect.signature(tower.forward).parameters else {}
+            with torch.inference_mode():
+                self._vector(blank := Image.new("RGB", (96, 64)))
+                self._patches(blank, 64, DEFAULTS)
+        except Exception as error:  # each architecture fails in its own way
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise BackboneError(
+                f"A {type(network).__name__} can't be used for photos ({cause}). Set GMAT_IMAGE_MODEL to a "
+                "ViT, DINOv2, ResNet, Swin, SigLIP or CLIP."
+            ) from error
+
+    def __call__(self, files: list[bytes], constants: Constants) -> Tensor:
+        """Photos x width. The processor would crop or squash a long photo, so that is seen in tiles."""
+        tiles = (_tiles(Image.fromarray(decode(file)), constants.tile_limit) for file in files)
+        return torch.stack([normalize(torch.stack([*map(self._vector, each)])).mean(0) for each in tiles])
+
+    def patches(self, file: bytes, side: int, constants: Constants) -> Tensor:
+        """Rows x columns x features, evenly over the whole photo, which is seen in `side` squared pixels."""
+        return self._patches(Image.fromarray(decode(file, side=side)), side, constants)
+
+    def _vector(self, image: Image.Image) -> Tensor:
+        """By the makers' own preprocessing and pooling."""
+        network, pixels = self._network, self._processor(image, return_tensors="pt")["pixel_values"]
+        output = getattr(network, "get_image_features", network)(pixel_values=pixels)
+        if any("pooler." in name for name in network.lacking):  # a classifier's head reads the class token
+            return torch.as_tensor(output.last_hidden_state[0, 0])
+        pooled: Tensor = output["image_embeds" if "image_embeds" in output else "pooler_output"]
+        return pooled.flatten()
+
+    def _patches(self, image: Image.Image, side: int, constants: Constants) -> Tensor:
+        width, height = (
+            max(round(n / self._step) * self._step, 2 * self._step) for n in with_area(image.size, side)
+        )
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
+        pixels = self._processor(image, do_resize=False, do_center_crop=False, return_tensors="pt")
+        try:
+            self._half(pixel_values=pixels["pixel_values"], **self._any_size)
+            raise ValueError("its middle layer never ran")
+        except _Halfway as reached:
+            grid = _as_grid(reached.args[0][0], height, width)
+        pooled = max(STRIDE * grid.shape[1] // height, 1)
+        grid = avg_pool2d(grid, pooled, ceil_mode=True).permute(1, 2, 0)
+        grid = adaptive_avg_pool1d(grid, min(grid.shape[2], constants.patch_width))
+        return layer_norm(grid, grid.shape[2:])
+
+
+def _maker(folder: Path) -> Any:
+    """`AutoModel` would drop the projection of CLIP's image half."""
+    import transformers
+
+    named = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).architectures or ()
+    return transformers.CLIPVisionModelWithProjection if "CLIPVisionModelWithProjection" in named else None
+
+
+def _processor(folder: Path, config: Any) -> Any:
+    """Always on Pillow, so that installing torchvision changes no answer. Without a config, ImageNet's."""
+    from transformers import AutoImageProcessor, BitImageProcessorPil
+
+    if any(folder.glob("*processor_config.json")):
+        return AutoImageProcessor.from_pretrained(folder, backend="pil", trust_remote_code=False)
+    side = getattr(config, "image_size", 224)
+    return BitImageProcessorPil(
+        size={"shortest_edge": side},
+        crop_size={"height": side, "width": side},
+        image_mean=[0.485, 0.456, 0.406],
+        image_std=[0.229, 0.224, 0.225],
+    )
+
+
+def _first_half(tower: nn.Module) -> nn.Module:
+    """A copy that shares the weights, and raises `_Halfway`. Later layers say what, and no longer where."""
+
+    def stop(_module: nn.Module, _arguments: Any, output: Any) -> None:
+        raise _Halfway(output[0] if isinstance(output, tuple) else output)
+
+    half = copy.deepcopy(tower, {id(weight): weight for weight in tower.parameters()})
+    layers = next(module for module in half.modules() if isinstance(module, nn.ModuleList))
+    layers[(len(layers) - 1) // 2].register_forward_hook(stop)
+    return half
+
+
+def _as_grid(states: Tensor, height: int, width: int) -> Tensor:
+    """Features x rows x columns, from a convolutional map or from tokens, of which the patches come last."""
+    if states.ndim == 3:
+        return states
+    stride = next(
+        n for n in range(1, 65) if height % n == width % n == 0 and height * width <= len(states) * n**2
+    )
+    rows, columns = height // stride, width // stride
+    return states[-rows * columns :].T.reshape(-1, rows, columns)
+
+
+def _tiles(image: Image.Image, most: int) -> list[Image.Image]:
+    """Equal parts, as near square as they can be."""
+    count = min(math.ceil(max(image.size) / min(image.size) - 0.6), most)
+    parts = np.array_split(np.asarray(image), count, axis=int(image.width > image.height))
+    return [Image.fromarray(part) for part in parts]
