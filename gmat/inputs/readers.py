@@ -11,6 +11,7 @@ import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import arrays, npy, tables, textfiles, values
+from gmat.inputs.columns import column_key
 from gmat.inputs.formats import charset_of, content_type_of, format_of
 from gmat.inputs.labels import show, to_list
 from gmat.inputs.options import MAX_JSON_BYTES, ReadOptions
@@ -122,7 +123,7 @@ def as_samples(
     elif hasattr(data, "columns") and hasattr(data, "__array__"):
         if not min(data.shape):
             raise values.no_samples()
-        samples = tables.to_samples(tables.from_frame(data), options, spec)
+        samples = tables.to_samples(tables.from_frame(_with_index(data, options, spec)), options, spec)
     elif hasattr(data, "isna"):
         samples = values.from_list(to_list(data), options, spec)
     elif hasattr(data, "__array__"):
@@ -132,6 +133,16 @@ def as_samples(
     else:
         raise InputError(f"Expected an array, a list of samples, a DataFrame or a Path, got {show(data)}.")
     return values.annotate(samples, labels, ids, times, meta, options=options, spec=spec)
+
+
+def _with_index(frame: Any, options: ReadOptions, spec: InputSpec | None) -> Any:
+    """A DataFrame's index is a column only if the options or the model name it."""
+    names = [name for name in getattr(getattr(frame, "index", None), "names", ()) if isinstance(name, str)]
+    wanted = (
+        tables.asked_for(options, spec) - {column_key(str(name)) for name in frame.columns} if names else ()
+    )
+    levels = [name for name in names if column_key(name) in wanted]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _whole(chunks: list[Samples]) -> Samples:

@@ -24,6 +24,7 @@ TEXT_REASON = (
     "(--column NAME=text). To learn it alone, name it with text_column. Both need the extra `text`"
 )
 
+_FEW = 5  # different sentences, before they count as free text
 _ENOUGH = 10  # rows, before a pattern in a column's values counts as evidence
 _PLENTY = 100
 _MOST_CHOICES = 20  # in a pick-list that mixes numbers with words
@@ -152,7 +153,7 @@ def _judge(name: str, column: list[Any], start: int) -> str:
         len(words) >= 2 * _ENOUGH and len(distinct) > most * len(words)
     )
     parts = _words(name)
-    if cells.is_prose(words) and (is_varied or len(distinct) > most * len(words) > 2):
+    if cells.is_prose(words) and (is_varied or len(distinct) >= max(_FEW, most * len(words))):
         return TEXT_REASON
     if _ROW_NAME.fullmatch(column_key(name)):
         return "it is an id or a row number"

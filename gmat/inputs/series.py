@@ -107,7 +107,7 @@ def _find(table: Table, series: Series) -> dict[str, str]:
         if column_key(name) not in names:
             raise InputError(
                 f"The series' {role} column {show(name)} is missing. The samples have "
-                f"{show_all(list(table.columns))}. A DataFrame's index is a column after reset_index().",
+                f"{show_all(list(table.columns))}. A DataFrame's index counts if it has that name.",
                 code="missing_column",
             )
     return {role: names[column_key(name)] for role, name in series.roles.items()}

@@ -119,6 +119,8 @@ def to_samples(table: Table, options: ReadOptions, spec: InputSpec | None, start
         arrays.check_finite(vectors, start)
         if vectors.ndim == 2:
             notes = (*samples.notes, *_only([listed], columns))
+            if not (spec and spec.shape):
+                notes += time_and_meta.hints(samples, Table(columns))
             return replace(samples, kind="vector", data=vectors, notes=notes)
     return time_and_meta.without_columns(samples, spec, keep_time=True)
 

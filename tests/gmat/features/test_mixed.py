@@ -51,6 +51,8 @@ def model():
 def test_both_the_words_and_the_fields_decide(model):
     later, labels = tickets(60, seed=1)
     assert (model.predict(later) == labels).all()
+    words = {each.label: model.profile(each.id).words for each in model.prototypes}
+    assert "lost" in words["lost"] and "lost" not in words["fee gold"]
     rebuilt = model.reconstruct(later.assign(amount=None)).samples[0]
     assert rebuilt == {"tier": later["tier"][0], "amount": pytest.approx(50, abs=5)}
     deciding = model.explain(later[labels == "fee gold"][:1])[0].features.deciding

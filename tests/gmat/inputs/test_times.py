@@ -87,6 +87,14 @@ def test_a_frame_that_was_read_without_the_model_is_sorted_out_later(kind):
     assert conform(as_samples(FRAME[["heat"]]), spec).time_of(0) is None  # a request need not bring them
 
 
+def test_a_frames_index_may_be_named():
+    check(as_samples(FRAME.set_index("at"), options=ReadOptions(**NAMED)))
+
+
+def test_a_column_of_dates_that_is_left_out_draws_a_hint():
+    assert "'at', give time_column" in as_samples(FRAME, options=ReadOptions(text_column="heat")).notes[-1]
+
+
 def test_lists_beside_the_samples_survive_take_and_concat():
     body = {"samples": ["a", "b", "c"], "times": ["2025-03-09T17:30+01:00", None, TIMES[2]], "meta": META}
     samples = load(json.dumps(body).encode(), "application/json")
