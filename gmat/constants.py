@@ -45,6 +45,12 @@ class Constants(BaseModel):
     few_fields: _Positive  # more fields than this share their weight
     excess_weight: _Positive  # of what a number has beyond `faulty`
 
+    # Photos
+    tile_limit: Annotated[int, Field(ge=1, le=16)]  # the tiles of a long photo, whose vectors are averaged
+    patch_width: Annotated[int, Field(ge=1, le=1024)]  # a patch's features are averaged down to this many
+    patch_ridge: _Positive  # of the patches' mean variance, that is added to each before whitening
+    patch_context: _Share  # of a patch's heat, that comes from its two hottest neighbours
+
     # Trained encoders
     code_floor: _Positive  # in place of `floor`
     gap_refills: Annotated[int, Field(ge=0, le=100)]  # round trips that fill in a row's gaps
@@ -100,6 +106,10 @@ DEFAULTS = Constants(
     field_weight=0.25,
     few_fields=3,
     excess_weight=0.5,
+    tile_limit=8,
+    patch_width=384,
+    patch_ridge=0.01,
+    patch_context=0.5,
     code_floor=0.05,
     gap_refills=5,
     reach=3,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -120,10 +120,36 @@ class Finding(Record):
     text: str  # "pressure is 9.1, expected 2.0 to 2.6"
 
 
+class Peak(Record):
+    x: int
+    y: int
+    value: float
+
+
+class Box(Record):
+    """As Pillow takes one: `right` and `bottom` are just outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+class HeatMap(Record):
+    """Where a photo is unlike those learned. Positions are in the pixels of the photo as sent, upright."""
+
+    width: int
+    height: int
+    values: list[list[float]]  # rows of cells, which cover the photo evenly. One above 1 makes it novel
+    peak: Peak
+    box: Box | None  # around the region above 1 that holds the peak
+
+
 class Features(Record):
     deviating: list[Finding]  # what makes the sample strange, strongest first
     deciding: list[Finding]  # what chose its prototype over the runner-up, strongest first
     deviation_map: list[list[float]] | None = None  # images: standard deviations off, per pixel
+    heat_map: HeatMap | None = Field(default=None, exclude_if=lambda it: it is None)  # photos
 
 
 class Explanation(Record):
