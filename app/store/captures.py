@@ -31,10 +31,13 @@ def add(
     prototype: Array,
     novelty_score: Array,
     is_novel: Array,
-    ids: Sequence[str | None],
-    recorded: Array,
+    ids: Sequence[str | None] | None = None,
+    recorded: Array | None = None,
 ) -> None:
-    """Keep conformed samples, up to the model's `capture_limit` of each sort."""
+    """Keep conformed samples, up to the model's `capture_limit` of each sort.
+
+    Their `ids`, and which of them were `recorded`, only serve to count each once in the activity.
+    """
     rows = {
         row: CaptureRow(
             model_id=model_id,
@@ -44,7 +47,7 @@ def add(
             prototype=int(prototype[row]),
             novelty_score=float(novelty_score[row]),
             is_novel=bool(is_novel[row]),
-            recorded=bool(recorded[row]),
+            recorded=recorded is not None and bool(recorded[row]),
             data=data,
         )
         for row in range(len(samples))
@@ -55,7 +58,7 @@ def add(
         if model is None or not model.settings.capture:
             return
         for row, capture in rows.items():
-            capture.digest = None if (sample_id := ids[row]) is None else digest(model, sample_id)
+            capture.digest = digest(model, sample_id) if ids and (sample_id := ids[row]) else None
         session.add_all(rows.values())
         limit = model.settings.capture_limit
         # A sample that loses its place in the fair draw may still be among the strangest.
