@@ -97,8 +97,8 @@ class Activity(Scoring):
 
         `search` finds text, in any case, in a sample, its meta or its id. `limit=None` fetches them all.
         """
-        query = {"prototype": prototype, "by": by, "order": order, "novel": novel, "q": search}
-        path = f"{model_path(name)}/samples"
+        query = {"by": by, "order": order, "novel": novel, "q": search}
+        path = model_path(name) + ("/samples" if prototype is None else f"/prototypes/{prototype}/members")
         first, items = self._list(path, query | _period(start, end, zone), wait, limit, _PAGE)
         return Placed((Member(**item) for item in items), first)
 
