@@ -45,6 +45,7 @@ MAX_GENERATED_NUMBERS = 10_000_000
 class Prototype(Reply):
     id: int = Field(examples=[7])
     name: str | None = Field(examples=["lost card"])
+    suggested_name: str | None = Field(description="To show while it has no name.", examples=["lost my card"])
     parent: int | None = Field(description="What it was split from, or budded from: that stays current.")
     support: int = Field(description="Real samples learned.", examples=[153])
     label: str | None = Field(examples=["card_lost"])
