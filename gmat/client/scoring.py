@@ -18,6 +18,7 @@ from gmat.client.transport import Body
 from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.sifted import Rows, SetAside
+from gmat.records import text_notes
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -64,7 +65,12 @@ class Scoring(Connection):
         }
         found = sources(data, None, ids, **options)
         past = self._past(name, earlier, options)
-        return self._score(Scored[replies.Assignment], name, "assign", found, query, set_aside, past)
+        scored = self._score(Scored[replies.Assignment], name, "assign", found, query, set_aside, past)
+        # Each request has counted its own cut and unreadable texts. One count of them all replaces those.
+        marks = [mark for result in scored.results for mark in result.marks]
+        endings = tuple({f" samples, {mark.text}." for mark in marks})
+        notes = [note for note in scored.notes if not note.endswith(endings)]
+        return scored.model_copy(update={"notes": notes + text_notes(marks, len(scored.results))})
 
     def explain(
         self,
