@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import orjson
 
 from gmat.inputs import Samples, Table
 from gmat.records import Array, Assignments
@@ -61,7 +62,7 @@ class CaptureBuffer:
         scored = _Scored(samples, recorded, found.prototype, found.novelty_score, found.is_novel)
         with self._lock:
             self._waiting[loaded].append(scored)
-            self._bytes += sum(OVERHEAD_BYTES + _size(part.data) for part in samples)
+            self._bytes += sum(OVERHEAD_BYTES + _size(part.data) + _meta_size(part) for part in samples)
 
     def flush(self) -> None:
         """Store a choice of what was offered. What the database can't take now is dropped."""
@@ -99,6 +100,10 @@ class CaptureBuffer:
                     recorded=recorded[rows],
                 )
                 self._instruments.captured.labels(loaded.model_name, sort).inc(len(rows))
+
+
+def _meta_size(samples: Samples) -> int:
+    return len(orjson.dumps(samples.meta)) + 256 * len(samples) if samples.meta else 0
 
 
 def _size(data: Any) -> int:
