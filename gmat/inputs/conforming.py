@@ -10,7 +10,7 @@ from gmat.inputs.labels import show
 from gmat.inputs.options import PHOTO_SIDE, ReadOptions
 from gmat.inputs.samples import Samples
 from gmat.inputs.series import conform_clocked, conform_series, infer_series, infer_table
-from gmat.inputs.spec import TIME_AND_META, UNSAID, InputSpec, TimeAndMeta
+from gmat.inputs.spec import TIME_AND_META, UNSAID, UNSTATED_PHOTO_SIDE, InputSpec, TimeAndMeta
 
 SMALL_SIDE = 64  # larger images are photos, unless the model is given a shape
 _NO_OPTIONS = ReadOptions()
@@ -77,8 +77,7 @@ def _infer(samples: Samples, given: InputSpec) -> InputSpec:
     shape = None if given.backbone else _pixel_shape(samples, given.shape, (black, white))
     if shape:
         return InputSpec(kind=kind, shape=shape, scale=white, offset=black)
-    settled = "photo_side" in given.model_fields_set or given.backbone == backbone_name(kind)
-    side = given.photo_side if settled else PHOTO_SIDE
+    side = given.photo_side if "photo_side" in given.model_fields_set else PHOTO_SIDE
     return InputSpec(kind=kind, scale=white, offset=black, backbone=backbone_name(kind), photo_side=side)
 
 
@@ -154,7 +153,7 @@ def _pixel_shape(
 
 def _check_enlargement(samples: Samples, spec: InputSpec) -> None:
     """A small body must not become a huge one."""
-    shape = spec.shape or (spec.photo_side, spec.photo_side, 3)
+    shape = spec.shape or (UNSTATED_PHOTO_SIDE, UNSTATED_PHOTO_SIDE, 3)
     if _are_files(samples):
         grows = spec.shape is not None
     else:
@@ -192,11 +191,12 @@ def _conform_images(samples: Samples, spec: InputSpec) -> Samples:
         from gmat.inputs import photos
 
         found: list[str] = []
-        if _are_files(samples):
-            data = (photos.decode(file, row, levels, found) for row, file in enumerate(data, samples.start))
+        rows = enumerate(data, samples.start)
         if spec.shape:
-            data = photos.to_pixels(data, spec.shape)
+            data = photos.to_pixels(
+                (photos.decode(file, row, levels, found) for row, file in rows), spec.shape
+            )
         else:
-            data = [photos.to_photo(pixels, spec.photo_side) for pixels in data]
+            data = [photos.as_photo(source, spec.photo_side, row, levels, found) for row, source in rows]
         notes += tuple(dict.fromkeys(found))
     return replace(samples, data=data, levels=levels, notes=notes)

@@ -20,7 +20,7 @@ from gmat.inputs.options import (
 Kind = Literal["vector", "table", "image", "text"]
 
 MAX_SIDE = 256  # of images learned as pixels
-UNSTATED_PHOTO_SIDE = 224  # what an input without `photo_side` means. It can never change
+UNSTATED_PHOTO_SIDE = 224  # of the square photos of a model that release 0.1.0 began. It can never change
 
 
 class Series(BaseModel):
@@ -95,12 +95,12 @@ class InputSpec(TimeAndMeta):
     backbone: Name | None = Field(
         default=None, description="The pretrained model, which the operator chooses. `default` asks for it."
     )
-    photo_side: int = Field(
-        default=UNSTATED_PHOTO_SIDE,
-        ge=16,
-        le=512,
-        description="Photos: the side, in pixels, at which they are stored and shown to the backbone.",
-        exclude_if=lambda side: side == UNSTATED_PHOTO_SIDE,  # 0.1.0's client refuses an input with more
+    photo_side: int | None = Field(
+        default=None,
+        ge=64,
+        le=896,
+        description="Photos are stored and searched for defects in as many pixels as a square of this side.",
+        exclude_if=not_,
     )
     series: Series | None = Field(
         default=None, description="Tables whose rows are in time order.", exclude_if=lambda it: it is None
@@ -143,6 +143,11 @@ class InputSpec(TimeAndMeta):
         if self.columns and len({column_key(column.name) for column in self.columns}) < len(self.columns):
             raise ValueError("two columns have the same name")
         return self
+
+    @classmethod
+    def stored(cls, fields: dict[str, Any]) -> Self:
+        """A complete one. If it has no `photo_side`, its photos are release 0.1.0's squares, and stay so."""
+        return cls(**{"photo_side": None} | fields)
 
     @property
     def used_columns(self) -> tuple[Column, ...]:
