@@ -27,7 +27,7 @@ from gmat_app.store.tables import EpochRow, ModelRow, PlacingRow, now
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS, RETRY_SECONDS = 0.2, 30
+POLL_SECONDS, RETRY_SECONDS = 0.2, 10
 STEP_SECONDS, STEP_ROWS = 2.0, 200_000  # a step is one transaction, and then another model has its turn
 SPAN_ROWS, BLOCK_ROWS = 4096, 50_000  # stored together, and scored together
 EMBEDDED_ROWS = {"image": 16, "text": 64, "table": 64}  # in a span: a few seconds of a pretrained model
@@ -171,8 +171,8 @@ class Step:
         """The numbered version, unless it is pruned or corrupt, or had another pretrained model."""
         if number is not None and number != self._number:
             with suppress(GmatError):
-                if (judge := self._load(number)).space.spec.backbone == self._spec.backbone:
-                    return judge
+                (judge := self._load(number)).check_backbone()
+                return judge
         return self._active
 
     def _kept_features(self, spans: list[Span]) -> Array | None:
