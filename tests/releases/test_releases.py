@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
@@ -67,6 +68,21 @@ def upgraded(release, make_api, tmp_path):
     """Today's service on a copy of the release's database, with nothing old enough to expire."""
     shutil.copyfile(HERE / release / "gmat.db", tmp_path / "gmat.db")
     return make_api(data_dir=tmp_path, **NO_EXPIRY)
+
+
+@pytest.mark.parametrize(("release", "name"), MODELS)
+def test_stored_samples_are_counted_at_their_batches_times(upgraded, name):
+    path, expected = f"/v1/models/{name}", Counter()
+    upgraded.place()
+    for batch in upgraded.items(f"{path}/batches"):
+        if batch["status"] != "erased":
+            stored = [
+                each["sample"] for each in upgraded.items(f"{path}/batches/{batch['id']}/samples", limit=1000)
+            ]
+            results = upgraded.assign(stored, name=name, capture=False)["results"]
+            expected.update((batch["created_at"][:13], result["prototype"]) for result in results)
+    counts = upgraded.items(f"{path}/activity", step="hour")
+    assert {(item["start"][:13], item["prototype"]): item["count"] for item in counts} == expected != {}
 
 
 def test_this_release_is_recorded():
