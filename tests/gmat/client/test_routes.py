@@ -56,6 +56,10 @@ def use_everything(client, name, tmp_path):
     assert client.rename(name, dark.id, "night").name == client.prototype(name, dark.id).name == "night"
     for ask in (client.explain, client.reconstruct, client.embed, client.assign):
         assert len(ask(name, images[:3]).results) == 3
+    assert [count.count for count in client.activity(name)] == [30, 30]
+    assert (client.members(name, dark.id).total, len(client.members(name, limit=None))) == (30, 60)
+    (by_content,), (by_id,) = client.similar(name, images[:1]), client.similar(name, sample_id="0", top=9)
+    assert [each.id for each in by_content.neighbours] == ["0", *(each.id for each in by_id.neighbours)]
 
     first, second, *_ = eventually(lambda: found if len(found := client.captures(name)) >= 3 else None)
     assert client.label_capture(name, first.id, 7).label == "7"
