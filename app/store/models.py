@@ -42,8 +42,9 @@ def create(session: Session, model: ModelRow) -> ModelRow:
 
 def spec(model: ModelRow) -> InputSpec | None:
     """As much as is known of the model's input."""
-    known = model.input or model.declared_input
-    return InputSpec.model_validate(known) if known else None
+    if model.input:
+        return InputSpec.stored(model.input)
+    return InputSpec.model_validate(model.declared_input) if model.declared_input else None
 
 
 def is_blank(session: Session, model: ModelRow) -> bool:

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 
 from gmat.constants import Constants
-from gmat.features.backbones import BackboneSpace, Embed, load_network, read_config
-from gmat.features.base import Comparison
+from gmat.features.backbones import BackboneSpace, Embed
+from gmat.features.base import Comparison, Space
+from gmat.features.pretrained import load_network, read_config
 from gmat.inputs import Samples
+from gmat.inputs.spec import UNSTATED_PHOTO_SIDE
 from gmat.records import FINDINGS, Array, Features, Finding
 
 _BATCH = 8
@@ -21,6 +23,12 @@ class PhotoSpace(BackboneSpace):
 
     @staticmethod
     def build(folder: Path) -> Embed:
+        from gmat.features.photo_network import PhotoNetwork
+
+        return PhotoNetwork(folder)
+
+    @classmethod
+    def build_legacy(cls, folder: Path) -> Embed:
         from gmat.inputs.photos import decode
 
         network = load_network(folder)
@@ -40,8 +48,17 @@ class PhotoSpace(BackboneSpace):
 
         return embed
 
+    def patches(self, file: bytes) -> torch.Tensor:
+        """Rows x columns x features, of one conformed photo."""
+        network = self.loaded
+        with torch.inference_mode():
+            grid: torch.Tensor = network.patches(
+                file, self.spec.photo_side or UNSTATED_PHOTO_SIDE, self.constants
+            )
+        return grid
+
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
-        """By the backbone's features, which have numbers but no names."""
+        """By the backbone's features, which have numbers but no names. Only release 0.1.0's models do so."""
 
         def strongest(scores: Array, least: float) -> list[Finding]:
             return [finding(i, scores[i]) for i in np.argsort(-scores)[:FINDINGS] if scores[i] > least]
@@ -62,3 +79,9 @@ class PhotoSpace(BackboneSpace):
 
         off = np.abs(comparison.value - comparison.expected) / comparison.spread
         return Features(deviating=strongest(off, 2), deciding=strongest(comparison.evidence, 0))
+
+
+def with_patches(space: Space) -> PhotoSpace | None:
+    """The space of a model that looks at its photos' patches. Release 0.1.0's don't."""
+    fixed = space.fixed
+    return fixed if isinstance(fixed, PhotoSpace) and not fixed.backbone.is_legacy else None

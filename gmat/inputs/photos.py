@@ -235,12 +235,3 @@ def _file(value: Any, row: int) -> bytes:
         "Addresses are never fetched.",
         code="bad_image",
     )
-
-
-def to_photo(pixels: Array, side: int) -> bytes:
-    """One image as a small JPEG, which keeps none of a camera's metadata."""
-    colour = images.recolour(pixels[None], 3)[0]
-    image = Image.fromarray(colour if colour.dtype == np.uint8 else (colour * 255).round().astype(np.uint8))
-    file = io.BytesIO()
-    image.resize((side, side), Image.Resampling.BICUBIC).save(file, "JPEG", quality=95, subsampling=0)
-    return file.getvalue()
