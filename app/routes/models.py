@@ -85,7 +85,7 @@ def _shown_input(model: ModelRow) -> InputSpec | None:
     declared = InputSpec.model_validate(model.declared_input or {})
     given = declared.columns or ()
     columns = spec.columns and tuple(column if column in given else column.bare for column in spec.columns)
-    said = {field: getattr(declared, field) for field in TimeAndMeta.model_fields}
+    said = {field: getattr(declared, field) for field in (*TimeAndMeta.model_fields, "photo_side")}
     return spec.model_copy(update={"columns": columns, **said})
 
 

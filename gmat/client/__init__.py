@@ -6,6 +6,7 @@ Only `__all__` is public. The names imported `as` themselves are for the command
 from gmat.client.client import Client
 from gmat.client.errors import ApiError, JobError, UnreachableError
 from gmat.client.files import Files
+from gmat.client.overlays import overlay
 from gmat.client.past import Past as Past
 from gmat.client.scoring import Feed
 from gmat.client.scoring import Part as Part
@@ -23,5 +24,6 @@ __all__ = [
     "Files",
     "JobError",
     "UnreachableError",
+    "overlay",
     "to_frame",
 ]

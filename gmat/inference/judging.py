@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from gmat.features import features_of
+from gmat.features.photo import with_patches
+from gmat.inference.inspecting import CHECKS, Inspection, Inspector
 from gmat.inference.scoring import Scorer, Scores
 from gmat.inference.series import ClockWatch, Past, Watch
 from gmat.inputs import Samples
@@ -28,6 +30,8 @@ class Verdicts(NamedTuple):
     scores: Scores  # in a series, with the weights that the rows have given their past
     past: Past | None
     fixed: Array  # the features before any trained encoder
+    distance: Array  # of each sample as a whole
+    inspections: dict[int, Inspection]  # of photos' patches, by row
 
 
 class Judge:
@@ -35,6 +39,8 @@ class Judge:
         self.known, self.scorer = known, Scorer(known)
         self.watch = Watch(known) if known.habits else None
         self.clock = ClockWatch(known) if known.timetable else None
+        photos = with_patches(known.space)
+        self.inspector = Inspector(known, photos, self.scorer) if photos else None
         self._names = list(known.space.numbers)
         self._unbroken = np.isin(self._names, known.unbroken)
         self._range = _tame_range(known, self.scorer)
@@ -42,8 +48,9 @@ class Judge:
     def verdicts(
         self, samples: Samples, rate: float, *, shortlist: bool = True, fixed: Array | None = None
     ) -> Verdicts:
-        """For conformed samples, whose `fixed` features may be known already."""
+        """For conformed samples, whose `fixed` features may be known already. Then no patch is checked."""
         known, scorer, space = self.known, self.scorer, self.known.space
+        inspector, inspections = self.inspector if fixed is None else None, {}
         x = fixed = features_of(space.fixed, samples) if fixed is None else fixed
         if space is not space.fixed:
             x = space.encode(torch.from_numpy(fixed)).numpy()
@@ -65,10 +72,12 @@ class Judge:
         assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
         if self.clock:
             timely = self.clock.distance(samples, fixed, assigned.prototype)
-            both, timed = np.fmax(distance, timely), ~np.isnan(timely)
-            shared = scorer.answer(scores.weights, both, rate, self.clock.parts)
-            assigned.is_novel[timed] = shared.is_novel[timed]
-            assigned.novelty_score[timed] = shared.novelty_score[timed]
+            self._share_rate(assigned, scores, distance, timely, rate, self.clock.parts)
+        if inspector:
+            inspections = inspector.inspect(samples.data, assigned.prototype)
+            self._share_rate(
+                assigned, scores, distance, inspector.distance(inspections, len(x)), rate, CHECKS
+            )
         if samples.kind == "table":
             self._mark_sensors(assigned.marks, fixed, past)
         for row in () if blank is None else np.flatnonzero(blank).tolist():
@@ -83,7 +92,16 @@ class Judge:
         if least and faulty is not None:
             assigned.is_novel[faulty] = True
             assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(least)
-        return Verdicts(assigned, x, scores, past, fixed)
+        return Verdicts(assigned, x, scores, past, fixed, distance, inspections)
+
+    def _share_rate(
+        self, assigned: Assignments, scores: Scores, distance: Array, other: Array, rate: float, checks: int
+    ) -> None:
+        """Judge again the rows that have the distance of an `other` check, which is NaN for the rest."""
+        shared = self.scorer.answer(scores.weights, np.fmax(distance, other), rate, checks)
+        checked = ~np.isnan(other)
+        assigned.is_novel[checked] = shared.is_novel[checked]
+        assigned.novelty_score[checked] = shared.novelty_score[checked]
 
     def _discount_wild_readings(self, x: Array, scores: Scores) -> None:
         """A broken sensor makes a sample novel, but the sound ones say which prototype it is of."""

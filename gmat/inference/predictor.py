@@ -97,16 +97,21 @@ class Predictor:
 
     def score_samples(self, data: Any) -> Array:
         """(n,) novelty scores, negated: as in scikit-learn, lower is stranger. A typical sample has -1."""
-        return -self._chunked(data, lambda verdicts: verdicts.assigned.novelty_score)
+        return -self._chunked(data, lambda verdicts: verdicts.assigned.novelty_score, novelty=True)
 
-    def _chunked(self, data: Any, answer: Callable[[Verdicts], Array], *, shortlist: bool = True) -> Array:
+    def _chunked(
+        self, data: Any, answer: Callable[[Verdicts], Array], *, shortlist: bool = True, novelty: bool = False
+    ) -> Array:
         """`answer` for each chunk, joined. A series is one chunk, since its rows need each other."""
+
+        def verdicts(chunk: Samples) -> Verdicts:
+            fixed = None if novelty else features_of(self.space.fixed, chunk)  # which spares photos' patches
+            return self._judge.verdicts(chunk, rate, shortlist=shortlist, fixed=fixed)
+
         spec, rate = self.space.spec, self.settings.false_alarm_rate
         batch = data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
         chunks = [Samples.concat(list(batch))] if spec.series else batch
-        return np.concatenate(
-            [answer(self._judge.verdicts(each, rate, shortlist=shortlist)) for each in chunks]
-        )
+        return np.concatenate([answer(verdicts(each)) for each in chunks])
 
     def reconstruct(self, data: Any) -> Reconstructions:
         """The n samples as their prototypes would rebuild them, in their own form, and (n,) errors."""
@@ -137,6 +142,9 @@ class Predictor:
             lately = findings.of_the_clock(judge.clock, samples, assigned.prototype, rate)
 
         def features(row: int) -> Features:
+            if judge.inspector:
+                inspection = verdicts.inspections.get(row)
+                return judge.inspector.explain(samples.data[row], inspection, verdicts.distance[row], rate)
             if samples.kind == "text" and np.isnan(x[row]).any():  # it is blank
                 return Features(deviating=[], deciding=[])
             comparison = explaining.compare(
@@ -306,4 +314,5 @@ class Predictor:
     @property
     def nbytes(self) -> int:
         """About how much memory it holds: the leaves, and the constants derived from them."""
-        return 2 * sum(array.nbytes for array in vars(self._scorer).values() if isinstance(array, np.ndarray))
+        held = (each for part in (self._scorer, *self._known.banks) for each in vars(part).values())
+        return 2 * sum(array.nbytes for array in held if isinstance(array, np.ndarray))

@@ -5,8 +5,10 @@ from typing import Any
 
 from gmat import constants
 from gmat.features import Space, fit_space
+from gmat.features.photo import with_patches
 from gmat.inputs.batch import Batch
 from gmat.learn import default, editing, forgetting, series, training
+from gmat.learn.banking import with_banks
 from gmat.learn.calibrating import with_fitted_noise
 from gmat.learn.copies import once_each
 from gmat.learn.discovery import nmi
@@ -46,7 +48,8 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
         before, rows = rescaled(before, rows, run)
     else:
         _warn_if_scant(rows, run)
-    with run.part(_reading(batch), 0.95):
+    fitted = _reading(batch) + 0.05 if with_patches(before.space) else 0.95
+    with run.part(_reading(batch), fitted):
         if batch.spec.series:
             learned = series.fit(before, series.Course.of(batch, batch.spec.series, rows, missing), run)
         else:
@@ -57,6 +60,9 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     encoded = rows.encoded(after.space)
     after = with_words(after, batch, encoded)
     after = with_timetable(before, after, batch, encoded, missing, run)
+    if photos := with_patches(after.space):
+        with run.part(fitted, 0.95, "learning patches"):
+            after = with_banks(after, photos, batch, encoded, run)
     facts: Facts = {"outliers": learned.outliers}
     if not before.leaves:
         return after, facts | _agreement(after, encoded, run)
@@ -102,7 +108,7 @@ def _extended(space: Space, batch: Batch) -> Space:
 
 def _reading(batch: Batch) -> float:
     """The share of a run that reading takes."""
-    return 0.5 if batch.spec.backbone else 0.1
+    return (0.3 if batch.spec.kind == "image" else 0.5) if batch.spec.backbone else 0.1
 
 
 def _read(batch: Batch, space: Space, run: Run) -> Rows:

@@ -26,6 +26,7 @@ from gmat.errors import GmatError, InputError, ModelFileError
 from gmat.features import SPACES
 from gmat.features.base import under
 from gmat.inputs import InputSpec
+from gmat.mixture.bank import Bank
 from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf
 from gmat.mixture.memory import Memory
@@ -95,6 +96,8 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
     arrays |= {f"habits.{name}": array for name, array in habits_arrays.items()}
     if known.timetable:
         arrays |= known.timetable.arrays("timetable.")
+    for number, bank in enumerate(known.banks):
+        arrays |= bank.arrays(f"banks.{number}.")
     for name, join in (("mean", torch.stack), ("rest", torch.stack), ("factors", torch.cat)):
         arrays[f"leaves.{name}"] = join([getattr(leaf, name) for leaf in known.leaves]).cpu().numpy()
     memory_meta = None
@@ -102,10 +105,10 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         memory_meta, columns = known.memory.state(known.space.fixed.width, content=memory != "ids")
         arrays |= {f"memory.{name}": column for name, column in columns.items()}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    tree, spec, photos = known.tree, known.space.spec, known.space.fixed.name == "photo"
+    tree = known.tree
     meta = {
         "settings": settings.model_dump(),
-        "input": spec.model_dump(mode="json") | ({"photo_side": spec.photo_side} if photos else {}),
+        "input": known.space.spec.model_dump(mode="json"),
         "constants": known.space.constants.model_dump(),
         "space": {"name": known.space.name, "state": space_meta},
         "leaves": [
@@ -127,6 +130,7 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         "merges": known.merges,
         "unbroken": known.unbroken,
         "habits": habits_meta,
+        "banks": len(known.banks),
         "untrained": known.untrained,
         "error_weight": known.novelty.error_weight,
         "temperature": known.temperature,
@@ -192,7 +196,7 @@ def load(data: bytes) -> tuple[State, Settings]:
 
 
 def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
-    spec, stored = InputSpec(**meta["input"]), meta["space"]
+    spec, stored = InputSpec.stored(meta["input"]), meta["space"]
     constants = Constants(**DEFAULTS.model_dump() | FORMAT_1 | meta.get("constants", {}))
     made = (SPACES | {NetworkSpace.name: NetworkSpace})[stored["name"]]
     space = made.from_state(spec, constants, stored["state"], under("space.", arrays))
@@ -237,6 +241,9 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         if spec.series
         else None,
         timetable=Timetable.from_arrays(constants, timetable) if timetable else None,
+        banks=tuple(
+            Bank.from_arrays(constants, under(f"banks.{n}.", arrays)) for n in range(meta.get("banks", 0))
+        ),
         temperature=meta["temperature"],
         trained_noise=meta["trained_noise"],
         names={n["prototype"]: Name(str(n["text"]), float(n["support"])) for n in meta.get("names", ())},

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gmat.features import Space
 from gmat.mixture.attention import Attention, Noise, noise_of
+from gmat.mixture.bank import Bank
 from gmat.mixture.calibration import Calibration, Novelty
 from gmat.mixture.leaves import Leaf, label_shares, moments, tally
 from gmat.mixture.memory import Memory
@@ -47,6 +48,7 @@ class State:
     unbroken: tuple[str, ...] = ()  # a table's number columns that have had a reading in every row
     habits: Habits | None = None  # a series'
     timetable: Timetable | None = None  # a plain table's, if its readings follow the clock
+    banks: tuple[Bank, ...] = ()  # photos: the normal patches of each surface
 
     @property
     def novelty(self) -> Novelty:
