@@ -1,7 +1,7 @@
 """What a caller may say about a file, and the limits on what is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
 from zoneinfo import ZoneInfo
 
@@ -55,31 +55,28 @@ class ReadOptions:
     max_rows: int = 10_000_000
     max_bytes: int = 4 * 2**30  # what an archive, a workbook, a Parquet file or images may expand to
     transcript: "Transcript | None" = None  # internal: set by `sifting`, which checks the rows itself
+    text_columns: tuple[str, ...] = field(init=False, repr=False)
+    columns: tuple[str, ...] = field(init=False, repr=False)  # all that the options name
 
     def __post_init__(self) -> None:
+        texts, meta = as_names(self.text_column), as_names(self.meta_columns)
+        named = as_names(
+            [name or "" for name in (self.label_column, self.id_column, *texts, self.time_column, *meta)]
+        )
+        for name, names in {"text_columns": texts, "meta_columns": meta, "columns": named}.items():
+            object.__setattr__(self, name, names)
         if self.decimal not in (None, ".", ","):
             raise InputError("The option decimal is a point or a comma.")
         if self.date_order not in (None, *get_args(DateOrder)):
             raise InputError("The option date_order is dmy, mdy or ymd.")
         if self.time_zone:
             check_zone(self.time_zone)
-        if len(self.text_columns) > MAX_TEXT_COLUMNS:
+        if len(texts) > MAX_TEXT_COLUMNS:
             raise LimitError(f"At most {MAX_TEXT_COLUMNS} text columns can be joined. Leave some out.")
-        object.__setattr__(self, "meta_columns", as_names(self.meta_columns))
-        if len(self.meta_columns or ()) > MAX_META_FIELDS:
+        if len(meta) > MAX_META_FIELDS:
             raise LimitError(f"There may be {MAX_META_FIELDS} meta columns. Leave some out.")
-        if any(len(name) > MAX_NAME or "\0" in name for name in self.columns):
+        if any(len(name) > MAX_NAME or "\0" in name for name in named):
             raise InputError(f"A column's name has at most {MAX_NAME} characters, and no NUL.")
-
-    @property
-    def text_columns(self) -> tuple[str, ...]:
-        return as_names(self.text_column)
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """All that the options name."""
-        names = self.label_column, self.id_column, *self.text_columns, self.time_column
-        return as_names([*filter(None, names), *(self.meta_columns or ())])
 
     def check_rows(self, rows: int) -> None:
         if rows > self.max_rows:

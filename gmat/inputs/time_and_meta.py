@@ -99,7 +99,7 @@ def for_images(options: ReadOptions, spec: InputSpec | None) -> ReadOptions:
 
 def without_columns(samples: Samples, spec: InputSpec | None, *, keep_time: bool) -> Samples:
     """A table without its meta columns, but for those that the model needs. Its time may be its clock."""
-    both = samples.time_and_meta, spec or UNSAID
+    both = [how for how in (samples.time_and_meta, spec) if how and (how.meta_columns or how.time_column)]
     names = [
         name for how in both for name in (*how.meta_columns, None if keep_time else how.time_column) if name
     ]

@@ -180,8 +180,10 @@ def refuse_day_counts(times: Sequence[Time], name: str) -> None:
 
 def instants(times: Sequence[Time]) -> Array:
     """In seconds since 1970, and NaN for none or for one outside `YEARS`. A time with no zone is in UTC."""
-    seconds = np.array([_instant(time) if isinstance(time, datetime) else time for time in times], np.float64)
-    return np.where((seconds >= _FIRST) & (seconds < _END), seconds, np.nan)
+    seconds = (_instant(time) if isinstance(time, datetime) else time for time in times)
+    return np.array(
+        [each if each is not None and _FIRST <= each < _END else np.nan for each in seconds], np.float64
+    )
 
 
 def checked_instants(times: Sequence[Time], start: int, name: str | None) -> Array:
