@@ -57,13 +57,15 @@ class MixedSpace(Space):
         table = self._table.refitted(self._unweighed(features).astype(features.dtype))
         return type(self)(self.spec, self._text, table)
 
-    def features(self, samples: Samples) -> Array:
+    def features(self, samples: Samples, embedded: Array | None = None) -> Array:
+        """The texts may have been `embedded` before."""
         texts = self.texts(samples)
+        embedded = self._text.embed(texts) if embedded is None else embedded
         own, edge = self._table.features(samples), self.constants.faulty
         readings = own[:, self._numbers]
         own[:, self._numbers] = tame = readings.clip(-edge, edge)
         excess = self.constants.excess_weight * np.arcsinh(np.nan_to_num(readings - tame))
-        features = np.hstack([self._text.embed(texts), excess, own * self._gain], dtype=np.float32)
+        features = np.hstack([embedded, excess, own * self._gain], dtype=np.float32)
         # A row with fields and no text is like others that have none. One with neither is blank.
         features[np.isnan(own).all(1) & np.array([not text.strip() for text in texts], bool)] = np.nan
         return features
