@@ -66,7 +66,8 @@ async def explain(request: Request) -> Response:
     def numbers(loaded: Loaded) -> int:
         objects = min(query.top or loaded.prototypes, loaded.prototypes) + 2 * FINDINGS
         pixels = math.prod(loaded.input.shape or ()) if loaded.input.kind == "image" else 0
-        return NUMBERS_PER_OBJECT * objects + pixels
+        cells = ((loaded.input.photo_side or 0) // 14) ** 2  # of a heat map, at the usual size of a patch
+        return NUMBERS_PER_OBJECT * objects + pixels + cells
 
     return await _in_thread(
         request, query, partial(_explained, top=query.top, earlier=query.earlier), numbers
