@@ -45,7 +45,7 @@ def activity(
     counts = client.activity(
         model, step=step, start=start, end=end, prototype=prototype, zone=zone or local_zone(), wait=wait
     )
-    names = {node.id: node.name for node in client.tree(model)}
+    names = {node.id: node.name or node.suggested_name for node in client.tree(model)}
     # As text, since a table would show a time by this machine's clock.
     rows = (
         dict(each) | {"start": each.start.isoformat(), "name": names.get(each.prototype)} for each in counts
@@ -73,6 +73,7 @@ def members(
         bool | None, typer.Option("--novel/--familiar", help="Only those that were so when they came.")
     ] = None,
     search: Annotated[str | None, typer.Option(help="Text in a sample, its meta or its id.")] = None,
+    entity: Annotated[str | None, typer.Option(help="In a series: only this one's rows.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="0 lists them all.")] = 100,
     wait: Seconds = WAIT_SECONDS,
     form: FormatOption = None,
@@ -88,6 +89,7 @@ def members(
         zone=zone or local_zone(),
         novel=novel,
         search=search,
+        entity=entity,
         limit=limit or None,
         wait=wait,
     )

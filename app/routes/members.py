@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request
 from pydantic import ConfigDict, Field
 from sqlalchemy.orm import Session
 
-from gmat.errors import LimitError
+from gmat.errors import InputError, LimitError
 from gmat.records import Array
 from gmat_app.routes.activity import (
     WAIT_SECONDS,
@@ -36,7 +36,7 @@ from gmat_app.routes.common import (
 )
 from gmat_app.serving.engine import Work
 from gmat_app.serving.registry import Loaded
-from gmat_app.store import members, samples, similar
+from gmat_app.store import members, models, samples, similar
 from gmat_app.store.lineage import Lineage
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import ModelRow
@@ -57,7 +57,7 @@ class Member(Sample):
 
 
 class Members(Page[Member], Placed):
-    total: int | None = Field(description="On all pages. Null for a search.", examples=[153])
+    total: int | None = Field(description="On all pages. Null with `q` or `entity`.", examples=[153])
 
 
 class Neighbour(Member):
@@ -97,6 +97,7 @@ class Listing:
         str | None,
         Query(max_length=256, description="Text to find, in any case, in a sample, its meta or its id."),
     ] = None
+    entity: Annotated[str | None, Query(max_length=256, description="In a series: only this one's.")] = None
 
     def page(self, prototype: int | None) -> Members:
         paging, key = self.paging, _KEYS[self.by]
@@ -108,6 +109,7 @@ class Listing:
                 prototypes=None if prototype is None else lineage.covered_by(prototype),
                 novel=self.novel,
                 text=(self.q or "").strip() or None,
+                cell=None if self.entity is None else (_entity_column(model), self.entity),
             )
             ranks, total = members.ranked(
                 session, model, wanted, key, descending=descending, after=self._after(), most=paging.limit + 1
@@ -183,6 +185,13 @@ def find_similar_to_stored(
         queries = similar.embed(session, loaded.model, [place])
         (found,) = _neighbours(session, model, loaded, queries, top, without=place)
     return Similar(**dict(placed), results=[Neighbourhood(id=sample_id, neighbours=found)], notes=[])
+
+
+def _entity_column(model: ModelRow) -> str:
+    spec = models.spec(model)
+    if not (spec and spec.series and spec.series.entity):
+        raise InputError(f"Model {model.name!r} is no series with entities. Leave `entity` out, or use `q`.")
+    return spec.series.entity
 
 
 def _require_few(loaded: Loaded, count: int, top: int) -> None:

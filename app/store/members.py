@@ -28,9 +28,21 @@ class Wanted:
     prototypes: list[int] | None = None
     novel: bool | None = None
     text: str | None = None  # in any case, and in any text, cell, meta field or id
+    cell: tuple[str, str] | None = None  # a table's column, and exactly what it holds
+
+    @property
+    def reads_samples(self) -> bool:
+        return bool(self.text or self.cell)
+
+    def matches(self, found: Samples) -> Array:
+        """A mask over samples, by the text and the cell."""
+        chosen = _hold(self.text, found) if self.text else np.ones(len(found), bool)
+        if self.cell:
+            chosen &= found.data.columns[found.data.named(self.cell[0])] == self.cell[1]
+        return chosen
 
     def among(self, rows: Array) -> Array:
-        """A mask over placements, by all but the text."""
+        """A mask over placements, by all else."""
         chosen: Array = (rows["time"] >= self.period.start) & (rows["time"] < self.period.end)
         if self.prototypes is not None:
             chosen &= np.isin(rows["prototype"], self.prototypes)
@@ -65,7 +77,7 @@ def ranked(
         session, model, SpanRow.placements, placements.STORED, *in_period, descending=descending
     ):
         # A search reads the chunks, so it goes span by span, and passes over those that come too late.
-        for block in whole.each() if wanted.text else [whole]:
+        for block in whole.each() if wanted.reads_samples else [whole]:
             rows = np.frombuffer(block.data, PLACEMENT)
             chosen = np.flatnonzero(wanted.among(rows))
             total += len(chosen)
@@ -75,14 +87,14 @@ def ranked(
                 counts &= _is_past(keys, serials, (sign * after[0], sign * after[1]))
             if len(best_keys) == most:
                 counts &= ~_is_past(keys, serials, (best_keys[-1], best_serials[-1]))
-            if wanted.text and counts.any():
-                counts[counts] = _hold(wanted.text, _samples_of(block, chosen[counts], read))
+            if wanted.reads_samples and counts.any():
+                counts[counts] = wanted.matches(_samples_of(block, chosen[counts], read))
             if counts.any():
                 keys, serials = np.append(best_keys, keys[counts]), np.append(best_serials, serials[counts])
                 first = np.lexsort((serials, keys))[:most]
                 best_keys, best_serials = keys[first], serials[first]
     ranks = zip((sign * best_keys).tolist(), (sign * best_serials).tolist(), strict=True)
-    return list(ranks), None if wanted.text else total
+    return list(ranks), None if wanted.reads_samples else total
 
 
 def _is_past(keys: Array, serials: Array, rank: Rank) -> Array:

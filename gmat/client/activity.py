@@ -53,7 +53,9 @@ class Placed(list[T]):
         self.version: int = reply["version"]
         self.behind: bool = reply["behind"]
         self.stalled: str | None = reply["stalled"]  # why it is not catching up
-        self.total: int | None = reply.get("total")  # of members: all that match, unless it was a search
+        self.total: int | None = reply.get(
+            "total"
+        )  # of members: all that match, but for a search or an entity
 
 
 class Activity(Scoring):
@@ -90,14 +92,16 @@ class Activity(Scoring):
         zone: str = "UTC",
         novel: bool | None = None,
         search: str | None = None,
+        entity: str | None = None,
         limit: int | None = 100,
         wait: float = WAIT_SECONDS,
     ) -> Placed[Member]:
         """A prototype's stored samples, or the whole model's: the newest or the most typical first.
 
-        `search` finds text, in any case, in a sample, its meta or its id. `limit=None` fetches them all.
+        `search` finds text, in any case, in a sample, its meta or its id. `entity` is one of a series'.
+        `limit=None` fetches them all.
         """
-        query = {"by": by, "order": order, "novel": novel, "q": search}
+        query = {"by": by, "order": order, "novel": novel, "q": search, "entity": entity}
         path = model_path(name) + ("/samples" if prototype is None else f"/prototypes/{prototype}/members")
         first, items = self._list(path, query | _period(start, end, zone), wait, limit, _PAGE)
         return Placed((Member(**item) for item in items), first)

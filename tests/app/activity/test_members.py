@@ -11,6 +11,7 @@ from gmat_app.store.sketches import Sketcher
 from gmat_app.store.tables import EmbeddingRow, EpochRow, SpanRow
 from tests.harness.api import blobs, problem
 from tests.harness.sentences import sentence_model
+from tests.harness.series import machine
 
 M = "/v1/models/m"
 
@@ -79,6 +80,16 @@ def test_a_search_looks_in_cells_meta_and_ids(store):
     assert (member["sample"], member["meta"], member["label"]) == (rows[5], meta[5], "seen")
 
 
+def test_a_series_members_are_found_by_their_entity(api):
+    series = {"time": "time", "entity": "Pump"}
+    api.call("POST", "/v1/models", {"name": "m", "input": {"kind": "table", "series": series}})
+    frame = machine(240)
+    api.upload(frame.assign(time=frame.time.astype(str), pump=["P1", "P10"] * 120).to_dict("records"))
+    api.run("train")
+    found = every(api, f"{M}/samples", entity="P1", order="asc", to="2025-03-01T02:00")
+    assert [each["sample"]["flow"] for each in found] == frame.flow[:120:2].tolist()
+
+
 def test_similar_finds_the_nearest_that_are_stored(each_store):
     store, api = each_store, each_store.api
     store.train()
@@ -122,6 +133,7 @@ def test_they_need_a_write_key_and_refuse_what_is_too_much(store):
     assert "10,000 neighbours" in problem(api.http.post(f"{M}/similar?top=100", json=body), 413)
     problem(api.http.post(f"{M}/similar", json={"samples": [[1, 2]]}), 422, "wrong_shape")
     problem(api.http.get(f"{M}/prototypes/99/members"), 404)
+    problem(api.http.get(f"{M}/samples?entity=P1"), 422)
     for cursor in ("x", "1.5", "1.5,x"):
         problem(api.http.get(f"{M}/samples", params={"cursor": cursor}), 422, "bad_cursor")
     api.call("DELETE", f"{M}/batches/{batch}")
