@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from gmat import GMAT, constants
-from gmat.inputs import InputSpec, as_samples, conforming, infer_spec
+from gmat.inputs import as_samples, conforming, infer_spec, photos
 from gmat.mixture import file
 from tests.harness.processes import missing
 from tests.releases.answers import BACKBONES, CASES, HERE, check, stored
@@ -81,7 +81,7 @@ def test_a_model_of_format_1_keeps_its_thresholds_and_only_marks_a_blank_row():
 
 def test_a_fixture_shows_a_change_in_the_unstated_photo_side(monkeypatch):
     need("photos")
-    monkeypatch.setattr(file, "InputSpec", lambda **stored: InputSpec(**{"photo_side": 196} | stored))
+    monkeypatch.setattr(photos, "UNSTATED_PHOTO_SIDE", 196)
     with pytest.raises(AssertionError, match=r"0.1.0 photos\."):
         check("0.1.0", "photos")
 

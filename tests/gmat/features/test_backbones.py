@@ -78,7 +78,7 @@ def test_photos_are_learned_through_the_backbone(family, tmp_path, monkeypatch):
     model = GMAT.from_bytes(GMAT().fit(photos[:12], ["red", "blue"] * 6).to_bytes())
     assert model.predict(photos[12:] / 255).tolist() == ["red", "blue"] * 2
     assert model.reconstruct(photos[:1]).samples.shape == (1, 16)
-    assert model.explain(photos[:1])[0].features.deciding
+    assert len(model.explain(photos[:1])[0].weights) == 2
 
 
 def test_the_default_sentence_model_knows_meanings(monkeypatch):
