@@ -32,6 +32,7 @@ def entries(
         status=status.cpu().numpy().astype(np.int8),
         copies=rows.copies.cpu().numpy(),
         weight=rows.weight.cpu().numpy(),
+        serial=known.memory.serial.max(initial=-1) + 1 + np.arange(count),
         arrived=np.full(count, batch),
         joined=np.full(count, batch),
         distance=distance.float().cpu().numpy(),

@@ -27,6 +27,7 @@ class Memory:
     status: Array = field(default_factory=_empty(np.int8))
     copies: Array = field(default_factory=_empty(np.float64))  # how often it came
     weight: Array = field(default_factory=_empty(np.float64))  # its copies, and rows that made room
+    serial: Array = field(default_factory=_empty(np.int64))  # rises from row to row
     arrived: Array = field(default_factory=_empty(np.int64))  # the number of its batch
     joined: Array = field(default_factory=_empty(np.int64))  # of that when it joined its owner
     distance: Array = field(default_factory=_empty(np.float32))  # to the nearest leaf, when it came
@@ -84,6 +85,7 @@ class Memory:
     @classmethod
     def from_state(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> Self:
         columns, count = arrays | {name: objects(values) for name, values in meta.items()}, len(meta["id"])
+        columns.setdefault("serial", np.arange(count))
         if "features" in arrays:
             columns["features"] = one_by_one(arrays["features"])
         else:  # `recalled` will bring the content, and the label in place of this mark

@@ -1,0 +1,1 @@
+"""What a stream has to tell: emerging groups, surges, fades and incidents."""

@@ -1,0 +1,85 @@
+"""A space-time scan (Kulldorff, 2001): balls of nearest neighbours with more recent rows than chance allows.
+
+A new kind beside an old one is seldom strange row by row. But its rows are each other's neighbours.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from gmat.learn.rows import places
+from gmat.mixture.memory import STRAY, Memory
+from gmat.mixture.state import State
+from gmat.records import Array
+
+BALL = 64  # rows, at most
+FEWEST = 5  # recent rows in one
+RECENT = 2.0 ** np.arange(-8, -0.5, 0.5)  # the shares of the rows that are tried as the recent ones
+SWELL = 2  # a known kind's rate may rise by so much without counting as evidence
+PRIOR = 10  # rows: the weight of the whole stream's share, beside that in the rest of a prototype
+STRANGE = 8.0  # nats, times how far the recent rows' mean percentile of distance is above one half
+FAR = 2.0  # nats, for a row that lies beyond every prototype's tail
+BEGINNING = 0.1  # a prototype's rows count as coming since this share of them had come
+
+
+class Ball(NamedTuple):
+    evidence: float  # a log-likelihood ratio
+    rows: Array  # its recent ones
+    around: Array  # the same in the widest ball about its centre
+
+
+def scan(known: State, memory: Memory, near: Array, *, least: float) -> list[Ball]:
+    """The best ball around each centre, if it has the `least` evidence. The strongest come first.
+
+    `near` is centres x neighbours, each centre first.
+    """
+    # A series' rows resemble those just before them, so their times are no evidence.
+    timed, is_far = known.space.spec.series is None, far_rows(known, memory)[near]
+    # Among few features, the rows of any tail are strange and each other's neighbours.
+    strange = (known.calibration.percentile(memory.distance[near]) - 0.5) * (known.noise_rule == "shared")
+    batches, owner = memory.arrived, np.unique(memory.owner, return_inverse=True)[1]
+    shares = np.quantile(batches, 1 - RECENT, method="higher")
+    cuts = np.unique(shares.clip(min=batches[batches > batches.min()].min()))
+    began = np.array([np.quantile(batches[at], BEGINNING, method="lower") for at in places(owner).values()])
+    size, home = np.arange(1, near.shape[1] + 1), owner[near[:, 0]]
+    at_home, since = owner[near] == home[:, None], len(batches) - np.sort(batches).searchsorted(began[home])
+    evidence, best_size, lately = np.zeros(len(near)), np.zeros(len(near), int), np.zeros(near.shape, bool)
+    for cut in cuts:
+        is_recent = batches >= cut
+        recent = is_recent[near]
+        count = recent.cumsum(1)
+        # Chance is the greater of two shares: the stream's since the prototype began, and that of the
+        # prototype's other rows. So a young prototype is no news, nor one that swells as a whole.
+        share = (is_recent.sum() / since).clip(max=1)[:, None]
+        others = np.bincount(owner)[home, None] - at_home.cumsum(1)
+        recent_others = np.bincount(owner, is_recent)[home, None] - (at_home & recent).cumsum(1)
+        chance = np.maximum(
+            SWELL * share / (1 + (SWELL - 1) * share), (recent_others + PRIOR * share) / (others + PRIOR)
+        )
+        found = timed * _log_ratio(count, size, chance) + _of_far_rows(is_far & recent, size)
+        found += STRANGE * (recent * strange).cumsum(1) / count.clip(min=1)
+        found *= recent[:, :1] & (count >= FEWEST)
+        better = found.max(1) > evidence
+        evidence[better] = found.max(1)[better]
+        best_size[better], lately[better] = size[found.argmax(1)][better], recent[better]
+    inside = lately & (size <= best_size[:, None])
+    strongest = np.argsort(-evidence, stable=True)[: (evidence >= least).sum()]
+    return [Ball(float(evidence[at]), near[at, inside[at]], near[at, lately[at]]) for at in strongest]
+
+
+def far_rows(known: State, memory: Memory) -> Array:
+    """Those that wait, and lie beyond every prototype's tail."""
+    return np.asarray((memory.status == STRAY) & (memory.distance > known.calibration.outlying))
+
+
+def _log_ratio(count: Array, size: Array, chance: Array) -> Array:
+    """Of the binomial, where the count is too high."""
+    share, chance = count / size, chance.clip(max=1 - 1e-9)
+    ratio = xlogy(count, share / chance) + xlogy(size - count, (1 - share) / (1 - chance))
+    return np.where(share > chance, ratio, 0)
+
+
+def _of_far_rows(is_far: Array, size: Array) -> Array:
+    """Each other row in the ball cancels one, since far rows with familiar neighbours are only a tail."""
+    return np.asarray(FAR * (2 * is_far.cumsum(1) - size).clip(min=0))
