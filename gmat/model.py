@@ -21,11 +21,11 @@ from gmat.inference.predictor import Predictor, UnfittedError
 from gmat.inputs import InputSpec
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
-from gmat.learn import editing, naming, pipeline, remembering, spreading
+from gmat.learn import editing, emerging, naming, pipeline, remembering, spreading
 from gmat.mixture import file
 from gmat.mixture.memory import SETTLED
 from gmat.mixture.state import State
-from gmat.records import Array, Doubt, Progress, Query, Report, Strategy
+from gmat.records import Array, Doubt, Group, Progress, Query, Report, Strategy
 from gmat.run import Recall, Run
 from gmat.settings import Settings
 
@@ -161,6 +161,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
             seconds=time.monotonic() - started,
             prototypes=len(known.families),
             added=sorted(known.families.keys() - before),
+            parted=emerging.parted(known, known.families.keys() - before) if kind == "update" else [],
             retired=sorted(before - known.families.keys()),
             remembered=len(known.memory),
             waiting=int((known.memory.status != SETTLED).sum()),
@@ -196,6 +197,19 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         if callable(self._labels):  # which refers to the last batch
             self._labels = None
         return self
+
+    def emerging(self, earlier: Sequence[Group] = (), *, embed: emerging.Embed | None = None) -> list[Group]:
+        """Remembered samples that have begun to gather, before they are a prototype.
+
+        Given its `earlier` answer, groups keep their ids, and those that have ended say how. `embed` stands
+        in for `recall`: from ids, it gives what `embed` would for each of those samples that still exists.
+
+        >>> model = GMAT().fit(x).partial_fit(x[:7] - 20)
+        >>> (group,) = model.emerging()
+        >>> len(group.members), model.partial_fit(x[7:50] - 20).emerging([group])[0].became
+        (7, 3)
+        """
+        return emerging.groups(self._known, earlier, embed, Run(self.settings, "cpu", recall=self.recall))
 
     # Labels. A sample without an id goes by its row number, as a string.
 

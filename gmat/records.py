@@ -217,6 +217,18 @@ class Retention(Record):
     moved: float  # how far its mean went, in its own standard deviations
 
 
+class Group(Record):
+    """Recent samples that lie together where few came before, and have no prototype of their own."""
+
+    id: int
+    status: Literal["emerging", "added", "dispersed"]
+    members: list[str]  # their ids, the most central first. One that came without an id is "#" and a number
+    nearest: int  # the prototype that had most of them
+    became: int | None = None  # the prototype, once it is `added`
+    evidence: float  # in nats, against chance
+    examples: list[Any] = []  # the first few members, as samples, unless the memory only points at them
+
+
 class Report(Record):
     """What one run of learning did."""
 
@@ -225,6 +237,7 @@ class Report(Record):
     seconds: float = 0.0
     prototypes: int = 0
     added: list[int] = []
+    parted: list[int] = []  # those of them that had long been in the stream, as part of their parents
     moved: list[int] = []
     retired: list[int] = []
     outliers: int = 0  # scattered strange rows, left unlearned
@@ -241,7 +254,8 @@ class Report(Record):
 
     def followed_by(self, later: "Report") -> "Report":
         """This run and a later one, reported as one."""
-        lists = {name: getattr(self, name) + getattr(later, name) for name in ("added", "cycles", "warnings")}
+        joined = ("added", "parted", "cycles", "warnings")
+        lists = {name: getattr(self, name) + getattr(later, name) for name in joined}
         totals = {
             "seconds": self.seconds + later.seconds,
             **later.model_dump(include={"prototypes", "remembered", "waiting", "suggested_merges"}),

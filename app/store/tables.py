@@ -400,6 +400,59 @@ class RecordedRow(Base):
     placement: Mapped[bytes | None]  # what the sample added to the counts
 
 
+class EmergingRow(Base):
+    """A version's emerging groups."""
+
+    __tablename__ = "emerging"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    unseen: Mapped[int]  # the rows that were learned since groups were last sought
+    latest: Mapped[float | None] = mapped_column(Double)  # the time of the last sample that an update learned
+    groups: Mapped[list[Any]]  # of `store.emerging.DatedGroup`
+
+
+class WatchRow(Base):
+    """How far the workers are with seeking surges and fades in a model's counts."""
+
+    __tablename__ = "watches"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    due: Mapped[datetime | None] = mapped_column(index=True)  # None while nothing has changed
+    changes: Mapped[int]  # rises with each
+    state: Mapped[dict[str, Any]]  # a `store.watches.State`
+
+
+class IncidentRow(Base):
+    """A run of one entity's novel rows. Its times are in seconds since 1970."""
+
+    __tablename__ = "incidents"
+    __table_args__ = (Index(None, "model_id", "id"), Index(None, "digest", "last_novel"))
+
+    id: Mapped[Id]
+    model_id: Mapped[OfModel]
+    batch_id: Mapped[OfBatch | None] = mapped_column(index=True)  # that opened it; None for recorded rows
+    digest: Mapped[bytes]  # of the model's id and the entity
+    entity: Mapped[str | None]
+    start: Mapped[float] = mapped_column(Double)
+    last_novel: Mapped[float] = mapped_column(Double)
+    is_open: Mapped[bool]
+    novel_rows: Mapped[int]
+    blame: Mapped[dict[str, Any]]  # for each field, about how many of them it explains
+
+
+class TailRow(Base):
+    """When an entity's last rows came, and which were novel. It holds no reading."""
+
+    __tablename__ = "tails"
+
+    model_id: Mapped[OfModel] = mapped_column(primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)  # as in `incidents`
+    seen_at: Mapped[datetime]
+    faults: Mapped[list[Any]]  # a time and the deviating fields, for novel rows that no incident has
+    rows: Mapped[bytes]  # an array of `signals.runs.ROW`
+
+
 class KeyRow(Base):
     __tablename__ = "keys"
 
