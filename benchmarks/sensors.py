@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,14 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks import datasets
 from benchmarks.table import options, show
 from gmat import GMAT
-from gmat.inputs import InputSpec, Series
+from gmat.inputs import Column, InputSpec, Series
 from gmat.records import Array
 
 RUNS = [f"valve1/{n}" for n in range(16)] + [f"valve2/{n}" for n in range(4)]
 HALVES = {"even runs, tuned on": RUNS[::2], "odd runs": RUNS[1::2]}
 LEARNED, RATE, WINDOW = 400, 0.01, Series(time="time").window
 SERIES = InputSpec(kind="table", series=Series(time="time"))
+CLOCKED = InputSpec(kind="table", columns=(Column(name="time", type="ignore", clock=True),))
 
 Method = Callable[[pd.DataFrame, pd.DataFrame], Array]  # from rows to learn, and the later ones, to alarms
 
@@ -159,7 +161,22 @@ def rates(given: argparse.Namespace) -> None:
             )
 
 
-TABLES = {"skab": skab, "planted": planted, "rates": rates}
+def timed(given: argparse.Namespace) -> None:
+    """Hourly rows, of which `events` follows the hour, with Student's t as noise."""
+    time, learned = 3600.0 * np.arange(55_000), 5000
+    for freedom, (name, spec) in product((5, 3), {"a plain table": CLOCKED, "a series": SERIES}.items()):
+        times = []
+        for seed in range(100, 100 + given.seeds):
+            noise = np.random.default_rng(seed).standard_t(freedom, (len(time), 3))
+            rows = pd.DataFrame(50 + 4 * noise, columns=["events", "cpu", "memory"]).assign(time=time)
+            rows["events"] += 30 * np.sin(2 * np.pi * time / 86_400)
+            model = GMAT(input=spec, false_alarm_rate=0.001).fit(rows[:learned])
+            times.append(model.assign(rows[learned:]).is_novel.mean() / 0.001)
+        summary = {"times the rate": np.mean(times), "least": min(times), "most": max(times)}
+        show(f"{freedom} degrees of freedom", name, [summary])
+
+
+TABLES = {"skab": skab, "planted": planted, "rates": rates, "timed": timed}
 
 
 def main() -> None:

@@ -13,24 +13,21 @@ from gmat.inputs.batch import Batch
 from gmat.inputs.spec import Series
 from gmat.inputs.timeline import Timeline
 from gmat.learn import default
+from gmat.learn.checks import FOLDS, MOST_READINGS, calibrated, farthest_measured
 from gmat.learn.doubt import gross_outliers
 from gmat.learn.modes import find_modes, sketch, weights_alone
 from gmat.learn.plans import Learned, fit_and_calibrate, owners_of, plan_groups, stretches
 from gmat.learn.remembering import remember_learned
 from gmat.learn.rows import Rows, positions
 from gmat.learn.spreading import spread
-from gmat.mixture.calibration import Calibration
 from gmat.mixture.leaves import moments
-from gmat.mixture.series.habits import CHECKS, JUMP, Habits
+from gmat.mixture.series.habits import CHECKS, WINDOW, Habits
 from gmat.mixture.series.signals import Track, track
 from gmat.mixture.state import State
 from gmat.records import Array
 from gmat.run import Run
 
-FOLDS = 5
-MOST_READINGS = 2**20  # of one batch, that habits are measured on
 PIECE = 8  # windows. A larger batch is thinned to pieces of this length
-ONE_OFF = 8  # times as far past the median as the upper quartile, a held-out row is a fault and not a habit
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,8 @@ def _first(known: State, course: Course, run: Run) -> Learned:
     with run.part(0, 0.6):
         depth = course.timeline.depth(course.window * _habits(known).pace)
         mode = find_modes(known, rows, sound, depth, course.window, run)
-    measured = _habits(known).with_rows(*_track(sketch(known, rows, mode, run), course, sound))
+    made, at = _track(sketch(known, rows, mode, run), course)
+    measured = _habits(known).with_rows(made, _fair(made, course, at, sound))
     known = replace(known, habits=replace(_habits(known), wander=measured.measured_wander))
     order = course.by_time
     rows, mode, sound = rows[order], mode[order], sound[order]
@@ -109,8 +107,8 @@ def _habits(known: State) -> Habits:
     return known.habits
 
 
-def _track(known: State, course: Course, sound: Tensor) -> tuple[Track, Array]:
-    """The rows, or evenly spaced pieces of very many, and which of them to learn habits from."""
+def _track(known: State, course: Course) -> tuple[Track, Array]:
+    """The rows, or evenly spaced pieces of very many, and their places in the course."""
     count, length = len(course.rows), PIECE * course.window
     every = -(-count * len(known.space.numbers) // MOST_READINGS) or 1
     at = np.flatnonzero(np.arange(count) // length % every == 0)
@@ -119,15 +117,22 @@ def _track(known: State, course: Course, sound: Tensor) -> tuple[Track, Array]:
     x[:, numbers] = np.where(course.missing[at], np.nan, x[:, numbers])
     timeline, pace = course.timeline.part(at), _habits(known).pace
     made, _ = track(x, weights_alone(known, filled), timeline, pace, known.shapes, known.space)
-    taught = (sound & course.rows.fair)[at].cpu().numpy()
-    return made, taught & (np.roll(taught, 1) | (made.depth == 0))  # the step back from a spike is one too
+    return made, at
+
+
+def _fair(made: Track, course: Course, at: Array, sound: Tensor) -> Array:
+    """Which of a track's rows are `sound`, and weren't picked for being strange."""
+    fair: Array = (sound & course.rows.fair)[at].cpu().numpy()
+    return fair & (np.roll(fair, 1) | (made.depth == 0))  # the step back from a spike is one too
 
 
 def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> State:
     """The habits learn the rows that the leaves can account for. Each check is calibrated on stretches."""
     old = _habits(known)
-    sound = known.attention.place(course.rows.x).distance <= known.calibration.outlying
-    rows, taught = _track(known, course, sound)
+    rows, at = _track(known, course)
+    distance = known.attention.place(course.rows.x).distance
+    taught = _fair(rows, course, at, distance <= known.calibration.outlying)
+    measured = _fair(rows, course, at, distance <= farthest_measured(known))
     order = rows.clock.argsort(kind="stable")
     fold = np.empty(len(order), int)
     fold[order] = stretches(torch.from_numpy(rows.mode[order]), FOLDS).numpy()
@@ -136,27 +141,12 @@ def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> Sta
         out = fold == number
         held_out[out] = old.with_rows(rows, taught & ~out).deviations(rows).strangeness[out]
         run.tick(number / FOLDS)
-    checks = tuple(
-        _calibrated(check, found[taught & ~np.isnan(found)], np.inf if number == JUMP else ONE_OFF)
-        for number, check, found in zip(CHECKS, old.checks, held_out.T, strict=True)
-    )
+    held_out[~measured] = np.nan
+    checks = tuple(map(calibrated, old.checks, held_out.T))
     habits = replace(old.with_rows(rows, taught), checks=checks)
-    if not len(checks[0].distance):
+    if not len(checks[WINDOW].distance):
         run.warnings.append(
             f"Too few rows follow each other to learn how a window of {old.window} behaves. Until an update "
             f"brings {3 * old.window} in a row, of one entity, a window raises no alarm."
         )
     return replace(known, habits=replace(habits, wander=habits.measured_wander) if is_update else habits)
-
-
-def _calibrated(old: Calibration, found: Array, one_off: float) -> Calibration:
-    """A fault that lasts gives a check many strange rows, which the tail's fit would take for a habit."""
-    if not len(found):
-        return old
-    median, quartile = (
-        (old.threshold(0.5), old.threshold(0.25))
-        if old.weight.sum() > len(found)
-        else np.quantile(found, [0.5, 0.75])
-    )
-    found = found[found <= median + one_off * max(quartile - median, 0.3)]
-    return Calibration.join([old, Calibration(found, np.ones(len(found)), np.zeros(len(found), int))])

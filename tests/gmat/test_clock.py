@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gmat import GMAT
-from gmat.inputs import Column, InputSpec
+from gmat.inputs import Column, InputSpec, Series
 from tests.harness.series import traffic
 
 OFF = InputSpec(kind="table", columns=(Column(name="time", type="ignore"),))
@@ -119,3 +119,21 @@ def test_a_learned_kind_with_a_level_of_its_own_is_not_held_to_the_pattern(outag
     model = GMAT.from_bytes(model.to_bytes())
     assert_same(model.assign(fresh), model.assign(fresh.drop(columns="time")))
     assert model.assign(outage).is_novel.all()
+
+
+@pytest.mark.parametrize("series", [None, Series(time="time")], ids=["plain", "series"])
+def test_heavy_tails_keep_a_strict_rate(series):
+    rows = traffic(1000, 0)[["time"]]
+    noise = np.random.default_rng(1).standard_t(3, len(rows))
+    rows["events"] = 200 - 15 * np.cos((rows.index % 24 - 4) / 24 * 2 * np.pi) + 4 * noise
+    model = GMAT(input=InputSpec(kind="table", series=series), false_alarm_rate=0.001).fit(rows[:3000])
+    assert 0.0005 < model.assign(rows[3000:]).is_novel.mean() < 0.002
+    assert model.assign(rows[-1:].assign(events=400)).is_novel.all()
+
+
+def test_a_holiday_among_the_learned_days_blinds_nothing():
+    history, later = traffic(30, 0), traffic(10, 1, "2024-03-01")
+    history.loc[240:263, "events"] = np.random.default_rng(0).normal(20, 4, 24)
+    model = GMAT().fit(history)
+    assert model.assign(later).is_novel.mean() < 0.03
+    assert model.assign(later[16::24].assign(events=150)).is_novel.all()

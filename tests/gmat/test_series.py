@@ -204,7 +204,7 @@ def test_too_few_rows_for_a_window_are_learned_with_a_warning():
 def test_bad_input_is_named(model, later):
     for call, words in [
         (lambda: model.assign(later.drop(columns="time")), "time column 'time' is missing"),
-        (lambda: model.assign(later.assign(time="03/04/2025")), "Row 0, column 'time': expected a time"),
+        (lambda: model.assign(later.assign(time="soon")), "Row 0, column 'time': expected a time"),
         (lambda: model.assign(later.assign(time=np.inf)), "expected a time"),
         (lambda: model.assign(later, earlier=300), "fewer than the 300 rows"),
         (lambda: GMAT().fit(later[:30]).assign(later, earlier=1), "Only a series"),
