@@ -23,6 +23,7 @@ from gmat.inputs.samples import Table as Table
 from gmat.inputs.spec import InputSpec, Series
 from gmat.inputs.spec import TimeAndMeta as TimeAndMeta
 from gmat.inputs.time_and_meta import hints as time_hints  # noqa: F401
+from gmat.inputs.timeline import entities as entities
 from gmat.inputs.times import parse as parse_time  # noqa: F401
 from gmat.inputs.values import parse_json as parse_json
 
