@@ -15,12 +15,10 @@ import torch
 from gmat.constants import Constants
 from gmat.errors import BackboneError
 from gmat.features.base import Space
-from gmat.features.pretrained import cached, digests, download, load_network, read_config
+from gmat.features.pretrained import cached, digests, download
 from gmat.inputs import InputSpec, Samples
 from gmat.inputs.conforming import BACKBONES, backbone_name
 from gmat.records import Array
-
-__all__ = ["Backbone", "BackboneSpace", "Embed", "load_network", "read_config"]
 
 _EXTRAS = {"text": "text", "image": "photos"}
 _COMMIT = re.compile("[0-9a-f]{40}")

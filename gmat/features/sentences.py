@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -75,20 +76,21 @@ class SentenceModel:
 
     def __call__(self, texts: list[str], constants: Constants) -> Tensor:
         """Texts x width: the mean of each text's pieces, by their length."""
-        # Batches of one length need no padding, so none is computed and none can leak into a vector.
-        by_length: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
+        owners: dict[tuple[int, ...], list[int]] = defaultdict(list)  # a notice that many share is read once
         for row, pieces in enumerate(self._pieces(texts, constants)):
             for piece in pieces[: constants.piece_limit]:
-                by_length[len(piece)].append((row, piece))
+                owners[tuple(piece)].append(row)
         rows, parts, frame = [], [], len(self._opening) + len(self._closing)
-        for length, group in by_length.items():
-            step = max(1, _BATCH_TOKENS // length)
-            for start in range(0, len(group), step):
-                owners, tokens = zip(*group[start : start + step], strict=True)
-                states = self._network(input_ids=torch.tensor(tokens)).last_hidden_state
+        # Batches of one length need no padding, so none is computed and none can leak into a vector.
+        for length, alike in groupby(sorted(owners, key=len), len):
+            while batch := list(islice(alike, max(1, _BATCH_TOKENS // length))):
+                states = self._network(input_ids=torch.tensor(batch)).last_hidden_state
                 pooled = self._pooling(states, len(self._opening) if self._prompt else 0)[:, : self._width]
-                parts.append(torch.nn.functional.normalize(pooled) * max(1, length - frame))
-                rows += owners
+                weighed = torch.nn.functional.normalize(pooled) * max(1, length - frame)
+                parts.append(
+                    weighed.repeat_interleave(torch.tensor([len(owners[each]) for each in batch]), 0)
+                )
+                rows += [row for each in batch for row in owners[each]]
         vectors = torch.cat(parts)
         return vectors.new_zeros(len(texts), vectors.shape[1]).index_add_(0, torch.tensor(rows), vectors)
 

@@ -1,16 +1,19 @@
 """Names for groups of a table's rows: the few fields that tell one from the other prototypes."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmat.features import Space
+from gmat.inputs import Samples
+from gmat.inputs.columns import category_key
 from gmat.mixture.leaves import moments
 from gmat.mixture.state import State
 from gmat.records import Array
 
 MOST_TERMS = 3
 MOST_COMPARED = 50  # prototypes, the largest
+LEAST_ROWS, MOST_ROWS = 3, 1000  # of a group, that are looked at. A name for fewer would quote a sample
 APART = 0.5  # two means a sum of their spreads apart, or half of the rows more with a value
 STILL_APART = 0.35  # for a term of the present name
 USUAL_SHARE = 0.7  # of its rows, that must have a value for it to be "is"
@@ -19,12 +22,6 @@ USUAL_SHARE = 0.7  # of its rows, that must have a value for it to be "is"
 class Profile(NamedTuple):
     mean: dict[str, Any]
     spread: dict[str, Any]  # a number's standard deviation, or each value's share
-
-    @classmethod
-    def of(cls, space: Space, mean: Array, variance: Array) -> "Profile":
-        return cls(
-            space.decode(mean[None])[0], space.decode_spread(mean, np.hypot(variance**0.5, space.floor))
-        )
 
 
 class FieldNames:
@@ -44,18 +41,29 @@ class FieldNames:
         true = {text for term in terms if term.apart.max() >= STILL_APART for text in (term.text, term.exact)}
         return [present] * bool(present and true >= set(present.split(", "))) + _names(terms)
 
-    def of_group(self, x: Array) -> list[str]:
-        """For rows that are no prototype's, with their fixed features."""
-        known = np.ma.masked_invalid(x)
-        profile = Profile.of(self._known.space.fixed, known.mean(0).filled(0), known.var(0).filled(0))
-        seen = ~np.isnan(x).all(0)
-        unread = {name for name, feature in self._known.space.fixed.numbers.items() if not seen[feature]}
-        terms = self._terms(profile, np.ones(len(self._ids), bool))
-        return _names([term for term in terms if term.field not in unread])
+    def of_group(self, samples: Samples) -> list[str]:
+        """For rows that are no prototype's. A field counts if most of them, and at least three, have it."""
+        rows = [samples.to_json(row) for row in range(0, len(samples), 1 + len(samples) // MOST_ROWS)]
+        profile = Profile({}, {})
+        for name, spreads in self._spreads.items():
+            values = [row[name] for row in rows if row[name] is not None]
+            if len(values) < max(LEAST_ROWS, USUAL_SHARE * len(rows)):
+                continue
+            if isinstance(spreads[0], dict):
+                spellings = {category_key(value): value for shares in spreads for value in shares}
+                words = (str(value).lower() if isinstance(value, bool) else value for value in values)
+                counts = Counter(spellings.get(category_key(word), word) for word in words)
+                profile.spread[name] = {word: count / len(rows) for word, count in counts.items()}
+            else:
+                low, middle, high = np.quantile(values, [0.16, 0.5, 0.84]).tolist()
+                profile.mean[name], profile.spread[name] = middle, (high - low) / 2
+        return _names(self._terms(profile, np.ones(len(self._ids), bool)))
 
     def _profile(self, prototype: int) -> Profile:
+        space = self._known.space
         mean, variance = (moment.cpu().numpy() for moment in moments(self._known.families[prototype]))
-        return Profile.of(self._known.space, mean, variance)
+        spread = space.decode_spread(mean, np.hypot(np.sqrt(variance), space.floor))
+        return Profile(space.decode(mean[None])[0], spread)
 
     def _terms(self, own: Profile, others: Array) -> list["_Term"]:
         terms = []

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gmat.errors import BackboneError
-from gmat.features import features_of
 from gmat.inputs import Samples
 from gmat.learn.field_names import FieldNames
 from gmat.learn.text_names import TextNames
@@ -13,6 +12,7 @@ from gmat.mixture.memory import STRAY
 from gmat.mixture.state import Name, State
 
 CHANGE = 1.5  # the factor by which a support must change for a phrase to be reconsidered
+WORDED = 0.05  # of a prototype's samples must have its commonest word, or a few would name the blank rest
 ENOUGH_TEXTS = 30  # at hand, to reconsider one; or else half of the support
 
 
@@ -30,10 +30,10 @@ def with_names(known: State, texts: Mapping[int, Sequence[str]] = {}) -> State:
 def group_name(known: State, samples: Samples) -> str | None:
     """For conformed samples that are no prototype's. It is none of the prototypes' names."""
     space = known.space.fixed
-    if not len(samples) or not (space.sentences or samples.kind == "table"):
-        return None
-    x, texts = features_of(space, samples), space.texts(samples)
-    names = FieldNames(known).of_group(x) if texts is None else TextNames(known).of_group(texts, x)
+    if texts := space.texts(samples):
+        names = TextNames(known).of_group(texts)
+    else:
+        names = FieldNames(known).of_group(samples) if samples.kind == "table" and len(samples) else []
     taken = {name.text for name in known.names.values()}
     return next((name for name in names if name not in taken), None)
 
@@ -60,6 +60,8 @@ def _phrases(known: State, texts: Mapping[int, Sequence[str]]) -> dict[int, Name
 
     def candidates(prototype: int) -> Iterable[Name]:
         old, support = kept.get(prototype), known.support(prototype)
+        if max(known.words.get(prototype, {}).values(), default=0) < WORDED * support:
+            return
         present = inherited.get(prototype, []) if old is None else [old.text] * bool(old.support)
         for phrase in namer.of_prototype(prototype, at_hand(prototype), present):
             yield Name(phrase, support)

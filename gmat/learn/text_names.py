@@ -16,10 +16,12 @@ from gmat.records import Array
 
 MOST_TEXTS, MOST_CHARACTERS = 300, 100_000  # that phrases are sought in, per group
 CANDIDATES = 24  # that are embedded, per group
+CENTRE_TEXTS = 16  # that are embedded, to place a group that is no prototype
 RIVALRY = 0.25  # of a phrase's cosine to the nearest other prototype, that counts against it
 POPULARITY = 0.03  # in cosine, per nat of the texts that have it
 WORDINESS = 0.02  # in cosine, per word of grammar
-LOYALTY = 0.05  # in cosine, by which the most popular phrase must beat the present name
+BARENESS = 0.06  # in cosine, for a single word
+LOYALTY = 0.07  # in cosine, by which the most popular phrase must beat the present name
 
 
 class TextNames:
@@ -33,10 +35,10 @@ class TextNames:
         centre = self._centres[self._ids == prototype][0]
         return self._ranked(texts, present, centre, prototype)
 
-    def of_group(self, texts: Sequence[str], x: Array) -> list[str]:
-        """For texts that are no prototype's, with their fixed features."""
-        centre = _unit(np.nan_to_num(x[:, : self._sentences.width]).mean(0))
-        return self._ranked(texts, (), centre, None)
+    def of_group(self, texts: Sequence[str]) -> list[str]:
+        """For texts that are no prototype's."""
+        few = list(texts[:: math.ceil(len(texts) / CENTRE_TEXTS)])
+        return self._ranked(texts, (), _unit(self._sentences.embed(few).mean(0)), None)
 
     def keywords(self, prototype: int) -> list[str]:
         """Where no phrase is at hand: its most central word, beside each that the nearest prototype lacks."""
@@ -67,11 +69,9 @@ class TextNames:
         if not counts:
             return list(present)
         most = max(counts.values())
-        bonus = {
-            phrase: POPULARITY * math.log(count / most) - WORDINESS * sum(w in COMMON for w in phrase.split())
-            for phrase, count in counts.items()
-        }
+        bonus = {phrase: POPULARITY * math.log(count / most) for phrase, count in counts.items()}
         bonus |= dict.fromkeys(present, LOYALTY)
+        bonus = {phrase: extra - _awkwardness(phrase) for phrase, extra in bonus.items()}
         vectors = self._sentences.embed(list(bonus))
         rivals = (vectors @ self._centres[self._ids != prototype].T).max(1, initial=0)
         scores = dict(zip(bonus, vectors @ centre - RIVALRY * rivals + list(bonus.values()), strict=True))
@@ -99,6 +99,11 @@ class TextNames:
     def _centres(self) -> Array:
         means = torch.stack([moments(family)[0] for family in self._known.families.values()]).cpu().numpy()
         return _unit(self._known.space.in_fixed(means)[:, : self._sentences.width])
+
+
+def _awkwardness(phrase: str) -> float:
+    words = phrase.split()
+    return WORDINESS * sum(word in COMMON for word in words) + BARENESS * (len(words) == 1)
 
 
 def _some(texts: Sequence[str]) -> list[str]:

@@ -93,6 +93,11 @@ def test_two_halves_get_different_names_even_without_their_samples(stored):
     assert [node.suggested_name for node in model.tree if node.id == merged] == [None]
 
 
+def test_a_stray_text_does_not_name_blank_ones(stored):
+    model = GMAT.from_bytes(stored).partial_fit([""] * 60 + ["atmosphere"], ["none"] * 61)
+    assert [each.suggested_name for each in model.prototypes if each.label == "none"] == [None]
+
+
 def test_rows_get_the_fields_that_tell_them_apart():
     model = GMAT().fit(readings((80, 10, "free"), (20, 50, "free")))
     assert {frozenset(name.split(", ")) for name in names(model).values()} == {
@@ -101,7 +106,11 @@ def test_rows_get_the_fields_that_tell_them_apart():
     }
     before, group = names(model), readings((50, 30, "pro"), rows=8)
     assert names(model.partial_fit(readings((80, 10, "free"), (20, 50, "free"), seed=1))) == before
-    assert "flow" not in model.suggest_name([row | {"flow": None} for row in group])
+    assert set(model.suggest_name([row | {"flow": None} for row in group]).split(", ")) == {
+        "medium temperature",
+        "plan is pro",
+    }
+    assert model.suggest_name(group[:2]) is model.suggest_name([dict.fromkeys(group[0])] * 5) is None
 
 
 def test_a_category_names_its_rows():
