@@ -11,9 +11,21 @@ from sqlalchemy.orm import Session
 from gmat import GMAT, GmatError
 from gmat.inputs import Samples
 from gmat.records import Report
-from gmat_app.store import batches, captures, jobs, labels, lineage, prototypes, samples, thinning, versions
+from gmat_app.store import (
+    batches,
+    captures,
+    emerging,
+    jobs,
+    labels,
+    lineage,
+    prototypes,
+    samples,
+    thinning,
+    versions,
+)
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow, VersionRow
+from gmat_worker.emerging import seek
 from gmat_worker.lease import Lease
 from gmat_worker.snapshot import Snapshot, Stock, Stored, as_ids, take_all
 
@@ -195,11 +207,12 @@ def _nothing(kind: Literal["train", "update"], why: str) -> Outcome:
 def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
     """The version, its prototypes, its activation and the job's end, in one transaction."""
     draft = outcome.learner and versions.draft(outcome.learner, "train" if outcome.afresh else lease.job.kind)
+    groups = outcome.learner and seek(lease, snapshot.model, outcome.learner, outcome.report, outcome.learned)
 
     def store(session: Session, model: ModelRow, job: JobRow) -> None:
         report = outcome.report.model_dump(mode="json")
         learned = [batch.id for batch in outcome.learned]
-        if draft:
+        if draft and groups:
             version, data = draft
             snapshot.require_usable(session, outcome.learned)
             report["held_reason"] = version.held_reason = _held_reason(session, model, job, snapshot, outcome)
@@ -207,6 +220,7 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
             version.job_id, version.report = job.id, dict(report)
             version.batches, version.last_label = learned, outcome.last_label
             version.routine = _is_routine(version, job, outcome)
+            emerging.put(session, model, groups)
             versions.add(session, model, version, data, actor=f"job {job.id}")
             if version.routine:
                 thinning.thin(session, model)

@@ -18,12 +18,14 @@ from gmat.inputs import Samples
 from gmat.records import Array
 from gmat_app.housekeeping import carrying_on
 from gmat_app.settings import ServiceSettings
+from gmat_app.signals import runs
 from gmat_app.store import embeddings, models, placements, placing, samples, tallies, versions
 from gmat_app.store.database import Database, storage_error
 from gmat_app.store.placing import Span
 from gmat_app.store.samples import Place
 from gmat_app.store.sketches import Sketcher
 from gmat_app.store.tables import EpochRow, ModelRow, PlacingRow, now
+from gmat_worker import watching
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +59,16 @@ class Placing(threading.Thread):
         self.join()
 
     def turn(self) -> bool:
-        """One step for each model that is behind. False if there is none."""
+        """One step for each model that is behind, and a look for surges. False if there was nothing to do."""
         with self._db.read() as session:
             waiting = placing.waiting(session)
         for model_id in waiting:
             if not self._leaving.is_set():
                 self._attend_to(model_id)
-        if not waiting:
+        is_busy = watching.turn(self._db, self._learner) or bool(waiting)
+        if not is_busy:
             self._learner.cache_clear()
-        return bool(waiting)
+        return is_busy
 
     def _attend_to(self, model_id: str) -> None:
         with self._db.write() as session:
@@ -161,10 +164,12 @@ class Step:
         assert own.times is not None
         rows, features = tallies.placements(own.times, found.take(slice(earlier, None))), features[earlier:]
         rows["is_novel"] = on_arrival.is_novel[earlier:]
+        seen = runs.observe(judge, together, on_arrival.is_novel[earlier:]) if spans[0].is_watched else []
         sketches, start = sketcher.write(placer.embed(features), rows["prototype"]), 0
         for span, part in zip(spans, parts, strict=True):
             mine = slice(start, start := start + span.rows)
             span.placements, span.sketches, span.ids = rows[mine], sketches[mine], part.ids
+            span.stretches = runs.among(seen, mine, span.first.batch_id)
             span.features = features[mine] if self._spec.backbone and kept is None else None
 
     def _judge(self, number: int | None) -> GMAT:

@@ -12,7 +12,8 @@ import numpy as np
 from gmat.records import Array, Assignments
 from gmat_app.refusals import BusyError
 from gmat_app.serving.batching import Question
-from gmat_app.store import models, placements, recorded, tallies
+from gmat_app.signals import runs
+from gmat_app.store import incidents, models, placements, recorded, tallies
 from gmat_app.store.database import Database, storage_error
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ class _Scored(NamedTuple):
     arrival: float
     prototype: Array
     is_novel: Array
+    stretches: list[runs.Stretch]
 
 
 class Recorder:
@@ -42,7 +44,8 @@ class Recorder:
     def offer(self, questions: Sequence[Question], found: Assignments) -> None:
         """The questions share their terms, and `found` answers them all."""
         terms = questions[0].terms
-        scored = _Scored([], [], time.time(), found.prototype, found.is_novel)
+        stretches = runs.observe(terms.loaded.model, questions[0].samples, found.is_novel)
+        scored = _Scored([], [], time.time(), found.prototype, found.is_novel, stretches)
         for samples, _, _, retry_key in questions:
             rows = len(samples) - terms.earlier
             if samples.ids is None:
@@ -83,3 +86,4 @@ class Recorder:
             if model := models.lock(session, model_id):
                 keys = [key for part in parts for key in part.keys]
                 recorded.add(session, model, placements.state(session, model), rows, keys)
+                incidents.add(session, model, (stretch for part in parts for stretch in part.stretches))

@@ -14,7 +14,8 @@ from sqlalchemy import delete, exists, insert, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from gmat.records import Array
-from gmat_app.store import dates, embeddings, placements, recorded, tallies
+from gmat_app.signals.runs import Stretch
+from gmat_app.store import dates, embeddings, incidents, placements, recorded, tallies
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import (
     ActivationRow,
@@ -45,6 +46,8 @@ class Span:
     rows: int
     serial: int | None = None  # None until it is first stored
     judge: int | None = None  # until then: the version that was active when it came
+    is_watched: bool = False  # for incidents: it was uploaded to a trained model
+    stretches: list[Stretch] = field(default_factory=list)
     ids: list[str] | None = None
     placements: Array = field(init=False)
     sketches: Array = field(init=False)
@@ -53,7 +56,7 @@ class Span:
     def follows(self, other: "Span") -> bool:
         """Whether its samples came right after the other's, and the same version judges them."""
         next_serial = None if other.serial is None else other.serial + other.rows
-        return (self.serial, self.judge) == (next_serial, other.judge)
+        return (self.serial, self.judge, self.is_watched) == (next_serial, other.judge, other.is_watched)
 
 
 def waiting(session: Session) -> Sequence[str]:
@@ -122,6 +125,7 @@ def unplaced(session: Session, model: ModelRow, rows: int) -> Iterator[Span]:
     query = select(
         ChunkRow.batch_id, ChunkRow.start, ChunkRow.rows, BatchRow.unplaced_from, BatchRow.created_at
     )
+    query = query.add_columns(BatchRow.source)
     query = query.join(BatchRow).where(BatchRow.model_id == model.id, placements.UNPLACED)
     query = query.where(ChunkRow.start + ChunkRow.rows > BatchRow.unplaced_from)
     chunks = session.execute(query.order_by(BatchRow.id, ChunkRow.start).limit(LISTED)).all()
@@ -134,10 +138,17 @@ def unplaced(session: Session, model: ModelRow, rows: int) -> Iterator[Span]:
         # The next activation says which version it replaced. Before any version, the first one judges.
         later = bisect_right(since, chunk.created_at, key=lambda activation: activation.created_at)
         judge = since[later].previous or since[later].version if later < len(since) else model.active_version
+        is_watched = chunk.source == "upload" and (later == len(since) or since[later].previous is not None)
         end = chunk.start + chunk.rows
         for start in range(max(chunk.start, chunk.unplaced_from), end, rows):
             first = Place(chunk.batch_id, start)
-            yield Span(first=first, chunk=chunk.start, rows=min(rows, end - start), judge=judge)
+            yield Span(
+                first=first,
+                chunk=chunk.start,
+                rows=min(rows, end - start),
+                judge=judge,
+                is_watched=is_watched,
+            )
 
 
 def outdated(session: Session, state: PlacingRow) -> list[Span]:
@@ -195,6 +206,7 @@ def add(session: Session, model: ModelRow, state: PlacingRow, spans: list[Span])
         session.connection().execute(insert(SpanRow), rows)
         tallies.change(session, model, added=np.concatenate(counted), removed=np.concatenate(withdrawn))
         dates.widen(state, "stored", np.concatenate([span.placements for span in stored]))
+        incidents.add(session, model, (stretch for span in stored for stretch in span.stretches))
     return stored
 
 

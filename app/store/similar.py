@@ -48,13 +48,19 @@ def nearest(
 
 
 def embed(session: Session, learner: "GMAT", places: list[Place]) -> Array:
-    """Of stored samples. A pretrained model runs only for those whose features aren't kept."""
+    """Of stored samples."""
+    found = embed_each(session, learner, places)
+    return np.stack([found[place] for place in places])
+
+
+def embed_each(session: Session, learner: "GMAT", places: list[Place]) -> dict[Place, Array]:
+    """Of those that are still stored. A pretrained model runs only for those whose features aren't kept."""
     placer = learner.placer
     features = embeddings.fetch(session, places, placer.features_key) if learner.space.spec.backbone else {}
     if fetched := list(samples.fetch(session, [place for place in places if place not in features])):
         made = placer.features(Samples.concat([part for _, part in fetched]))
         features.update(zip((place for here, _ in fetched for place in here), made, strict=True))
-    return placer.embed(np.stack([features[place] for place in places]))
+    return dict(zip(features, placer.embed(np.stack([*features.values()])), strict=True)) if features else {}
 
 
 def _shortlists(

@@ -10,6 +10,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from gmat.records import Array, Assignments
+from gmat_app.store import watches
 from gmat_app.store.tables import ActivityDayRow, ModelRow
 
 QUARTER, DAY = 900, 86_400  # seconds
@@ -33,6 +34,8 @@ def change(
     """Count some placements, and stop counting others. For a locked model."""
     net = summed(np.concatenate([_tallies(added, 1), _tallies(removed, -1)]))
     days = np.unique(net["start"] // DAY).tolist()
+    if days:
+        watches.touch(session, model)
     for first in range(0, len(days), DAYS_AT_ONCE):
         group = days[first : first + DAYS_AT_ONCE]
         these = (ActivityDayRow.model_id == model.id, ActivityDayRow.day.in_(group))
