@@ -26,6 +26,7 @@ from gmat_app.routes import (
     members,
     models,
     prototypes,
+    signals,
     versions,
     webhooks,
 )
@@ -77,6 +78,7 @@ def create_app(settings: ServiceSettings | None = None) -> FastAPI:
         members,
         labels,
         captures,
+        signals,
         events,
         webhooks,
         keys,

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from gmat.errors import InputError
 from gmat.inputs import Samples
 from gmat_app.refusals import ConflictError, GoneError, NotFoundError
-from gmat_app.store import models, placements, sample_ids, samples
+from gmat_app.store import incidents, models, placements, sample_ids, samples, volumes
 from gmat_app.store.database import in_groups, mark_erasure
 from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, now
 
@@ -163,6 +163,9 @@ def _append(session: Session, model: ModelRow, batch: BatchRow, chunk: Chunk) ->
 
 def erase(session: Session, model: ModelRow, batch: BatchRow, *, cause: str) -> None:
     """Remove the samples and all that points at them. The batch's own row stays, to say what became of it."""
+    if cause == "delete":
+        volumes.note_deletion(session, model, batch)
+        incidents.erase(session, model, batch)
     placements.erase(session, model, batch, for_good=cause == "delete")
     if batch.erased_at is not None:
         return

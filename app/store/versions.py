@@ -1,14 +1,14 @@
 """Versions: their weights, their ancestry, and which one is active."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from gmat.errors import LimitError, NotTrainedError
 from gmat_app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
-from gmat_app.store import events
+from gmat_app.store import emerging, events
 from gmat_app.store.database import in_groups, mark_erasure
 from gmat_app.store.tables import (
     ActivationRow,
@@ -101,7 +101,7 @@ def activate(session: Session, model: ModelRow, version: VersionRow, *, actor: s
     previous = model.active_version
     if previous == version.number:
         return
-    added = _new_kinds(session, model, version)
+    is_first_time = version.status == VersionStatus.HELD
     if previous is not None:
         replaced = get(session, model)
         replaced.status = VersionStatus.INACTIVE
@@ -120,21 +120,8 @@ def activate(session: Session, model: ModelRow, version: VersionRow, *, actor: s
         changed = list(session.scalars(select(BatchRow).filter_by(model_id=model.id)))
     for batch in changed:
         batch.learned_at = (batch.learned_at or now()) if batch.id in learned else None
-    for node in added:
-        summary = f"A new kind was added, with {node['support']:,} samples: {events.KIND}."
-        facts = {"version": version.number, "parent": node["parent"], "support": node["support"]}
-        events.add(session, model, "kind_added", summary, facts, prototype=node["id"])
-
-
-def _new_kinds(session: Session, model: ModelRow, version: VersionRow) -> list[dict[str, Any]]:
-    """The prototypes that it brings into use. Those of a training, an import or a merge are no news."""
-    if version.kind not in ("update", "grow"):
-        return []
-    if version.status != VersionStatus.HELD:  # it has been active before
-        return []
-    made_here = select(PrototypeRow.id).filter_by(model_id=model.id, created_in=version.number)
-    new = set(session.scalars(made_here))
-    return [node for node in version.tree if node["id"] in new and not node["replaced_by"]]
+    if is_first_time:
+        emerging.announce(session, model, version)
 
 
 def learned_batches(session: Session, version: VersionRow) -> set[str]:

@@ -16,6 +16,7 @@ from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
 from gmat.client.events import Events
 from gmat.client.replies import Job, Model, Query
+from gmat.client.signals import Signals
 from gmat.client.sources import SampleOptions
 from gmat.client.storing import Storing
 from gmat.client.transport import Body, segment
@@ -30,7 +31,7 @@ log = logging.getLogger("gmat.client")
 _LABELS_PER_REQUEST = 5000
 
 
-class Client(Storing, Activity, Events, Administration):
+class Client(Storing, Activity, Signals, Events, Administration):
     """A connection to a gmat service, which threads may share.
 
     `url` defaults to GMAT_URL, then to http://127.0.0.1:8000. `key` defaults to GMAT_KEY, then to

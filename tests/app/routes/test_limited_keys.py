@@ -65,7 +65,7 @@ def routes(api):
 def send(api, route, headers, name, ids, **params):
     """An unknown kind of id is a KeyError."""
     method, path = route.split()
-    values = {"models": name, "versions": 1, "prototypes": 0} | ids
+    values = {"models": name, "versions": 1, "prototypes": 0, "emerging": 0} | ids
     body = BODIES.get(re.sub(r"/{.*?}", "", path).rpartition("/")[2]) if method != "GET" else None
     path = re.sub(r"(\w+)/{.*?}", lambda found: f"{found[1]}/{values[found[1]]}", path)
     if route in BY_SAMPLE:
@@ -74,8 +74,8 @@ def send(api, route, headers, name, ids, **params):
 
 
 def answered(reply):
-    """A refusal would prove nothing, but vectors have no picture."""
-    return reply.status_code == 200 or reply.json().get("code") == "no_picture"
+    """A refusal would prove nothing, but vectors have no picture, and a first version no emerging group."""
+    return reply.status_code == 200 or reply.json().get("code") in ("no_picture", "unknown_group")
 
 
 @pytest.fixture
