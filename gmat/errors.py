@@ -12,6 +12,10 @@ class GmatError(Exception):
             self.code = code
 
 
+class HeldWarning(UserWarning):
+    """An update was applied that the service would have held for a person's decision."""
+
+
 class InputError(GmatError, ValueError):
     """Samples, labels or arguments whose content is wrong."""
 

@@ -172,7 +172,7 @@ class SampleIdRow(Base):
 
 
 class LabelChangeRow(Base):
-    """An answer about one sample, or a label for a whole prototype."""
+    """An answer about one sample, a label for a whole prototype, or that label on one of its samples."""
 
     __tablename__ = "label_changes"
 
@@ -183,6 +183,7 @@ class LabelChangeRow(Base):
     prototype: Mapped[int | None]
     action: Mapped[str]
     label: Mapped[str | None]
+    author: Mapped[str | None]
     created_at: Mapped[Created]
 
 

@@ -22,6 +22,7 @@ from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
 from gmat.inputs.spec import InputSpec, Series
 from gmat.inputs.spec import TimeAndMeta as TimeAndMeta
+from gmat.inputs.spellings import slips as slips
 from gmat.inputs.time_and_meta import hints as time_hints  # noqa: F401
 from gmat.inputs.timeline import entities as entities
 from gmat.inputs.times import parse as parse_time  # noqa: F401

@@ -128,6 +128,7 @@ def dump(known: State, settings: Settings, memory: bool | Literal["ids"] = False
         "memory": memory_meta,
         "scaled_on": known.scaled_on,
         "merges": known.merges,
+        "relabelled": known.relabelled,
         "unbroken": known.unbroken,
         "habits": habits_meta,
         "banks": len(known.banks),
@@ -236,6 +237,7 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
         else Memory(),
         scaled_on=meta.get("scaled_on", round(sum(leaf["mass"] for leaf in meta["leaves"]))),
         merges=tuple(map(tuple, meta.get("merges", ()))),
+        relabelled=tuple(map(int, meta.get("relabelled", ()))),
         unbroken=tuple(meta.get("unbroken", ())),
         habits=Habits.from_state(constants, spec.series.window, meta["habits"], under("habits.", arrays))
         if spec.series

@@ -45,6 +45,7 @@ class State:
     memory: Memory = field(default_factory=Memory)
     scaled_on: int = 0  # the rows that the space's scaling was fitted to
     merges: tuple[tuple[int, ...], ...] = ()  # prototypes that the last review found to be one cluster
+    relabelled: tuple[int, ...] = ()  # prototypes that were given a label as a whole, perhaps since retired
     unbroken: tuple[str, ...] = ()  # a table's number columns that have had a reading in every row
     habits: Habits | None = None  # a series'
     timetable: Timetable | None = None  # a plain table's, if its readings follow the clock
@@ -119,6 +120,11 @@ class State:
     @cached_property
     def label_shares(self) -> dict[int, dict[str, float]]:
         return {owner: label_shares(family) for owner, family in self.families.items()}
+
+    @cached_property
+    def labelled_whole(self) -> list[int]:
+        """What those that were `relabelled` have become."""
+        return sorted({heir for prototype in self.relabelled for heir in self.tree.current(prototype)})
 
     @cached_property
     def classes(self) -> list[str]:
