@@ -8,6 +8,7 @@ import typer
 from gmat_app.cli.files import Data, reads_files
 from gmat_app.cli.options import FormatOption, ModelName, VersionOption, remote
 from gmat_app.cli.output import counted, remark
+from gmat_app.cli.overlays import Overlays
 from gmat_app.cli.scored import ScoredTable
 from gmat_app.cli.sheets import Sheet
 
@@ -30,6 +31,12 @@ Keep = Annotated[
     typer.Option("--keep", metavar="COLUMN", help="Put this column of the file first. Repeat it for more."),
 ]
 KeepAll = Annotated[bool, typer.Option("--keep-all", help="Put all of the file's columns first.")]
+HeatMaps = Annotated[
+    Path | None,
+    typer.Option(
+        file_okay=False, metavar="FOLDER", help="Write explained photos here, under their heat maps."
+    ),
+]
 
 # Programs read these by position, so a new one goes last.
 _ASSIGNED: dict[str, type] = {
@@ -48,6 +55,7 @@ _ASSIGNED: dict[str, type] = {
     "file": str,
     "reason": str,
     "marks": str,
+    "heat_map": str,
 }
 _EXPLAINED: dict[str, type] = {
     "row": int,
@@ -58,6 +66,7 @@ _EXPLAINED: dict[str, type] = {
     "id": str,
     "version": int,
     "file": str,
+    "heat_map": str,
 }
 
 
@@ -70,10 +79,13 @@ def assign(
     data: Data,
     novel: Novel = False,
     false_alarm_rate: Rate = None,
-    reasons: Annotated[bool, typer.Option(help="Explain each alarm, which is slow for text.")] = True,
+    reasons: Annotated[
+        bool, typer.Option(help="Explain each alarm, which is slow for text and photos.")
+    ] = True,
     record: Annotated[
         bool, typer.Option("--record", help="Count these samples in the model's activity, once per id.")
     ] = False,
+    heat_maps: HeatMaps = None,
     keep: Keep = None,
     keep_all: KeepAll = False,
     version: VersionOption = None,
@@ -86,13 +98,18 @@ def assign(
     """
     from gmat.records import Mark, brief_marks, text_notes
 
-    columns = {name: kind for name, kind in _ASSIGNED.items() if reasons or name != "reason"}
+    if heat_maps and not reasons:
+        raise typer.BadParameter("it needs --reasons.", param_hint="--heat-maps")
+    columns = _without(_ASSIGNED, reason=not reasons, heat_map=not heat_maps)
+    overlays = heat_maps and Overlays(heat_maps, data)
     flagged = labelled = right = 0
     marked: list[Mark] = []
     with Sheet(output, form, "--output") as sheet:
         data.check_output(output)
         table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
         for part in table.parts(client, model, version):
+            if overlays:
+                overlays.prepare(part)
             samples = part.rows.samples
             terms: Any = {
                 "version": part.version,
@@ -114,6 +131,8 @@ def assign(
                 why = _explained(client, model, part, alarms, table.past)
                 for place, answer in answers.items():
                     answer["reason"] = _reason(why[place], results[place]) if place in why else None
+                    if overlays:
+                        answer["heat_map"] = overlays.write(part, place, why[place]) if place in why else None
             table.add(part, answers)
             flagged += len(alarms)
             for result, given in zip(results, samples.labels or (), strict=False):
@@ -138,27 +157,39 @@ def explain(
     data: Data,
     novel: Novel = False,
     false_alarm_rate: Rate = None,
+    heat_maps: HeatMaps = None,
     keep: Keep = None,
     keep_all: KeepAll = False,
     version: VersionOption = None,
     form: FormatOption = None,
     output: Output = None,
 ) -> None:
-    """Say what is strange about each sample."""
+    """Say what is strange about each sample, and for a photo where."""
     if false_alarm_rate is not None and not novel:
         raise typer.BadParameter("it needs --novel.", param_hint="--false-alarm-rate")
+    columns, overlays = _without(_EXPLAINED, heat_map=not heat_maps), heat_maps and Overlays(heat_maps, data)
     with Sheet(output, form, "--output") as sheet:
         data.check_output(output)
-        table = ScoredTable(sheet, data, _EXPLAINED, None if keep_all else keep or ())
+        table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
         for part in table.parts(client, model, version):
+            if overlays:
+                overlays.prepare(part)
             places = list(range(len(part.rows)))
             if novel:
                 terms: Any = {"version": part.version, "false_alarm_rate": false_alarm_rate, "capture": False}
                 results = client.assign(model, part.rows.samples, earlier=table.past, **terms).results
                 places = [place for place in places if results[place].is_novel]
             found = _explained(client, model, part, places, table.past)
-            table.add(part, {place: each.brief() | each.model_dump() for place, each in found.items()})
+            answers = {place: each.brief() | each.model_dump() for place, each in found.items()}
+            if overlays:
+                for place, answer in answers.items():
+                    answer["heat_map"] = overlays.write(part, place, found[place])
+            table.add(part, answers)
         table.write()
+
+
+def _without(columns: dict[str, type], **unwanted: bool) -> dict[str, type]:
+    return {name: kind for name, kind in columns.items() if not unwanted.get(name)}
 
 
 def _explained(
@@ -172,6 +203,8 @@ def _explained(
 
 def _reason(explained: "Explained", result: "Assignment") -> str:
     blank = next((mark.text for mark in result.marks if mark.type == "blank"), None)
-    return (
-        blank or explained.brief()["deviating"] or "unlike every prototype, though no one feature stands out"
-    )
+    if stated := blank or explained.brief()["deviating"]:
+        return str(stated)
+    if heat := explained.features.heat_map:  # at a looser rate than the model's own
+        return f"only a little unusual, most of all at x={heat.peak.x}, y={heat.peak.y}"
+    return "unlike every prototype, though no one feature stands out"

@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 DRAWN_SIDE = 1024  # a larger photo may be drawn smaller
-# Red, green, blue and opacity at each heat. Below the first, the photo shows as it is.
-_HEATS = (0.85, 1, 1.3)
-_COLOURS = ((1, 0.85, 0, 0), (1, 0.85, 0, 0.3), (1, 0, 0, 0.4))
+# Red, green, blue and opacity: where the tint begins, at the threshold, and at the peak or at 1.3.
+_COLOURS = ((1, 0.85, 0, 0), (1, 0.85, 0, 0.25), (1, 0, 0, 0.4))
 
 
 def overlay(photo: Any, heat_map: HeatMap) -> "Image":
@@ -38,9 +37,8 @@ def overlay(photo: Any, heat_map: HeatMap) -> "Image":
     height, width = pixels.shape[:2]
     cells = Image.fromarray(np.array(heat_map.values, np.float32))
     heat = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR))
-    tint = np.dstack(
-        [np.interp(heat, _HEATS, channel).astype(np.float32) for channel in np.transpose(_COLOURS)]
-    )
+    heats = 0.85, 1, max(heat_map.peak.value, 1.3)
+    tint = np.dstack([np.interp(heat, heats, each).astype(np.float32) for each in np.transpose(_COLOURS)])
     drawn = Image.fromarray(
         (255 * (pixels + tint[..., 3:] * (tint[..., :3] - pixels))).round().astype(np.uint8)
     )

@@ -74,17 +74,17 @@ class Inspector:
                 deviating.append(_finding("region", heat_map.peak.value, score, _where(heat_map, box)))
         if distance > limit:
             score = _deviations(distance, self._scorer.novelty.calibration.distance)
-            text = "the photo as a whole is unlike those learned"
+            text = "the photo as a whole is " + ("unusual too" if deviating else "unlike those learned")
             deviating.append(_finding("photo", distance / limit, score, text))
         return Features(deviating=deviating, deciding=[], heat_map=heat_map)
 
 
 def _heat_map(heat: Array, width: int, height: int) -> HeatMap:
-    """From heats in which 1 is the threshold."""
+    """From heats in which 1 is the threshold. A stark defect heats its surroundings, which the box omits."""
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     down, across = height / heat.shape[0], width / heat.shape[1]
     peak = Peak(x=int((column + 0.5) * across), y=int((row + 0.5) * down), value=heat.max().round(3))
-    regions, box = ndimage.label(heat > 1, np.ones((3, 3)))[0], None
+    regions, box = ndimage.label(heat > max(1, heat.max() / 2), np.ones((3, 3)))[0], None
     if regions[row, column]:
         rows, columns = ndimage.find_objects(regions)[regions[row, column] - 1]
         box = Box(
@@ -98,7 +98,7 @@ def _heat_map(heat: Array, width: int, height: int) -> HeatMap:
 
 def _where(heat: HeatMap, box: Box) -> str:
     width, height, peak = box.right - box.left, box.bottom - box.top, heat.peak
-    if np.mean(np.array(heat.values) > 1) > 0.5:
+    if np.median(heat.values) > max(1, peak.value / 2):
         return "most of the surface is unlike that of the photos learned"
     place = THIRDS[3 * peak.y // heat.height][3 * peak.x // heat.width]
     return (

@@ -1,9 +1,9 @@
 """Which photos go to which bank of normal patches. Prototypes that show one surface share a bank."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -108,23 +108,21 @@ def _surfaces(known: State, grids: list[Tensor], at: Array) -> list[Array]:
     return [surface for part in parts for surface in _surfaces(known, grids, part)]
 
 
-def _photos(chunks: Batch | list[Samples]) -> Iterator[Photo]:
-    row = 0
-    for chunk in chunks:
-        for k, file in enumerate(chunk.data):
-            meta = chunk.meta[k] if chunk.meta else {}
-            yield Photo(file, str(meta.get("filename") or (chunk.ids[k] if chunk.ids else f"row {row}")))
-            row += 1
+def _photos(chunks: Iterable[Samples]) -> Iterator[Photo]:
+    named = (pair for each in chunks for pair in zip(each.data, each.ids or repeat(None), strict=False))
+    return (Photo(file, name or f"row {row}") for row, (file, name) in enumerate(named))
 
 
 def _remembered(known: State, prototype: int, most: int, run: Run) -> list[Photo]:
     """For a kind whose photos came a few at a time. Only a store can give them back."""
-    memory = known.memory
-    mine = np.array([prototype in known.tree.current(owner) for owner in memory.owner.tolist()], bool)
-    ids = list(filter(None, memory.id[mine & memory.fair & (memory.status != STRAY)]))[-most:]
-    if run.recall is None or len(ids) < SMALLEST or len(known.banks) >= MOST_BANKS:
+    if run.recall is None or len(known.banks) >= MOST_BANKS:
         return []
-    return list(_photos([conform(chunk, known.space.spec) for chunk in run.recall(ids)]))
+    memory = known.memory
+    owners = [node for node in set(memory.owner.tolist()) if known.tree.current(node) == [prototype]]
+    mine = np.isin(memory.owner, owners) & memory.fair & (memory.status != STRAY)
+    ids = list(filter(None, memory.id[mine]))[-most:]
+    chunks = run.recall(ids) if len(ids) >= SMALLEST else ()
+    return list(_photos(conform(chunk, known.space.spec) for chunk in chunks))
 
 
 def _home(known: State, prototype: int, grids: Sequence[Tensor]) -> Bank | None:
