@@ -1,105 +1,98 @@
-"""Visual inspection: 5,000 unlabelled images, 50 labels to spend, and a new kind of part midway.
+"""Visual inspection: a folder of photos in; a sheet of rejects, with their heat maps, out.
 
-Start `gmat serve`, then run `python examples/visual_inspection.py`. It needs `tritonclient[http]`.
+Start `gmat serve`, then run `python examples/visual_inspection.py`. It needs the extra `photos`.
+It makes up photos of cloth, unless you give folders of your own with `--good` and `--today`.
 """
 
 import argparse
-from typing import Any
-from urllib.parse import urlsplit
+import csv
+from pathlib import Path
 
 import numpy as np
-import tritonclient.http as triton
-from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
-from gmat.client import Client
+from gmat.client import Client, overlay
 
-SIDE = 28
-FAMILIAR = ["washer", "nut", "screw", "bracket"]
+WIDTH, HEIGHT = 320, 240
 
 
-def photograph(part: str, rng: np.random.Generator) -> NDArray[Any]:
-    """A made-up picture of a part on a belt: at any angle, a little off centre, unevenly lit and grainy."""
-    down, across = (np.indices((SIDE, SIDE)) - SIDE / 2 + rng.normal(0, 0.7, (2, 1, 1))) / rng.uniform(9, 11)
-    point = (across + 1j * down) * np.exp(2j * np.pi * rng.random())
-    x, y, radius, angle = point.real, point.imag, np.abs(point), np.angle(point)
-    shape = {
-        "washer": (radius < 1) & (radius > 0.65),
-        "nut": (radius * np.cos(angle % (np.pi / 3) - np.pi / 6) < 0.75) & (radius > 0.3),
-        "screw": (abs(x) < 1) & (abs(y) < np.where(x > 0.7, 0.45, 0.15)),
-        "bracket": (np.maximum(abs(x), abs(y)) < 0.8) & (np.maximum(x, y) > 0.4),
-        "gear": (radius < np.where(np.cos(8 * angle) > 0, 1.15, 0.6)) & (radius > 0.15),
-    }[part]
-    return (shape * rng.uniform(170, 230) + rng.normal(20, 6, shape.shape)).clip(0, 255).astype(np.uint8)
+def inspect(client: Client, model: str, today: Path, out: Path) -> list[dict[str, str]]:
+    """Write `rejects.csv`, the worst first, and a picture for each of its rows."""
+    scored = client.assign(model, today, id_column="filename")
+    novel = sorted((each for each in scored.results if each.is_novel), key=lambda each: -each.novelty_score)
+    (out / "maps").mkdir(parents=True, exist_ok=True)
+    rejects = []
+    for rank, result in enumerate(novel, 1):
+        photo = today / str(result.id)
+        features = client.explain(model, photo, version=scored.version).results[0].features
+        reject = {"file": f"./{result.id}", "reason": "; ".join(found.text for found in features.deviating)}
+        if heat := features.heat_map:
+            reject |= {"x": str(heat.peak.x), "y": str(heat.peak.y), "map": f"maps/{rank}-{photo.stem}.jpg"}
+            overlay(photo, heat).save(out / reject["map"])
+        rejects.append(reject)
+    with (out / "rejects.csv").open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.DictWriter(file, ["file", "reason", "x", "y", "map"])
+        sheet.writeheader()
+        sheet.writerows(rejects)
+    print(f"{len(rejects)} of {len(scored.results)} photos are rejects. See {out / 'rejects.csv'}:")
+    for reject in rejects:
+        print(f"  {reject['file']}: {reject['reason']}")
+    return rejects
 
 
-def belt(parts: list[str], count: int, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
-    drawn = rng.choice(parts, count)
-    return np.stack([photograph(part, rng) for part in drawn]), drawn
+def cloth(rng: np.random.Generator) -> Image.Image:
+    """A weave, shifted, a little askew, unevenly lit and grainy."""
+    down, across = np.indices((HEIGHT, WIDTH)) + rng.uniform(0, 100, (2, 1, 1))
+    threads = np.tanh(3 * np.sin((across + rng.normal(0, 0.02) * down) / 2)) * np.sin(down / 3)
+    light = rng.uniform(0.9, 1.1) * (1 + 0.25 * threads + rng.normal(0, 0.06, threads.shape))
+    return Image.fromarray((light[..., None] * [90, 120, 160]).clip(0, 255).astype(np.uint8))
 
 
-def score_with_triton(url: str, key: str, model: str, version: int, images: NDArray[Any]) -> NDArray[Any]:
-    samples = triton.InferInput("samples", images.shape, "UINT8").set_data_from_numpy(images)
-    address = urlsplit(url)
-    with triton.InferenceServerClient(address.netloc, ssl=address.scheme == "https") as server:
-        reply = server.infer(model, [samples], str(version), headers={"Authorization": f"Bearer {key}"})
-    return np.array([label.decode() for label in reply.as_numpy("label")])
+def photograph(folder: Path, count: int, flawed: int, rng: np.random.Generator) -> dict[str, complex]:
+    """Fill a folder. Returns where each flaw is: a loose thread, or a drop of oil."""
+    folder.mkdir(parents=True, exist_ok=True)
+    flaws = {}
+    for number, place in enumerate(rng.permutation(count)):
+        photo, name = cloth(rng), f"roll-{place:03}.jpg"
+        if number < flawed:
+            x, y = rng.uniform(15, [WIDTH - 15, HEIGHT - 15])
+            if number % 2:
+                ImageDraw.Draw(photo).ellipse([x - 6, y - 5, x + 6, y + 5], "#403820")
+            else:
+                ImageDraw.Draw(photo).line([x - 12, y - 7, x + 12, y + 7], "#d8d8d0", 2)
+            flaws[f"./{name}"] = complex(x, y)
+        photo.save(folder / name, quality=92)
+    return flaws
 
 
-def run(client: Client, model: str, count: int) -> dict[str, float]:
+def run(client: Client, model: str, count: int, out: Path = Path("inspection")) -> dict[str, float]:
+    """The whole job on made-up photos, and how well it went."""
     rng = np.random.default_rng(0)
-    truth: dict[str | None, str] = {}  # stands in for the person who answers the queries
-
-    def arrive(parts: list[str], number: int, labels: int) -> int:
-        images, names = belt(parts, number, rng)
-        ids = [f"part-{len(truth) + row}" for row in range(number)]
-        truth.update(zip(ids, names, strict=True))
-        client.learn(model, images, ids=ids)
-        queries = client.query(model, labels)
-        print(f"{number:,} images arrived. The first of {len(queries)} queries: {queries[0].reason}")
-        job = client.teach(model, {query.sample_id: truth[query.sample_id] for query in queries})
-        assert job.version is not None and job.activated
-        return job.version
-
-    def accuracy(parts: list[str]) -> float:
-        images, names = belt(parts, 500, rng)
-        return float(np.mean([result.label for result in client.assign(model, images).results] == names))
-
-    client.create(model)
-    pinned = arrive(FAMILIAR, count, labels=35)
-    first = accuracy(FAMILIAR)
-    gears, _ = belt(["gear"], 200, rng)
-    flagged = float(np.mean([result.is_novel for result in client.assign(model, gears).results]))
-    print(
-        f"With 35 labels it is {first:.1%} right. It flags {flagged:.0%} of gears, which it has never seen."
-    )
-
-    arrive([*FAMILIAR, "gear"], count // 5, labels=15)
-    old, new = accuracy(FAMILIAR), accuracy(["gear"])
-    print(f"With 50 labels it is {old:.1%} right on the old parts, and {new:.1%} on gears.")
-
-    # The line's own software holds a key that can only read, and stays on the version it was certified with.
-    key = client.create_key(f"{model} line", "read")
-    images, names = belt(FAMILIAR, 200, rng)
-    labels = score_with_triton(client.url, key.key, model, pinned, np.concatenate([images, gears]))
-    client.revoke_key(key.id)
-    right, called_gear = float(np.mean(labels[:200] == names)), int(np.sum(labels == "gear"))
-    print(
-        f"Through tritonclient, version {pinned} is {right:.1%} right, and calls {called_gear} parts a gear."
-    )
+    photograph(out / "good", count, 0, rng)
+    flaws = photograph(out / "today", count // 2, 4, rng)
+    client.create(model, input={"photo_side": 224})  # quicker, and enough for such small photos
+    client.learn(model, out / "good")
+    rejects = inspect(client, model, out / "today", out)
+    caught = [row for row in rejects if row["file"] in flaws]
+    misses = [abs(complex(int(row["x"]), int(row["y"])) - flaws[row["file"]]) for row in caught]
     return {
-        "first": first,
-        "flagged": flagged,
-        "old": old,
-        "new": new,
-        "pinned": right,
-        "pinned_gears": called_gear,
+        "caught": len(caught) / len(flaws),
+        "false_alarms": len(rejects) - len(caught),
+        "farthest_miss": max(misses, default=0),
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="parts")
-    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--model", default="cloth")
+    parser.add_argument("--good", type=Path, help="a folder of good photos to learn")
+    parser.add_argument("--today", type=Path, help="a folder of photos to inspect")
+    parser.add_argument("--out", type=Path, default=Path("inspection"))
     arguments = parser.parse_args()
     with Client() as connection:
-        run(connection, arguments.model, arguments.images)
+        if arguments.good:
+            connection.learn(arguments.model, arguments.good, label_column="none")
+        if arguments.today:
+            inspect(connection, arguments.model, arguments.today, arguments.out)
+        if not (arguments.good or arguments.today):
+            run(connection, arguments.model, 80, arguments.out)
