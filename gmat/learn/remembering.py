@@ -148,15 +148,19 @@ def as_rows(known: State, memory: Memory, run: Run) -> Rows:
     ).encoded(known.space)
 
 
-def relabelled(known: State, rows: Rows, run: Run) -> State:
-    """The remembered ones among these rows take their labels. A row that is pointed at will bring its own."""
-    at_hand = np.flatnonzero(known.memory.at_hand)
-    if not len(at_hand) or not len(rows):
-        return known
-    x = as_rows(known, known.memory[at_hand], run).x.to(rows.x)
-    with run.part(1, 1):
-        twin = nearest(rows.x, x, 1, run)[1][:, 0]
-    same = (rows.x - x[twin]).square().mean(1) < SAME_ROW**2
-    label = known.memory.label.copy()
-    label[at_hand[twin[same].cpu().numpy()]] = objects([*rows.names, None])[rows.label[same].cpu().numpy()]
-    return replace(known, memory=replace(known.memory, label=label))
+def relabelled(known: State, rows: Rows, run: Run, owner: Tensor | None = None) -> State:
+    """The remembered ones among these rows take their labels, and these owners if there are any."""
+    memory, at_hand = known.memory, np.flatnonzero(known.memory.at_hand)
+    named = {name: k for k, name in enumerate(rows.id) if name is not None}
+    which = np.array([named.get(name, -1) for name in memory.id], int)  # per remembered row, or -1
+    if len(at_hand) and len(rows):
+        x = as_rows(known, memory[at_hand], run).x.to(rows.x)
+        with run.part(1, 1):
+            twin = nearest(rows.x, x, 1, run)[1][:, 0]
+        same = ((rows.x - x[twin]).square().mean(1) < SAME_ROW**2).nonzero()[:, 0]
+        which[at_hand[twin[same].cpu().numpy()]] = same.cpu().numpy()
+    found, labels, owners = which >= 0, memory.label.copy(), memory.owner.copy()
+    labels[found] = objects([*rows.names, None])[rows.label.cpu().numpy()[which[found]]]
+    if owner is not None:
+        owners[found] = owner.cpu().numpy()[which[found]]
+    return replace(known, memory=replace(memory, label=labels, owner=owners))
