@@ -145,7 +145,7 @@ class Step:
                 old = placing.renew(
                     session, model, state, [span for span in spans if span.serial is not None]
                 )
-                placing.keep_features(session, new + old, self._placer.features_key)
+                placing.keep_features(session, new + old, self._placer.pretrained_key)
                 placing.settle(session, model, state)
 
     def _place(self, spans: list[Span], sketcher: Sketcher) -> None:
@@ -156,21 +156,22 @@ class Step:
         earlier = len(together) - len(own)
         kept = None if earlier else self._kept_features(spans)
         judge = self._judge(spans[0].judge)
-        on_arrival, features = judge.placer.place(together, rate, kept)
-        found = on_arrival
-        if judge is not self._active:
-            alike = judge.placer.features_key == placer.features_key
-            found, features = placer.place(together, rate, features if alike else None)
+        on_arrival, _, pretrained = placed = judge.placer.place(together, rate, kept)
+        # Photos go twice too: their patches decide the verdict, and stay out of the score as they do later.
+        if judge is not self._active or (kept is None and self._spec.kind == "image" and self._spec.backbone):
+            alike = judge.placer.pretrained_key == placer.pretrained_key
+            placed = placer.place(together, rate, pretrained if alike else None)
         assert own.times is not None
-        rows, features = tallies.placements(own.times, found.take(slice(earlier, None))), features[earlier:]
+        rows = tallies.placements(own.times, placed.assigned.take(slice(earlier, None)))
         rows["is_novel"] = on_arrival.is_novel[earlier:]
         seen = runs.observe(judge, together, on_arrival.is_novel[earlier:]) if spans[0].is_watched else []
-        sketches, start = sketcher.write(placer.embed(features), rows["prototype"]), 0
+        sketches, start = sketcher.write(placer.embed(placed.features[earlier:]), rows["prototype"]), 0
         for span, part in zip(spans, parts, strict=True):
             mine = slice(start, start := start + span.rows)
             span.placements, span.sketches, span.ids = rows[mine], sketches[mine], part.ids
             span.stretches = runs.among(seen, mine, span.first.batch_id)
-            span.features = features[mine] if self._spec.backbone and kept is None else None
+            if kept is None and placed.pretrained is not None:
+                span.pretrained = placed.pretrained[earlier:][mine]
 
     def _judge(self, number: int | None) -> GMAT:
         """The numbered version, unless it is pruned or corrupt, or had another pretrained model."""
@@ -181,10 +182,10 @@ class Step:
         return self._active
 
     def _kept_features(self, spans: list[Span]) -> Array | None:
-        if not self._spec.backbone or spans[0].serial is None:
+        if (key := self._placer.pretrained_key) is None or spans[0].serial is None:
             return None
         with self._db.read() as session:
-            found = [embeddings.get(session, span.first, self._placer.features_key) for span in spans]
+            found = [embeddings.get(session, span.first, key) for span in spans]
         kept = [features for features in found if features is not None]
         return np.concatenate(kept) if len(kept) == len(spans) else None
 

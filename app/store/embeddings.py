@@ -14,22 +14,22 @@ from gmat_app.store.samples import Place
 from gmat_app.store.tables import EmbeddingRow
 
 
-def put(session: Session, first: Place, features: Array, features_key: str) -> None:
+def put(session: Session, first: Place, features: Array, key: str) -> None:
     """Of the samples that lie in a row from `first` on."""
     fields = {"rows": len(features), "dtype": features.dtype.str, "data": features.tobytes()}
-    session.merge(EmbeddingRow(batch_id=first.batch_id, start=first.row, features_key=features_key, **fields))
+    session.merge(EmbeddingRow(batch_id=first.batch_id, start=first.row, features_key=key, **fields))
 
 
-def get(session: Session, first: Place, features_key: str) -> Array | None:
-    """Those that were put there, unless they were made for other features."""
+def get(session: Session, first: Place, key: str) -> Array | None:
+    """Those that were put there, unless they were made by another pretrained model."""
     query = select(EmbeddingRow.rows, EmbeddingRow.dtype, EmbeddingRow.data)
-    query = query.filter_by(batch_id=first.batch_id, start=first.row, features_key=features_key)
+    query = query.filter_by(batch_id=first.batch_id, start=first.row, features_key=key)
     found = session.execute(query).first()
     return None if found is None else np.frombuffer(found.data, found.dtype).reshape(found.rows, -1).copy()
 
 
-def fetch(session: Session, places: Iterable[Place], features_key: str) -> dict[Place, Array]:
-    """The features of those that have any with this key, which is a model's `placer.features_key`."""
+def fetch(session: Session, places: Iterable[Place], key: str) -> dict[Place, Array]:
+    """The features of those that have any with this key, which is a model's `placer.pretrained_key`."""
     wanted = sorted(set(places))
     edges: dict[str, list[tuple[int, int]]] = defaultdict(list)
     query = select(EmbeddingRow.batch_id, EmbeddingRow.start, EmbeddingRow.rows).order_by(EmbeddingRow.start)
@@ -45,6 +45,6 @@ def fetch(session: Session, places: Iterable[Place], features_key: str) -> dict[
             by_span[Place(place.batch_id, spans[after - 1][0])].append(place)
     found: dict[Place, Array] = {}
     for first, here in by_span.items():
-        if (features := get(session, first, features_key)) is not None:
+        if (features := get(session, first, key)) is not None:
             found.update(zip(here, features[[place.row - first.row for place in here]], strict=True))
     return found

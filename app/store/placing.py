@@ -51,7 +51,7 @@ class Span:
     ids: list[str] | None = None
     placements: Array = field(init=False)
     sketches: Array = field(init=False)
-    features: Array | None = None  # if a pretrained model had to make them
+    pretrained: Array | None = None  # its features, if a pretrained model had to make them
 
     def follows(self, other: "Span") -> bool:
         """Whether its samples came right after the other's, and the same version judges them."""
@@ -122,10 +122,8 @@ def _holds_at_most(session: Session, model: ModelRow, rows: int) -> bool:
 
 def unplaced(session: Session, model: ModelRow, rows: int) -> Iterator[Span]:
     """The oldest samples that have no span, cut into spans of at most so many rows."""
-    query = select(
-        ChunkRow.batch_id, ChunkRow.start, ChunkRow.rows, BatchRow.unplaced_from, BatchRow.created_at
-    )
-    query = query.add_columns(BatchRow.source)
+    query = select(ChunkRow.batch_id, ChunkRow.start, ChunkRow.rows)
+    query = query.add_columns(BatchRow.unplaced_from, BatchRow.created_at, BatchRow.source)
     query = query.join(BatchRow).where(BatchRow.model_id == model.id, placements.UNPLACED)
     query = query.where(ChunkRow.start + ChunkRow.rows > BatchRow.unplaced_from)
     chunks = session.execute(query.order_by(BatchRow.id, ChunkRow.start).limit(LISTED)).all()
@@ -232,10 +230,10 @@ def renew(session: Session, model: ModelRow, state: PlacingRow, spans: list[Span
     return stored
 
 
-def keep_features(session: Session, spans: list[Span], features_key: str) -> None:
+def keep_features(session: Session, spans: list[Span], key: str | None) -> None:
     for span in spans:
-        if span.features is not None:
-            embeddings.put(session, span.first, span.features, features_key)
+        if key and span.pretrained is not None:
+            embeddings.put(session, span.first, span.pretrained, key)
 
 
 def settle(session: Session, model: ModelRow, state: PlacingRow) -> None:

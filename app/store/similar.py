@@ -56,10 +56,15 @@ def embed(session: Session, learner: "GMAT", places: list[Place]) -> Array:
 def embed_each(session: Session, learner: "GMAT", places: list[Place]) -> dict[Place, Array]:
     """Of those that are still stored. A pretrained model runs only for those whose features aren't kept."""
     placer = learner.placer
-    features = embeddings.fetch(session, places, placer.features_key) if learner.space.spec.backbone else {}
-    if fetched := list(samples.fetch(session, [place for place in places if place not in features])):
-        made = placer.features(Samples.concat([part for _, part in fetched]))
-        features.update(zip((place for here, _ in fetched for place in here), made, strict=True))
+    kept = embeddings.fetch(session, places, key) if (key := placer.pretrained_key) else {}
+    features = dict(kept) if placer.is_all_pretrained else {}
+    for known in (True, False):
+        wanted = [place for place in places if place not in features and (place in kept) == known]
+        if fetched := list(samples.fetch(session, wanted)):
+            found = [place for here, _ in fetched for place in here]
+            pretrained = np.stack([kept[place] for place in found]) if known else None
+            made = placer.features(Samples.concat([part for _, part in fetched]), pretrained)
+            features.update(zip(found, made, strict=True))
     return dict(zip(features, placer.embed(np.stack([*features.values()])), strict=True)) if features else {}
 
 

@@ -10,6 +10,7 @@ import orjson
 import torch
 
 from gmat.features import Space, features_of
+from gmat.features.mixed import MixedSpace
 from gmat.inference.explaining import reconstruct
 from gmat.inference.judging import Judge
 from gmat.inputs import Samples
@@ -25,20 +26,24 @@ BLOCK_NUMBERS = 2**22  # in the features of the rows that are scored together, o
 class Placed(NamedTuple):
     assigned: Assignments
     features: Array  # as `Placer.features` gives them
+    pretrained: Array | None
 
 
 class Placer:
-    """It takes conformed samples."""
+    """It takes conformed samples. Their `pretrained` features are those that a backbone made of them."""
 
     def __init__(self, judge: Judge) -> None:
         self._judge, self._space = judge, judge.known.space
+        fixed = self._space.fixed
+        self._pretrained = (fixed.sentences or fixed) if fixed.spec.backbone else None
+        self.is_all_pretrained = self._pretrained is fixed  # and not a table with text
         self.prototypes: Array = judge.scorer.ids
-        self.rows_at_once = max(1, BLOCK_NUMBERS // max(self._space.fixed.width, len(judge.known.leaves)))
+        self.rows_at_once = max(1, BLOCK_NUMBERS // max(fixed.width, len(judge.known.leaves)))
 
     @cached_property
-    def features_key(self) -> str:
-        """Models with the same key give a sample the same features."""
-        return _key(self._space.fixed)
+    def pretrained_key(self) -> str | None:
+        """Models with the same key give a sample the same pretrained features. None without a backbone."""
+        return self._pretrained and _key(self._pretrained)
 
     @cached_property
     def embedding_key(self) -> str:
@@ -50,9 +55,12 @@ class Placer:
         """Prototypes x width, as embeddings."""
         return torch.stack([moments(family)[0] for family in self._judge.known.families.values()]).numpy()
 
-    def features(self, samples: Samples) -> Array:
+    def features(self, samples: Samples, pretrained: Array | None = None) -> Array:
         """Before any trained encoder, and with NaN for what is missing."""
-        return features_of(self._space.fixed, samples)
+        fixed = self._space.fixed
+        if pretrained is None:
+            return features_of(fixed, samples)
+        return fixed.features(samples, pretrained) if isinstance(fixed, MixedSpace) else pretrained
 
     def embed(self, features: Array) -> Array:
         """What `GMAT.embed` gives the samples that have these features."""
@@ -60,10 +68,12 @@ class Placer:
         gaps = np.isnan(x)
         return np.where(gaps, reconstruct(self._judge.scorer, x), x) if gaps.any() else x
 
-    def place(self, samples: Samples, rate: float, features: Array | None = None) -> Placed:
-        """What `GMAT.assign` answers. Given the features, it runs no pretrained model."""
+    def place(self, samples: Samples, rate: float, pretrained: Array | None = None) -> Placed:
+        """What `GMAT.assign` answers. Given the pretrained features, it checks no photo's patches."""
+        features = None if pretrained is None else self.features(samples, pretrained)
         verdicts = self._judge.verdicts(samples, rate, fixed=features)
-        return Placed(verdicts.assigned, verdicts.fixed)
+        made = None if self._pretrained is None else verdicts.fixed[:, : self._pretrained.width]
+        return Placed(verdicts.assigned, verdicts.fixed, made)
 
     def past(self, samples: Samples, others: Iterable[Samples]) -> list[Samples]:
         """Those rows of a series' other chunks that the answers to these depend on.

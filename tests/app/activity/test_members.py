@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
-from gmat.features import backbones
+from gmat.features.text import TextSpace
 from gmat_app.store.sketches import Sketcher
 from gmat_app.store.tables import EmbeddingRow, EpochRow, SpanRow
 from tests.harness.api import blobs, problem
@@ -156,27 +156,37 @@ def test_sketches_shortlist_the_true_neighbours(width):
     assert found >= 95
 
 
-def test_a_text_is_embedded_once_for_placing_and_its_embedding_is_erased(store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_a_table", [False, True])
+def test_a_placed_text_is_not_embedded_again_and_its_embedding_is_erased(
+    store, tmp_path, monkeypatch, in_a_table
+):
     monkeypatch.setenv("GMAT_TEXT_MODEL", sentence_model(tmp_path / "model"))
-    api, texts = (
-        store.api,
-        ["card " * k + "lost" for k in range(40)] + ["fee " * k + "high" for k in range(40)],
-    )
-    api.call("POST", "/v1/models", {"name": "m", "input": {"kind": "text"}})
-    batch = store.send(texts, labels=["card"] * 40 + ["fee"] * 40)
+    api, texts = store.api, [f"{word} " * k + "lost" for word in ("card", "fee") for k in range(1, 41)]
+
+    def rows(texts, city):
+        return [{"body": text, "city": city} for text in texts] if in_a_table else texts
+
+    columns = [{"name": "body", "type": "text"}, {"name": "city", "type": "category"}]
+    declared = {"kind": "table", "columns": columns} if in_a_table else {"kind": "text"}
+    api.call("POST", "/v1/models", {"name": "m", "input": declared})
+    batch = store.send(rows(texts, "Oslo"), labels=["card"] * 40 + ["fee"] * 40)
     api.run("train")
-    embedded, features = [], backbones.BackboneSpace.features
+    later = store.send(rows(["high fee"], "Bergen"))  # a new category changes a table's features
+    api.wait(api.submit("update"))
+    api.call("DELETE", f"{M}/batches/{later}")
+    del store.batches[later]
+    api.activate(1)
+
+    embedded, embed = [], TextSpace.embed
     monkeypatch.setattr(
-        backbones.BackboneSpace,
-        "features",
-        lambda space, rows: embedded.extend(rows.data) or features(space, rows),
+        TextSpace, "embed", lambda space, given: embedded.extend(given) or embed(space, given)
     )
-    api.run("merge", {"prototypes": [shown["id"] for shown in api.items(f"{M}/prototypes")]})
+    api.place()
     (result,) = api.get(f"{M}/similar", sample_id=f"{batch}:70", top=3)["results"]
     assert not set(embedded) & set(texts)
-    assert all(each["sample"].startswith("fee") for each in result["neighbours"])
-    assert store.counts() == store.recount()
-    assert len(api.items(f"{M}/samples", q="CARD LOST")) == 39
+    assert all("fee" in str(each["sample"]) for each in result["neighbours"])
+    assert store.counts() == store.recount() and set(embedded) >= set(texts)
+    assert len(api.items(f"{M}/samples", q="CARD LOST")) == 40
     api.call("DELETE", f"{M}/batches/{batch}")
     with api.db.read() as session:
         assert [session.scalar(select(func.count()).select_from(t)) for t in (EmbeddingRow, SpanRow)] == [
