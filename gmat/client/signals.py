@@ -17,7 +17,7 @@ class Group(replies.Reply):
     nearest: int  # the prototype that had most of them
     became: int | None  # its own prototype, once it is added
     suggested_name: str | None
-    examples: list[replies.Sample]  # none for a `read` key
+    examples: list[replies.StoredSample]  # none for a `read` key
 
 
 class Incident(replies.Reply):
@@ -36,10 +36,10 @@ class Signals(Connection):
         """Groups of recent samples that are no prototype yet, newest first; with `ended`, past ones too."""
         return [Group(**item) for item in self._api.pages(f"{model_path(name)}/emerging", all=ended or None)]
 
-    def group_samples(self, name: str, group: int) -> list[replies.Sample]:
+    def group_samples(self, name: str, group: int) -> list[replies.StoredSample]:
         """An emerging group's members that are still stored, the most central first."""
         path = f"{model_path(name)}/emerging/{int(group)}/samples"
-        return [replies.Sample(**item) for item in self._api.pages(path)]
+        return [replies.StoredSample(**item) for item in self._api.pages(path)]
 
     def incidents(
         self,
