@@ -39,6 +39,11 @@ class Leaf(Gaussian[float]):
         zeros = like.new_zeros(like.shape[-1])
         return cls(owner=owner, mass=0, mean=zeros, factors=zeros[None][:0], rest=zeros)
 
+    @property
+    def given(self) -> dict[str, float]:
+        """The labels that people gave."""
+        return tally([self.labels, _negated(self.inferred)])
+
     def absorb(
         self, x: Tensor, run: Run, *, weight: float = 1, labels: Mapping[str, float] | None = None
     ) -> Self:
@@ -66,6 +71,24 @@ class Leaf(Gaussian[float]):
             leaf = replace(leaf, mass=mass, mean=leaf.mean + gap * (added / mass), factors=factors, rest=rest)
         return leaf
 
+    def without(self, x: Tensor, run: Run, *, labels: Mapping[str, float]) -> Self:
+        """The inverse of `absorb`, exact up to the rank. With less than half a sample left, it is empty."""
+        mass, centre = self.mass - len(x), x.mean(0)
+        if mass < 0.5:
+            return self.empty(self.owner, x)
+        mean = self.mean + (self.mean - centre) * (len(x) / mass)
+        gap = (centre - mean)[None] * (len(x) / self.mass) ** 0.5
+        spread = torch.cat([(x - centre) / mass**0.5, gap])
+        lengths, axes = principal_axes(self.factors, len(self.factors), run)
+        along = spread @ axes.T
+        squares, turn = torch.linalg.eigh((lengths.square() * (self.mass / mass)).diag() - along.T @ along)
+        factors = (squares.clamp_min(0).sqrt()[:, None] * turn.T @ axes).flip(0)
+        variance = self.variance * (self.mass / mass) - spread.square().sum(0)
+        rest = (variance - factors.square().sum(0)).clamp_min(0)
+        left = tally([self.labels, _negated(labels)])
+        inferred = {label: min(count, left[label]) for label, count in self.inferred.items() if label in left}
+        return replace(self, mass=mass, mean=mean, factors=factors, rest=rest, labels=left, inferred=inferred)
+
     def moved(self, device: torch.device | str, space: Space) -> Self:
         """On this device, and widened to the space by features that were 0 in all that it learned."""
         mean, factors, rest = (
@@ -80,6 +103,10 @@ def tally(counts: Sequence[Mapping[str, float]]) -> dict[str, float]:
     for count in counts:
         total.update(count)
     return {label: count for label, count in total.items() if count > 0}
+
+
+def _negated(counts: Mapping[str, float]) -> dict[str, float]:
+    return {label: -count for label, count in counts.items()}
 
 
 def label_shares(leaves: Sequence[Leaf]) -> dict[str, float]:

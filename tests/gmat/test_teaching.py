@@ -126,11 +126,10 @@ def test_one_correction_leaves_a_fully_labelled_model_as_it_was():
     truth = {row: "abc"[row // EACH] for row in range(len(X))}
     learned = truth | {7: "b"}
     model = GMAT().fit(X, list(learned.values()))
-    before = supports(model)
     teach(model, truth, learned)
     assert given_counts(model) == pytest.approx(dict.fromkeys("abc", EACH))
     assert model.predict(X).tolist() == list(truth.values())
-    assert supports(model) == before
+    assert list(supports(model).values()) == [EACH] * 3
     assert model.report.held_reason is None
 
 
@@ -195,10 +194,11 @@ ANSWERS = st.dictionaries(st.integers(0, len(X) - 1), st.sampled_from("abc"), ma
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(first=ANSWERS, second=ANSWERS, step=st.sampled_from([1, 3, 1000]))
-def test_any_answers_keep_ids_supports_and_the_count_of_labels(unlabelled, first, second, step):
+def test_any_answers_keep_the_ids_and_the_counts_of_samples_and_labels(unlabelled, first, second, step):
     model = GMAT.from_bytes(unlabelled)
     before, rows = supports(model), sorted({*first, *second, *range(0, len(X), step)})
     teach(teach(model, first, rows=rows), second, first, rows=rows)
-    assert supports(model) == before
+    assert supports(model) == pytest.approx(before, abs=2)
+    assert sum(supports(model).values()) == len(X)
     assert model.report.held_reason is None
     assert given_counts(model) == pytest.approx({n: [*second.values()].count(n) for n in second.values()})

@@ -4,14 +4,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gmat.inputs import to_label
 from gmat.inputs.batch import Batch
+from gmat.inputs.spellings import slips
 from gmat.learn import forgetting
 from gmat.learn.remembering import relabelled
 from gmat.learn.rows import TENSORS, Rows
 from gmat.learn.spreading.belief import believe
+from gmat.learn.spreading.corrections import relocate, with_whole_labels
 from gmat.learn.spreading.pool import Index, Pool, read, thinned
 from gmat.learn.spreading.refit import reshape
 from gmat.learn.spreading.survey import lay_out
@@ -24,7 +27,12 @@ UNLABELLED_FOR_DOUBTS = 10_000
 
 
 def teach(
-    known: State, batch: Batch, previous: Mapping[str, str | None], irrelevant: Collection[str], run: Run
+    known: State,
+    batch: Batch,
+    previous: Mapping[str, str | None],
+    irrelevant: Collection[str],
+    run: Run,
+    kept: Collection[str] = (),
 ) -> tuple[State, dict[str, Any]]:
     """The new knowledge, and the fields of its report."""
     run.device = torch.device("cpu")
@@ -33,9 +41,12 @@ def teach(
         off = index.among(irrelevant)
         answered = index.labelled | off | index.among(previous)
         weight = thinned(~answered, UNLABELLED, run) + answered
-        pool, _ = read(batch, index, weight, known.space, run, previous=previous, irrelevant=off)
+        pool, _ = read(batch, index, weight, known.space, run, previous=previous, irrelevant=off, kept=kept)
+        pool = with_whole_labels(known, pool)
+    changed = pool.rows.label[(pool.rows.label != pool.previous) & (pool.rows.label >= 0)]
+    run.warnings += slips((pool.rows.names[code] for code in changed.tolist()), known.classes)
     with run.part(0.3, 0.95):
-        after = _taught(known, pool, run)
+        after = _taught(relocate(known, pool, run), pool, run)
     with run.part(0.95, 1, "checking for forgetting"):
         # Changed labels are the point, so only the prototypes are checked.
         return after, forgetting.check(_unlabelled(known), _unlabelled(after), run)
@@ -52,10 +63,29 @@ def spread(known: State, rows: Rows, run: Run) -> State:
         weight=weight[weight > 0],
         previous=torch.full((len(kept),), -1),
         irrelevant=torch.zeros(len(kept), dtype=torch.bool),
+        kept=torch.zeros(len(kept), dtype=torch.bool),
     )
     after = _taught(known.moved("cpu"), pool, run)
     run.device = device
     return after.moved(device)
+
+
+def label_prototypes(known: State, labels: Mapping[int, str | None], run: Run) -> State:
+    """Each in turn. A retired id stands for the prototypes that it was split into, and for no others."""
+    run.warnings += slips(filter(None, map(to_label, labels.values())), known.classes)
+    for prototype, label in labels.items():
+        if prototype not in known.tree.parents:
+            run.warnings.append(
+                f"Prototype {prototype} is not in this version, so its label was passed over."
+            )
+        for heir in known.tree.current(prototype) if prototype in known.tree.parents else ():
+            if prototype in (heir, *known.tree.ancestors(heir)):
+                known = label_prototype(known, heir, label)
+            else:
+                run.warnings.append(
+                    f"Prototype {prototype} has been merged into {heir}, so its label was passed over there."
+                )
+    return known
 
 
 def label_prototype(known: State, prototype: int, label: str | None) -> State:
@@ -67,10 +97,18 @@ def label_prototype(known: State, prototype: int, label: str | None) -> State:
         else leaf
         for leaf in known.leaves
     )
-    return replace(known, leaves=tuple(leaves))
+    memory = known.memory
+    theirs = [p for p in set(memory.owner.tolist()) if p >= 0 and known.tree.current(p) == [prototype]]
+    relabel = np.isin(memory.owner, theirs) & memory.label.astype(bool)
+    return replace(
+        known,
+        leaves=tuple(leaves),
+        memory=replace(memory, label=np.where(relabel, np.array(label, object), memory.label)),
+        relabelled=tuple(sorted({*known.relabelled, prototype})),
+    )
 
 
-def doubts(known: State, batch: Batch, run: Run) -> list[Doubt]:
+def doubts(known: State, batch: Batch, run: Run, kept: Collection[str] = ()) -> list[Doubt]:
     """The labels that the others contradict, the most doubtful first."""
     index = Index.of(batch)
     labelled = index.labelled
@@ -78,8 +116,11 @@ def doubts(known: State, batch: Batch, run: Run) -> list[Doubt]:
         return []
     weight = thinned(~labelled, UNLABELLED_FOR_DOUBTS, run) + labelled
     pool, ids = read(
-        batch, index, weight, known.space, run, previous={}, irrelevant=torch.zeros_like(labelled)
+        batch, index, weight, known.space, run, previous={}, irrelevant=torch.zeros_like(labelled), kept=kept
     )
+    pool = with_whole_labels(known, pool)
+    if (pool.rows.label < 0).all():
+        return []
     belief = believe(lay_out(known, pool, run, replay=False), run)
     names, order = belief.survey.remainder.names, belief.doubt.argsort(descending=True, stable=True)
     return [

@@ -76,10 +76,11 @@ class Belief:
         allowed = touching.float() @ self.held.float() > 0
         guess = self.scores[:, :-1].where(allowed[family], -torch.inf).argmax(1)
         # What the leaves remember gives way only to a label that the pool has in the same prototype.
+        # A prototype's own label gives way to none.
         taught = survey.remainder.taught
         remembers = (taught.sum(1) > 0)[survey.leaf]
         fresh = holdings(survey, trusted)[family, guess]
-        guess = guess.where(fresh | ~remembers, taught.argmax(1)[survey.leaf])
+        guess = guess.where((fresh & ~survey.spoken_for) | ~remembers, taught.argmax(1)[survey.leaf])
         guess = guess.where(self.held.any(1)[family] & ~self.off_task, -1)
         return survey.label.where(trusted, guess)
 
@@ -97,7 +98,7 @@ def believe(survey: Survey, run: Run) -> Belief:
     examples = _examples(survey, answer, run)
     targets = one_hot(answer[examples], columns).double()
     kernel = survey.kernel(examples, examples).double()
-    judged = survey.given.nonzero()[:, 0]
+    judged = (survey.given & ~survey.padded(survey.pool.kept)).nonzero()[:, 0]
     doubt, suggested = torch.zeros(len(answer)), answer.clone()
     for last in (False, False, True):
         ridge = RIDGE / (1 - _discount(survey, doubt)[examples]).clamp_min(0.01)
@@ -154,7 +155,7 @@ def _judge(
     probability = (SHARPNESS * scores + support.log())[:, classes].softmax(1)
     suggested, own = classes[probability.argmax(1)], probability[classes == answer[rows, None]]
     slip = ERROR_RATE / max(len(classes) - 1, 1) * (1 - own)
-    like = (survey.family[rows, None] == survey.family[examples]) | (survey.squared(rows, examples) < 2)
+    like = (survey.kin[rows, None] == survey.kin[examples]) | (survey.squared(rows, examples) < 2)
     witnesses = (like & ~itself & (answers == suggested[:, None])).sum(1)
     doubt = slip / (slip + (1 - ERROR_RATE) * own)
     return doubt.where((witnesses >= WITNESSES) & (suggested != answer[rows]), 0).float(), suggested

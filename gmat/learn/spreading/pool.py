@@ -27,6 +27,7 @@ class Pool:
     weight: Tensor  # the stored samples that each row stands for
     previous: Tensor  # the label that the model has learned for it, as an index into `rows.names`, or -1
     irrelevant: Tensor
+    kept: Tensor  # a person has confirmed its label, so it is never doubted
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,13 @@ def read(
     *,
     previous: Mapping[str, str | None],
     irrelevant: Tensor,
+    kept: Collection[str] = (),
 ) -> tuple[Pool, list[str]]:
     """The features of the rows that have a weight, and their ids."""
-    kept = weight > 0
-    numbers = kept.nonzero()[:, 0].tolist()
+    taken = weight > 0
+    numbers = taken.nonzero()[:, 0].tolist()
     ids = [index.ids[row] for row in numbers]
-    rows = gather(chosen(batch, kept), len(ids), space, run)
+    rows = gather(chosen(batch, taken), len(ids), space, run)
     changed = {str(name): to_label(label) for name, label in previous.items()}
     before = [changed.get(index.ids[row], index.labels[row]) for row in numbers]
     names = tuple(dict.fromkeys([*rows.names, *(label for label in before if label is not None)]))
@@ -111,8 +113,9 @@ def read(
     code: dict[str | None, int] = {name: k for k, name in enumerate(names)}
     pool = Pool(
         rows=replace(rows, names=names),
-        weight=weight[kept],
+        weight=weight[taken],
         previous=torch.tensor([code.get(label, -1) for label in before], dtype=torch.long),
-        irrelevant=irrelevant[kept] & (rows.label < 0),
+        irrelevant=irrelevant[taken] & (rows.label < 0),
+        kept=index.among(kept)[taken],
     )
     return pool, ids

@@ -41,12 +41,25 @@ class Survey:
         return self.remainder.family[self.leaf]
 
     @cached_property
+    def kin(self) -> Tensor:
+        """A row's label may have chosen its prototype, which can't vouch for it. Its neighbours' can."""
+        if not self.latent.near.shape[1]:
+            return self.family
+        return self.family[self.latent.near].mode(1).values.where(self.given, self.family)
+
+    @cached_property
     def real(self) -> Tensor:
         return self.padded(torch.ones(len(self.pool.rows), dtype=torch.bool))
 
     @cached_property
     def given(self) -> Tensor:
         return self.real & (self.label >= 0)
+
+    @cached_property
+    def spoken_for(self) -> Tensor:
+        """Rows that have the label which was given to their whole prototype."""
+        attention, whole = self.known.attention, torch.tensor(self.known.labelled_whole, dtype=torch.long)
+        return (torch.isin(attention.owner, whole) & (self.remainder.given.sum(1) > 0))[self.leaf]
 
     def padded(self, values: Tensor) -> Tensor:
         """Values for the pool's rows, and then 0 for each stand-in."""
@@ -76,7 +89,7 @@ class Survey:
     def kernel(self, a: Tensor, b: Tensor) -> Tensor:
         # Under a Gaussian's thin tail, the far side of a cluster would seem less certain than its border.
         near = self.squared(a, b).div_(2 * WIDTH).add_(1).reciprocal_()
-        return near.add_(self.family[a, None] == self.family[b], alpha=KINSHIP)
+        return near.add_(self.kin[a, None] == self.kin[b], alpha=KINSHIP)
 
 
 def lay_out(known: State, pool: Pool, run: Run, *, replay: bool) -> Survey:
