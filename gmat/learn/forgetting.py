@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gmat.encoders.space import NetworkSpace
 from gmat.learn.calibrating import HeldOut
+from gmat.learn.contradiction import ESTABLISHED, contradiction
 from gmat.learn.rows import Rows, positions
 from gmat.mixture.leaves import moments, replay
 from gmat.mixture.state import State
@@ -17,9 +18,6 @@ from gmat.run import Run
 
 REPLAYED = 6000
 SLIGHT = 0.05  # more samples than before
-JUDGED_ROWS = 20_000
-CONTRADICTED = 0.6  # of a known label's rows
-FEWEST = 5
 MOVED = 0.1  # standard deviations: a report calls less than this staying put
 
 
@@ -43,18 +41,15 @@ def check(
         else item
         for item in _retention(before, after, held_out, run)
     ]
-    reason = None if rows is None else _contradiction(before, rows, run)
+    reason = None if rows is None else contradiction(before, rows, run)
     support = [before.support(item.prototype) for item in kept]
+    defended = [item for item, count in zip(kept, support, strict=True) if count >= ESTABLISHED]
     return {
         "retention": kept,
         "retained": float(np.average([item.retained for item in kept], weights=support)),
         "moved": [item.prototype for item in kept if item.moved >= MOVED],
-        "held_reason": reason or _shortfall(kept, least),
+        "held_reason": reason or _shortfall(defended, least),
     }
-
-
-def _label_shares(known: State, squared: Tensor) -> Tensor:
-    return known.attention.logits(squared).softmax(1) @ known.label_matrix
 
 
 def _answers(known: State, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,7 +57,8 @@ def _answers(known: State, x: Tensor) -> tuple[Tensor, Tensor]:
     parts = []
     for squared in map(known.attention.squared_mahalanobis, x.split(2048)):
         prototype = known.attention.winners(squared)[0]
-        label = _label_shares(known, squared).argmax(1) if known.classes else torch.zeros_like(prototype)
+        shares = known.attention.logits(squared).softmax(1) @ known.label_matrix
+        label = shares.argmax(1) if known.classes else torch.zeros_like(prototype)
         parts.append(torch.stack([prototype, label]))
     prototype, label = torch.cat(parts, dim=1)
     return prototype, label
@@ -128,33 +124,6 @@ def _parents(before: State, after: State, prototypes: Tensor) -> Tensor:
         if (parent := after.tree.parents[bud]) in before.families:
             prototypes[prototypes == bud] = parent
     return prototypes
-
-
-def _contradiction(known: State, rows: Rows, run: Run) -> str | None:
-    """Says so if the batch gives one known label to what is plainly another's."""
-    index = (rows.label >= 0).nonzero()[:, 0]
-    if not known.classes or not len(index):
-        return None
-    index = index[run.subset(len(index), JUDGED_ROWS)]
-    squared = known.attention.squared_mahalanobis(known.space.encode(rows.x[index]))
-    confidence, answer = _label_shares(known, squared).max(1)
-    familiar = squared.amin(1) <= known.calibration.outlying**2
-    # Only a label that the model has seen often enough is worth defending.
-    seen = torch.tensor(
-        [sum(leaf.labels.get(c, 0) - leaf.inferred.get(c, 0) for leaf in known.leaves) for c in known.classes]
-    )
-    sure = familiar & (confidence > 0.5) & (seen.to(run.device)[answer] >= 2 * FEWEST)
-    for code, at in positions(rows.label[index]).items():
-        label = rows.names[code]
-        if label in known.classes and sure[at].any():
-            other = int(answer[at][sure[at]].mode().values)
-            count = int((sure[at] & (answer[at] == other)).sum())
-            if known.classes[other] != label and count >= max(FEWEST, CONTRADICTED * len(at)):
-                return (
-                    f"{count} of {len(at)} samples labelled {label!r} look like what was learned as "
-                    f"{known.classes[other]!r}. The batch's labels may be swapped or wrong."
-                )
-    return None
 
 
 def _shortfall(found: Sequence[Retention], least: float) -> str | None:
