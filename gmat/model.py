@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from gmat.active import asking
-from gmat.errors import InputError
+from gmat.errors import HeldWarning, InputError
 from gmat.inference.judging import Judge
 from gmat.inference.predictor import Predictor, UnfittedError
 from gmat.inputs import InputSpec
@@ -80,7 +80,9 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
     def partial_fit(
         self, data: Any, y: Any = None, *, labels: Any = None, progress: Progress | None = None
     ) -> Self:
-        """Learn n more samples without the earlier ones. Every id stays. Check `report.held_reason` after.
+        """Learn n more samples without the earlier ones. Every id stays.
+
+        If the forgetting check fails, it has learned them all the same, and gives a `HeldWarning`.
 
         >>> len(GMAT().fit(x).partial_fit(x[:100] - 20).report.added)
         1
@@ -92,6 +94,8 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
             raise InputError("There are no samples to learn from.", code="empty")
         self._run("update", batch.count, progress, lambda run: pipeline.learn(self._growing(), batch, run))
         self._labels = partial(_predictions, self.settings, self._known, batch)
+        if self.report and (reason := self.report.held_reason):
+            warnings.warn(f"The service would have held this update. {reason}", HeldWarning, stacklevel=2)
         return self
 
     def fit_predict(self, data: Any, y: Any = None, **options: Any) -> Array:
@@ -244,11 +248,13 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         *,
         previous: Mapping[str, str | None],
         irrelevant: Collection[str] = (),
+        kept: Collection[str] = (),
         progress: Progress | None = None,
     ) -> Self:
-        """Learn the current (n,) labels of n samples that it has already learned. Ids and supports stay.
+        """Learn the current (n,) labels of n samples that it has already learned. Every id stays.
 
         `previous` has, for each sample whose label has changed, the label that was learned, or None.
+        The labels of the samples in `kept` are beyond doubt.
 
         >>> labels = ["low"] + [None] * 198 + ["high"]
         >>> GMAT().fit(x).teach(x, labels, previous={"0": None, "199": None}).predict([[9, 9]]).tolist()
@@ -259,35 +265,26 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
             "teach",
             batch.count,
             progress,
-            lambda run: spreading.teach(self._growing(), batch, previous, irrelevant, run),
+            lambda run: spreading.teach(self._growing(), batch, previous, irrelevant, run, kept),
         )
 
     def label_prototype(self, prototype: int, label: str | None) -> Self:
         """Label all of a prototype's samples, in place of any labels they had. None withdraws them all."""
         self._family(prototype)
-        return self._run(
-            "teach", 0, None, lambda _: (spreading.label_prototype(self._growing(), prototype, label), {})
-        )
+        return self.label_prototypes({prototype: label})
 
     def label_prototypes(self, labels: Mapping[int, str | None]) -> Self:
-        """`label_prototype` for each in turn. A retired id stands for its heirs; an unknown one warns."""
+        """`label_prototype` for each in turn. A split id stands for its parts; a merged one only warns."""
+        return self._run(
+            "teach", 0, None, lambda run: (spreading.label_prototypes(self._growing(), labels, run), {})
+        )
 
-        def work(run: Run) -> tuple[State, pipeline.Facts]:
-            known = self._growing()
-            for prototype, label in labels.items():
-                if prototype not in known.tree.parents:
-                    run.warnings.append(
-                        f"Prototype {prototype} is not in this version, so its label was passed over."
-                    )
-                for heir in known.tree.current(prototype):
-                    known = spreading.label_prototype(known, heir, label)
-            return known, {}
+    def doubts(self, pool: Any, labels: Any = None, *, kept: Collection[str] = ()) -> list[Doubt]:
+        """Those of the (n,) labels that the other samples contradict, the most doubtful first.
 
-        return self._run("teach", 0, None, work)
-
-    def doubts(self, pool: Any, labels: Any = None) -> list[Doubt]:
-        """Those of the (n,) labels that the other samples contradict, the most doubtful first."""
-        return spreading.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"))
+        The samples in `kept` are left out: a person has confirmed their labels.
+        """
+        return spreading.doubts(self._known, self._batch(pool, labels), Run(self.settings, "cpu"), kept)
 
     # Parameters, and scikit-learn's other habits
 

@@ -107,6 +107,31 @@ class StoredSample(Reply):
     time: datetime
     meta: dict[str, Any]
     label: str | None
+    kept: bool = False  # a person has confirmed the label
+    labelled_by: str | None = None  # these two are None while the label is as it was uploaded
+    labelled_at: datetime | None = None
+    labelled_through: int | None = None  # the prototype, if the label was given to all of one
+    label_pending: bool = False
+
+
+class Label(Reply):
+    label: str
+    learned: bool
+    pending: int  # how often it waits for an update
+
+
+class Doubt(records.Doubt):
+    sample: Any
+    time: datetime
+    meta: dict[str, Any]
+
+
+class Losses(Reply):
+    summary: str  # empty if nothing would be lost
+    names: list[dict[str, Any]]  # each with its `prototype`, `name` and `fate`
+    labels: list[dict[str, Any]]  # each with its `sample_id` or `prototype`, and `label`
+    unlearned_labels: int
+    unlearned_rows: int
 
 
 class Query(records.Query):

@@ -7,6 +7,7 @@ from gmat import constants
 from gmat.features import Space, fit_space
 from gmat.features.photo import with_patches
 from gmat.inputs.batch import Batch
+from gmat.inputs.spellings import slips
 from gmat.learn import default, editing, forgetting, series, training
 from gmat.learn.banking import with_banks
 from gmat.learn.calibrating import with_fitted_noise
@@ -40,6 +41,7 @@ def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
     before = with_fitted_noise(before.moved(run.device, _extended(before.space, batch)), run)
     rows = _read(batch, before.space.fixed, run)
     _warn_of_unread_texts(before.space.fixed, batch, run)
+    run.warnings += slips(rows.names, before.classes)
     missing = missing_readings(before, batch, rows)
     before = with_unbroken(before, missing)
     if before.leaves:
