@@ -35,7 +35,11 @@ def test_sensor_monitoring(run):
     assert outcome["reported"] and outcome["rolled_back"] and not outcome["relearned"]
 
 
-def test_visual_inspection(run):
-    outcome = run("visual_inspection", 800, needs="tritonclient")
-    assert min(outcome["first"], outcome["flagged"], outcome["old"], outcome["new"], outcome["pinned"]) >= 0.9
-    assert outcome["pinned_gears"] == 0
+def test_visual_inspection(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = run("visual_inspection", 12, needs="transformers")
+    assert outcome["caught"] == 1 and outcome["false_alarms"] <= 1 and outcome["farthest_miss"] <= 20
+    rows = (tmp_path / "inspection" / "rejects.csv").read_text().splitlines()[1:]
+    assert len(rows) >= 4 and all(
+        (tmp_path / "inspection" / row.rpartition(",")[2]).is_file() for row in rows
+    )
