@@ -11,6 +11,7 @@ from torch import Tensor
 from gmat.encoders.principal import components
 from gmat.learn import growth
 from gmat.learn.discovery import MOST_ROWS, discover
+from gmat.learn.drift import main_label
 from gmat.learn.plans import inherit, plan_leaves
 from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
@@ -72,21 +73,17 @@ def _coarsened(split: Split, count: int) -> Split:
 
 
 def _children(known: State, prototype: int, ids: list[int], split: Split, run: Run) -> list[Leaf]:
-    """The children's leaves. They share out the parent's mass and labels."""
+    """The children's leaves. They share out the parent's mass and labels, and each label keeps its own."""
     family, rows = known.families[prototype], split.rows
     source = known.attention_over(family).place(rows.x).leaf
-    labels = sum(tally([leaf.labels for leaf in family]).values())
-    counted = not any(leaf.inferred for leaf in family)
+    mains = [main_label(leaf) for leaf in family]
+    kind = source.new_tensor([mains.index(main) for main in mains])[source]
     leaves = []
     for child, index in zip(ids, positions(split.groups).values(), strict=True):
-        for plan in plan_leaves(child, rows, index, run):
-            taken = torch.zeros_like(rows.fair).index_fill_(0, plan.rows, True)
-            leaf = inherit(plan.base, family, rows.x, source, taken, run)
-            if counted and (at_hand := int((rows.label >= 0).sum())) >= 0.8 * labels > 0:
-                leaf = replace(
-                    leaf, labels={k: n * labels / at_hand for k, n in rows.counts(plan.rows).items()}
-                )
-            leaves.append(leaf)
+        for at in positions(kind[index]).values():
+            for plan in plan_leaves(child, rows, index[at], run):
+                taken = torch.zeros_like(rows.fair).index_fill_(0, plan.rows, True)
+                leaves.append(inherit(plan.base, family, rows.x, source, taken, run))
     return leaves
 
 
