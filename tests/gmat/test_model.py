@@ -86,12 +86,14 @@ def test_samples_lie_by_their_prototype_on_the_map(digits):
     assert (gaps.argmin(1) == digits.assign(DIGITS.images[600:800]).prototype).mean() > 0.85
 
 
-def test_labelling_prototypes_follows_a_retired_id_and_warns_of_an_unknown_one():
+def test_labelling_prototypes_passes_over_a_merged_id_and_an_unknown_one():
     model = GMAT().fit(APART)
     first, second, third = model.predict(CENTRES).tolist()
     model.merge([first, second]).label_prototypes({first: "near", 99: "lost", third: "far"})
-    assert model.predict(CENTRES).tolist() == ["near", "near", "far"]
-    assert model.report.warnings == ["Prototype 99 is not in this version, so its label was passed over."]
+    assert model.predict(CENTRES).tolist() == [None, None, "far"]
+    merged, unknown = model.report.warnings
+    assert f"Prototype {first} has been merged" in merged
+    assert unknown == "Prototype 99 is not in this version, so its label was passed over."
 
 
 def test_successors_are_the_new_prototypes_that_take_an_old_ones_samples():

@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.model_selection import train_test_split
 
 from gmat import GMAT
+from gmat.errors import HeldWarning
 from gmat.inputs import as_samples
 
 
@@ -113,12 +114,14 @@ def test_a_label_seen_somewhere_new_keeps_its_old_place_too(kinds):
 def test_swapped_labels_fail_the_check(kinds, rows):
     model = GMAT().fit(*kinds(900))
     x, y = kinds(rows)
-    assert "swapped" in model.partial_fit(x, np.array([1, 0, 2])[y]).report.held_reason
+    with pytest.warns(HeldWarning):
+        assert "swapped" in model.partial_fit(x, np.array([1, 0, 2])[y]).report.held_reason
 
 
 def test_a_new_label_that_takes_an_old_ones_samples_fails_the_check(kinds):
     model = GMAT().fit(*kinds(600))
-    report = model.partial_fit(kinds(1500, [0])[0], ["usurper"] * 1500).report
+    with pytest.warns(HeldWarning):
+        report = model.partial_fit(kinds(1500, [0])[0], ["usurper"] * 1500).report
     assert "min_retention" in report.held_reason
     assert [item.retained < 0.6 for item in report.retention] == [True, False, False]
 

@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from gmat import GMAT
-from gmat.errors import InputError
+from gmat.errors import HeldWarning, InputError
 from gmat.inputs import as_samples
 from gmat.run import Run
 
@@ -141,12 +141,14 @@ def test_swapped_labels_are_held():
     model = mlp().fit(*blobs([0, 1]))
     x, kind = blobs([0, 1], seed=1)
     assert copy.copy(model).partial_fit(x, kind).report.held_reason is None
-    assert "swapped" in model.partial_fit(x, 1 - kind).report.held_reason
+    with pytest.warns(HeldWarning):
+        assert "swapped" in model.partial_fit(x, 1 - kind).report.held_reason
 
 
 def test_a_flood_that_takes_an_old_prototypes_label_is_held():
     model = mlp().fit(*blobs([0, 1], 50))
-    model.partial_fit(blobs([0], 600, seed=1)[0], ["other"] * 600)
+    with pytest.warns(HeldWarning):
+        model.partial_fit(blobs([0], 600, seed=1)[0], ["other"] * 600)
     assert "min_retention" in model.report.held_reason
     assert min(item.label_retained for item in model.report.retention) < 0.6
 
