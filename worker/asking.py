@@ -38,7 +38,9 @@ def queries(lease: Lease, device: str) -> None:
 def doubts(lease: Lease, device: str) -> None:
     snapshot, stock = lease.read(lambda session: take_all(session, lease))
     pool = Stored(lease, stock.usable, stock.answers.labels)
-    doubted = snapshot.learner(lease, device).doubts(pool) if stock.usable else []
+    doubted = (
+        snapshot.learner(lease, device).doubts(pool, kept=as_ids(stock.answers.kept)) if stock.usable else []
+    )
     _commit(lease, snapshot, stock, doubted[:MAX_DOUBTS], None)
 
 

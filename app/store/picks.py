@@ -8,9 +8,9 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from gmat.records import Doubt, Query
-from gmat_app.store import samples
+from gmat_app.store import labels, samples
 from gmat_app.store.samples import Place
-from gmat_app.store.tables import BatchRow, JobRow, ModelRow, PickRow, now
+from gmat_app.store.tables import BatchRow, JobRow, JobStatus, ModelRow, PickRow, now
 
 
 def add(
@@ -33,9 +33,28 @@ def of_job(session: Session, job: JobRow) -> Sequence[PickRow]:
     return session.scalars(select(PickRow).filter_by(job_id=job.id).order_by(PickRow.id)).all()
 
 
-def open_queries(model: ModelRow) -> Select[PickRow]:
-    """Handed out lately, and not answered."""
-    return select(PickRow).join(BatchRow).where(BatchRow.model_id == model.id, PickRow.open_until > now())
+def open_queries(model: ModelRow, labeller: str | None = None) -> Select[PickRow]:
+    """Handed out lately, to anyone or to this labeller, and not answered."""
+    query = select(PickRow).join(BatchRow).where(BatchRow.model_id == model.id, PickRow.open_until > now())
+    if labeller is None:
+        return query
+    return query.join(JobRow, JobRow.id == PickRow.job_id).where(
+        JobRow.params["labeller"].as_string() == labeller
+    )
+
+
+def open_doubts(session: Session, model: ModelRow) -> tuple[JobRow | None, list[PickRow]]:
+    """The last job that sought doubts, and those of them whose label is neither changed nor kept since."""
+    done = select(JobRow).filter_by(model_id=model.id, kind="doubts", status=JobStatus.SUCCEEDED)
+    job = session.scalar(done.order_by(JobRow.id.desc()).limit(1))
+    found = {place: pick for pick in (of_job(session, job) if job else ()) if (place := place_of(pick))}
+    answers = labels.answers(session, model, *labels.among(found))
+    return job, [
+        pick
+        for place, pick in found.items()
+        if place not in answers.kept
+        and answers.labels.get(place, pick.fields["label"]) == pick.fields["label"]
+    ]
 
 
 def close(session: Session, model: ModelRow, answered: Collection[Place]) -> None:
