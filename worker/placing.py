@@ -73,7 +73,7 @@ class Placing(threading.Thread):
     def _attend_to(self, model_id: str) -> None:
         with self._db.write() as session:
             model = models.lock(session, model_id)
-            state = model and placing.claim(session, model, self._settings.lease_seconds)
+            state = placing.claim(session, model, self._settings.lease_seconds) if model else None
         if model is None or state is None:
             return
         try:

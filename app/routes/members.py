@@ -162,8 +162,10 @@ async def find_similar(
             with context.reading(name) as (session, model):
                 placed = progress(session, model, asked_at)
                 found = _neighbours(session, model, work.loaded, queries, query.top)
-            pairs = zip(given.ids or [None] * len(given), found, strict=True)
-            results = [Neighbourhood(id=sample_id, neighbours=each) for sample_id, each in pairs]
+            results = [
+                Neighbourhood(id=given.ids[row] if given.ids else None, neighbours=each)
+                for row, each in enumerate(found)
+            ]
             return Similar(**dict(placed), results=results, notes=list(given.notes))
 
         return await work.engine.in_thread(answer)

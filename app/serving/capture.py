@@ -79,7 +79,7 @@ class CaptureBuffer:
         # A key that may only score must not be able to teach labels.
         sent = [each for part in parts for each in part.samples]
         samples = replace(Samples.concat(sent), labels=None, ids=None, notes=())
-        ids = [sample_id for each in sent for sample_id in each.ids or [None] * len(each)]
+        ids = [each.ids[row] if each.ids else None for each in sent for row in range(len(each))]
         recorded = np.repeat([part.recorded for part in parts], [len(part.prototype) for part in parts])
         prototype = np.concatenate([part.prototype for part in parts])
         score = np.concatenate([part.novelty_score for part in parts])

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Row, and_, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, and_, delete, exists, or_, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from gmat.records import Array
@@ -51,7 +51,7 @@ def is_behind(session: Session, model: ModelRow, *, as_of: datetime | None = Non
 class Block:
     """Some spans, with one of their arrays joined."""
 
-    spans: Sequence[Row[Any]]
+    spans: Sequence[Any]  # rows of `blocks`' query
     data: bytes
 
     @property

@@ -165,7 +165,7 @@ def neighbouring_chunks(
     """Where a series' rows may have their past: before them, or next in a file that runs backwards."""
     query = select(ChunkRow.batch_id, ChunkRow.start).join(BatchRow).where(BatchRow.model_id == model.id)
     following = query.where(ChunkRow.batch_id == last.batch_id, ChunkRow.start > last.row)
-    before = query.where(tuple_(ChunkRow.batch_id, ChunkRow.start) < tuple_(*first))  # type: ignore[arg-type]
+    before = query.where(tuple_(ChunkRow.batch_id, ChunkRow.start) < tuple_(*first))
     found = [
         *session.execute(following.order_by(ChunkRow.start).limit(1)),
         *session.execute(before.order_by(ChunkRow.batch_id.desc(), ChunkRow.start.desc()).limit(most)),

@@ -35,7 +35,7 @@ class Sketcher:
         self._words = -(-min(width, MOST_COORDINATES) // self._per_word)
         code = "<u2" if self._bits == 16 else "u1"
         fields = [("offset", "<f8"), ("scale", "<f4"), ("mean", "<i4"), ("codes", code, (self._words,))]
-        self.dtype, self._middle = np.dtype(fields), (2**self._bits - 1) / 2  # type: ignore[arg-type]
+        self.dtype, self._middle = np.dtype(fields), (2**self._bits - 1) / 2
         # From a hash, since stored sketches must outlast any change to NumPy's generators.
         noise = np.frombuffer(hashlib.shake_128(b"gmat").digest(ROTATIONS * width), np.uint8)
         self._signs = np.where(noise % 2, 1, -1).astype(np.float32).reshape(ROTATIONS, width)

@@ -43,7 +43,7 @@ class Placer:
     @cached_property
     def pretrained_key(self) -> str | None:
         """Models with the same key give a sample the same pretrained features. None without a backbone."""
-        return self._pretrained and _key(self._pretrained)
+        return None if self._pretrained is None else _key(self._pretrained)
 
     @cached_property
     def embedding_key(self) -> str:
