@@ -18,13 +18,14 @@ from gmat_app.signals.shifts import REACH, Shift
 from gmat_app.store import emerging, events, models, placements, similar, volumes
 from gmat_app.store.database import Database
 from gmat_app.store.lineage import Lineage
-from gmat_app.store.tables import BatchRow, ModelRow, PlacingRow, WatchRow, now
+from gmat_app.store.tables import BatchRow, EpochRow, ModelRow, PlacingRow, WatchRow, now
 from gmat_app.store.watches import HOUR, State
 
 RETRY_SECONDS = 30
 FIRST_HOURS, MOST_HOURS = 2 * WEEK, 9 * WEEK  # that one look judges: the first one, and a later one
 GROWN = 1.25  # times as many samples, for an hour to be judged again
 CLOSE_ROWS, CLOSE_HOURS, CLOSE_EVERY = 15_000, 6 * WEEK, 12  # neighbourhoods: the most, and the hours between
+STORED = 0.9  # of the last two weeks' samples, or the stored ones aren't the traffic
 SHARED = 0.2  # of a neighbourhood's recent samples, for a prototype to be in its episode
 HELD = 2 * DAY  # for so long after it
 GROUPED = 3  # members of an emerging group in a neighbourhood, for it to be that group
@@ -123,22 +124,36 @@ class Look:
         for new in set(current) - set(state.prototypes) if state.prototypes else ():
             before = [old for old in state.prototypes if new in lineage.covered_by(old)]
             parent = lineage.nodes[new].parent
-            is_bud = not before and parent is not None
             for known in (*state.episodes.values(), state.since):
                 if hours := [known[old] for old in before or [parent] if old in known]:
                     known.setdefault(new, max(hours))
             is_merger = len(before) > 1 and all(lineage.stand_ins.get(old) == new for old in before)
             if is_frozen and not is_merger:
                 state.since[new] = hour
-                state.yielded |= {parent: hour} if is_bud and parent is not None else {}
+                donors = [] if before else [parent, self._nearest(new, placing)]
+                state.yielded |= {donor: hour for donor in donors if donor is not None}
         for going in state.episodes.values():  # a rollback gives a bud's samples back
-            going |= {lineage.stand_ins[old]: at for old, at in going.items() if old in lineage.stand_ins}
-        state.episodes = {sort: _among(going, current) for sort, going in state.episodes.items()}
-        state.since, state.yielded = (
-            {kind: at for kind, at in known.items() if at > hour - REACH}
-            for known in (state.since, state.yielded)
-        )
+            gone = (going.keys() & lineage.stand_ins.keys()) & set(state.prototypes)
+            going |= {lineage.stand_ins[old]: going[old] for old in gone}
+        for known in (*state.episodes.values(), state.since, state.yielded):
+            for kind in [kind for kind, at in known.items() if at < hour - REACH]:
+                del known[kind]
         state.prototypes = current
+
+    def _nearest(self, prototype: int, placing: PlacingRow) -> int | None:
+        """Of the earlier prototypes, by their means."""
+        epoch = self._session.get(EpochRow, (self._model.id, placing.epoch))
+        if epoch is None:
+            return None
+        means = dict(
+            zip(
+                epoch.prototypes,
+                np.frombuffer(epoch.means, "<f8").reshape(len(epoch.prototypes), -1),
+                strict=True,
+            )
+        )
+        earlier = means.keys() & self.state.prototypes if prototype in means else ()
+        return min(earlier, key=lambda old: np.linalg.norm(means[old] - means[prototype]), default=None)
 
     def _counted(self, hours: range) -> Array:
         return ~np.isin(hours, self.state.holes)
@@ -148,11 +163,14 @@ class Look:
         since = [state.since.get(prototype, start) - start for prototype in state.prototypes]
         counts = shifts.Counts(table * self._counted(hours)[:, None], np.array([*since, len(hours)]))
         column = {prototype: k for k, prototype in enumerate(state.prototypes)}
-        going = {sort: {column[p]: at - start for p, at in of.items()} for sort, of in state.episodes.items()}
+        going = {
+            sort: {column[p]: of.pop(p) - start for p in of.keys() & column}  # a retired one's may come back
+            for sort, of in state.episodes.items()
+        }
         for shift in shifts.shifts(counts, range(first - start, len(hours)), going):
             yield _dated(shift, state.prototypes[shift.kind], start)
         for sort, of in going.items():
-            state.episodes[sort] = {state.prototypes[k]: at + start for k, at in of.items()}
+            state.episodes[sort] |= {state.prototypes[k]: at + start for k, at in of.items()}
 
     def _of_neighbourhoods(self, totals: Array, hours: range, first: int) -> Iterator[Shift]:
         """Among the stored samples of the last weeks, if so few came that they can all be read."""
@@ -165,6 +183,8 @@ class Look:
         if not places or (model.input or {}).get("series"):  # whose rows come in runs
             return
         rows = np.concatenate([placed for _, placed in parts])
+        if (rows["time"] >= (hours.stop - 2 * WEEK) * HOUR).sum() < STORED * totals[-2 * WEEK :].sum():
+            return
         x = similar.embed(session, self._load(model.id, model.active_version), places)
         hour, owner = (rows["time"] // HOUR).astype(int) - hours.start, self._lineage.today(rows["prototype"])
         judged = max(min(first, state.closely or first) - hours.start, 0)
@@ -187,7 +207,3 @@ class Look:
 
 def _dated(shift: Shift, prototype: int, start: int) -> Shift:
     return replace(shift, kind=prototype, start=start + shift.start, end=start + shift.end)
-
-
-def _among(hours: dict[int, int], prototypes: list[int]) -> dict[int, int]:
-    return {prototype: hours[prototype] for prototype in prototypes if prototype in hours}

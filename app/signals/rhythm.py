@@ -9,7 +9,7 @@ from gmat.records import Array
 
 DAY, WEEK = 24, 168  # hours
 LEAST_SPREAD = 0.1  # the prior standard deviation of a factor of the rhythm, where the counts show none
-OUTLYING = 3  # times a usual day's residual. A day further up is an earlier surge, and is cut down to that
+OUTLYING = 3  # times a usual day's residual. A day further up is an earlier surge, and counts as a usual one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +26,9 @@ class Rhythm:
     @classmethod
     def of(cls, counts: Array, known: Array) -> Self:
         """From weeks x 7 x 24 x kinds counts, and whether each belongs to its kind's history."""
+        counts = np.where(known, _without_surges(counts, known), counts)
         total = counts.sum(3, keepdims=True)
-        exposure = total * known
-        counts = _without_surges(counts * known, exposure)
+        counts, exposure = counts * known, total * known
         level = _ratio(counts.sum((0, 1, 2)), exposure.sum((0, 1, 2)))
         share, held_out = np.broadcast_to(level, (1, *counts.shape[1:])), level * exposure
         for over, left_out in (((0, 1), ()), ((0, 2), (2,)), ((0,), ())):  # hour, weekday, and both
@@ -45,17 +45,18 @@ class Rhythm:
         )
 
 
-def _without_surges(counts: Array, exposure: Array) -> Array:
-    """Each day beside the median of its weekday, on a scale where Poisson noise has unit variance."""
-    daily, total = counts.sum(2), exposure.sum(2)
-    shares = np.ma.masked_array(_ratio(daily, total), total == 0)
-    usual = 2 * np.sqrt(np.ma.median(shares, axis=0).filled(0) * total + 3 / 8)
-    residual = np.abs(2 * np.sqrt(daily + 3 / 8) - usual).reshape(-1, daily.shape[-1])
+def _without_surges(counts: Array, known: Array) -> Array:
+    """Each day's odds beside the median of its weekday, on a scale where Poisson noise has unit variance."""
+    daily, total = (counts * known).sum(2), (counts.sum(3, keepdims=True) * known).sum(2)
+    others = total - daily + 0.5
+    odds = np.ma.masked_array(daily / others, total == 0)
+    usual = 2 * np.sqrt(np.ma.median(odds, axis=0).filled(0) * others + 3 / 8)
+    residual = (np.abs(2 * np.sqrt(daily + 3 / 8) - usual) * (total > 0)).reshape(-1, daily.shape[-1])
     # The upper quartile, since a median is itself one of the days.
     rank = len(residual) - 1 - (total > 0).sum((0, 1)) // 4
     scale = np.take_along_axis(np.sort(residual, axis=0), rank[None], 0).clip(min=1)
-    most = np.square(usual + OUTLYING * scale) / 4
-    return np.asarray(counts * _ratio(np.minimum(daily, most), daily)[:, :, None])
+    is_surge = daily > np.square(usual + OUTLYING * scale) / 4
+    return np.asarray(counts * np.where(is_surge, _ratio(np.square(usual) / 4, daily), 1)[:, :, None])
 
 
 def _factor(

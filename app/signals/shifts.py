@@ -62,7 +62,8 @@ class Counts:
     def compare(self, start: int, end: int, rule: Rule) -> tuple[Array, Array, Array]:
         """Each kind's count, the expected one, and by how many standard deviations it passes the rule's way.
 
-        The last is 0 unless the count is off by the rule's ratio both as a share and as a number.
+        A count is expected as a share of the traffic and as a number, and the nearer of the two holds. It
+        passes by nothing unless it is off by the rule's ratio.
         """
         day = start // DAY
         rhythm, hours = self._before(day), (np.arange(start, end) - day * DAY) % WEEK
@@ -73,7 +74,6 @@ class Counts:
         length = end - start
         scatter = np.maximum(rhythm.hourly / length, rhythm.daily / max(length / DAY, 1) ** 0.5)
         scatter *= 1 + np.sqrt(8 / rhythm.days.clip(min=1))  # two standard errors of its estimate
-        dispersion = 1 / others + (scatter / (1 - share) + 1 / rhythm.seen.clip(min=1)) / (1 - share)
         if rule.ratio > 1:
             expected = np.maximum(by_share, by_number)
             is_off = count >= np.maximum(rule.ratio * expected, LEAST_SAMPLES)
@@ -81,7 +81,10 @@ class Counts:
             expected = np.minimum(by_share, by_number)
             is_off = count <= rule.ratio * expected
         is_off &= (rhythm.days >= LEAST_DAYS) & (rhythm.seen >= LEAST_SAMPLES)
-        return count, expected, np.where(is_off, _root_deviance(count, by_share, dispersion), 0)
+        # The expected count is itself uncertain: it rests on the others' count, and on the history's.
+        expected = expected.clip(min=1e-9)
+        dispersion = (share / expected + scatter / (1 - share) + 1 / rhythm.seen.clip(min=1)) / (1 - share)
+        return count, expected, np.where(is_off, _root_deviance(count, expected, dispersion), 0)
 
 
 class Margins(NamedTuple):

@@ -50,24 +50,27 @@ def clock(session: Session, model: ModelRow) -> int | None:
 def table(
     session: Session, model: ModelRow, hours: range, prototypes: list[int], today: Callable[[Array], Array]
 ) -> Array:
-    """Hours x prototypes, which are in ascending id. A last column counts all retired ones."""
+    """Hours x prototypes, which are in ascending id. A last column counts all retired ones.
+
+    Novel samples are left out: they say nothing of the prototype that they are least far from.
+    """
     counts, ids = np.zeros((len(hours), len(prototypes) + 1), int), np.array([*prototypes, -1])
     for block in tallies.read(session, model, hours.start * HOUR, hours.stop * HOUR, descending=False):
         column = ids[:-1].searchsorted(owner := today(block["prototype"]))
         column[ids[column] != owner] = -1
-        np.add.at(counts, (block["start"] // HOUR - hours.start, column), block["count"])
+        np.add.at(counts, (block["start"] // HOUR - hours.start, column), block["count"] - block["novel"])
     return counts
 
 
 def uploaded(session: Session, model: ModelRow, hours: range) -> Iterator[tuple[list[Place], Array]]:
-    """The stored samples of these hours with their placements, but for those that were captured."""
+    """The familiar stored samples of these hours with their placements, but for captured ones."""
     start, end = hours.start * HOUR, hours.stop * HOUR
     uploads = select(BatchRow.id).filter_by(model_id=model.id, source="upload")
     within = (SpanRow.last_time >= start, SpanRow.first_time < end, SpanRow.batch_id.in_(uploads))
     for block in placements.blocks(session, model, SpanRow.placements, placements.STORED, *within):
         for span in block.spans:
             rows = np.frombuffer(span.placements, tallies.PLACEMENT)
-            at = np.flatnonzero((rows["time"] >= start) & (rows["time"] < end))
+            at = np.flatnonzero((rows["time"] >= start) & (rows["time"] < end) & ~rows["is_novel"])
             yield [Place(span.batch_id, span.start + row) for row in at.tolist()], rows[at]
 
 

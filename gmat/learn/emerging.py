@@ -12,7 +12,7 @@ from torch import Tensor
 from gmat.encoders.search import nearest
 from gmat.learn.doubt import is_scattered
 from gmat.learn.remembering import as_rows, recalled
-from gmat.learn.scan import BALL, FEWEST, Ball, far_rows, scan
+from gmat.learn.scan import BALL, FEWEST, Ball, far_rows, is_new, is_new_bud, scan
 from gmat.mixture.memory import Memory
 from gmat.mixture.state import State
 from gmat.records import Array, Group
@@ -20,25 +20,15 @@ from gmat.run import Run
 
 Embed = Callable[[list[str]], Mapping[str, Array]]
 
-FOUND, KEPT = 11.5, 8.0  # nats: to be a group, and to stay one
+FOUND, KEPT = 11.0, 8.0  # nats: to be a group, and to stay one
 CENTRES = 1000  # the newest rows, besides the strays and the groups' members
-SAME = 0.25  # of a ball's rows are a group's, if it is that group
-NEW = 1 / 3  # a bud is new if, beside its parent, it has less than this of its share of the older rows
+SAME = 0.2  # of a ball's rows are around a group, or the reverse, if it is that group
 MOST_MEMBERS, MOST_EMERGING, MOST_ENDED, EXAMPLES = 100, 20, 30, 5
 
 
 def parted(known: State, added: Collection[int]) -> list[int]:
     """Those of the prototypes whose rows have been coming for about as long as their parents'."""
-    return [prototype for prototype in sorted(added) if not _is_new(known, prototype)]
-
-
-def _is_new(known: State, prototype: int) -> bool:
-    memory = known.memory
-    own, parents = (memory.arrived[memory.owner == p] for p in (prototype, known.tree.parents[prototype]))
-    if not len(own) or not len(parents):
-        return True
-    older = min(np.median(parents), memory.arrived.max() - 1)
-    return bool((own <= older).mean() <= NEW * (parents <= older).mean())
+    return [prototype for prototype in sorted(added) if not is_new(known, prototype)]
 
 
 @dataclass
@@ -47,7 +37,8 @@ class _Draft:
 
     id: int
     before: Group | None
-    reach: set[int]  # the rows that stand for it: its earlier members, and those of all its balls
+    seed: set[int]  # its earlier members, or those of its first ball
+    reach: set[int]  # those, and the recent rows around its balls
     members: set[int]
     evidence: float = 0.0
 
@@ -60,7 +51,9 @@ def groups(known: State, earlier: Sequence[Group], embed: Embed | None, run: Run
     drafts = []
     for group in sorted(earlier, key=lambda group: group.id):
         rows = [row_of[key] for key in group.members if key in row_of]
-        drafts.append(_Draft(group.id, _followed(known, group, memory.owner[rows]), set(rows), set()))
+        drafts.append(
+            _Draft(group.id, _followed(known, group, memory.owner[rows]), set(rows), set(rows), set())
+        )
     for ball in _balls(known, memory, x, [row for draft in drafts for row in draft.reach], run):
         _share_out(ball, drafts)
 
@@ -99,9 +92,9 @@ def _followed(known: State, group: Group, owners: Array) -> Group:
     if group.became is not None and group.became in known.tree.parents:
         return group
     if len(owners) and (home := int(mode(owners).mode)) in known.families:
-        members, is_bud = (owners == home).sum(), known.tree.parents[home] in known.families
+        members = (owners == home).sum()
         mostly_theirs = 2 * members >= (known.memory.owner == home).sum()
-        is_theirs = mostly_theirs or (is_bud and _is_new(known, home))
+        is_theirs = mostly_theirs or is_new_bud(known, home)
         if 2 * members >= len(owners) and home != group.nearest and is_theirs:
             return group.model_copy(update={"status": "added", "became": home})
     return group.model_copy(update={"status": "emerging", "became": None})
@@ -115,17 +108,29 @@ def _balls(known: State, memory: Memory, x: Tensor, members: list[int], run: Run
     # Noise breaks the ties between equal readings, which would otherwise go by the order of arrival.
     dither = torch.tensor(known.dither if known.space is known.space.fixed else 0).to(x).clamp_min(1e-3)
     blurred = x + dither * run.normal(*x.shape, like=x)
-    near = nearest(blurred[centres], blurred, min(BALL, len(x)), run)[1].numpy()
-    return [ball for ball in scan(known, memory, near, least=KEPT) if not is_scattered(known, x[ball.rows])]
+    distance, near = (t.numpy() for t in nearest(blurred[centres], blurred, min(BALL, len(x)), run))
+    return [
+        ball
+        for ball in scan(known, memory, near, distance, least=KEPT)
+        if not is_scattered(known, x[ball.rows])
+    ]
 
 
 def _share_out(ball: Ball, drafts: list[_Draft]) -> None:
     """A ball is of the group that it overlaps most, or else it may found one."""
     rows, around = set(ball.rows.tolist()), set(ball.around.tolist())
-    draft = max(drafts, key=lambda draft: len(around & draft.reach), default=None)
-    if draft is None or len(around & draft.reach) < SAME * min(len(around), max(len(draft.reach), FEWEST)):
+
+    def overlap(draft: _Draft) -> float:
+        return max(
+            len(rows & draft.reach) / len(rows), len(around & draft.seed) / max(len(draft.seed), FEWEST)
+        )
+
+    draft = max(drafts, key=overlap, default=None)
+    if draft is None or overlap(draft) < SAME:
         if ball.evidence >= FOUND and sum(bool(draft.members) for draft in drafts) < MOST_EMERGING:
-            drafts.append(_Draft(drafts[-1].id + 1 if drafts else 0, None, around, rows, ball.evidence))
+            drafts.append(
+                _Draft(drafts[-1].id + 1 if drafts else 0, None, rows, around, set(rows), ball.evidence)
+            )
     elif not draft.members:
         draft.reach, draft.members, draft.evidence = draft.reach | around, rows, ball.evidence
     elif ball.evidence >= FOUND:

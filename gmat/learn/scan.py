@@ -15,12 +15,14 @@ from gmat.records import Array
 
 BALL = 64  # rows, at most
 FEWEST = 5  # recent rows in one
+GAP = 1.5  # a ball ends where the next neighbour is so many times as far
 RECENT = 2.0 ** np.arange(-8, -0.5, 0.5)  # the shares of the rows that are tried as the recent ones
 SWELL = 2  # a known kind's rate may rise by so much without counting as evidence
 PRIOR = 10  # rows: the weight of the whole stream's share, beside that in the rest of a prototype
 STRANGE = 8.0  # nats, times how far the recent rows' mean percentile of distance is above one half
 FAR = 2.0  # nats, for a row that lies beyond every prototype's tail
-BEGINNING = 0.1  # a prototype's rows count as coming since this share of them had come
+NEW = 1 / 3  # a bud is new if, beside its parent, it has less than this of its share of the older rows
+BEGINNING = 0.1  # of a prototype's rows may be earlier ones of other kinds
 
 
 class Ball(NamedTuple):
@@ -29,10 +31,10 @@ class Ball(NamedTuple):
     around: Array  # the same in the widest ball about its centre
 
 
-def scan(known: State, memory: Memory, near: Array, *, least: float) -> list[Ball]:
+def scan(known: State, memory: Memory, near: Array, distance: Array, *, least: float) -> list[Ball]:
     """The best ball around each centre, if it has the `least` evidence. The strongest come first.
 
-    `near` is centres x neighbours, each centre first.
+    `near` and `distance` are centres x neighbours, each centre first.
     """
     # A series' rows resemble those just before them, so their times are no evidence.
     timed, is_far = known.space.spec.series is None, far_rows(known, memory)[near]
@@ -41,9 +43,10 @@ def scan(known: State, memory: Memory, near: Array, *, least: float) -> list[Bal
     batches, owner = memory.arrived, np.unique(memory.owner, return_inverse=True)[1]
     shares = np.quantile(batches, 1 - RECENT, method="higher")
     cuts = np.unique(shares.clip(min=batches[batches > batches.min()].min()))
-    began = np.array([np.quantile(batches[at], BEGINNING, method="lower") for at in places(owner).values()])
+    began = np.array([_beginning(known, p, memory[at]) for p, at in places(memory.owner).items()])
     size, home = np.arange(1, near.shape[1] + 1), owner[near[:, 0]]
     at_home, since = owner[near] == home[:, None], len(batches) - np.sort(batches).searchsorted(began[home])
+    is_unbroken = ((distance <= GAP * np.roll(distance, 1, 1)) | (size <= FEWEST)).cumprod(1).astype(bool)
     evidence, best_size, lately = np.zeros(len(near)), np.zeros(len(near), int), np.zeros(near.shape, bool)
     for cut in cuts:
         is_recent = batches >= cut
@@ -59,13 +62,33 @@ def scan(known: State, memory: Memory, near: Array, *, least: float) -> list[Bal
         )
         found = timed * _log_ratio(count, size, chance) + _of_far_rows(is_far & recent, size)
         found += STRANGE * (recent * strange).cumsum(1) / count.clip(min=1)
-        found *= recent[:, :1] & (count >= FEWEST)
+        found *= recent[:, :1] & (count >= FEWEST) & is_unbroken
         better = found.max(1) > evidence
         evidence[better] = found.max(1)[better]
-        best_size[better], lately[better] = size[found.argmax(1)][better], recent[better]
+        best_size[better], lately[better] = size[found.argmax(1)][better], (recent & is_unbroken)[better]
     inside = lately & (size <= best_size[:, None])
     strongest = np.argsort(-evidence, stable=True)[: (evidence >= least).sum()]
     return [Ball(float(evidence[at]), near[at, inside[at]], near[at, lately[at]]) for at in strongest]
+
+
+def is_new(known: State, prototype: int) -> bool:
+    """Whether a bud's rows began to come long after its parent's. With no rows to say, it is new."""
+    memory = known.memory
+    own, parents = (memory.arrived[memory.owner == p] for p in (prototype, known.tree.parents[prototype]))
+    if not len(own) or not len(parents):
+        return True
+    older = min(np.median(parents), memory.arrived.max() - 1)
+    return bool((own <= older).mean() <= NEW * (parents <= older).mean())
+
+
+def is_new_bud(known: State, prototype: int) -> bool:
+    return known.tree.parents.get(prototype) in known.families and is_new(known, prototype)
+
+
+def _beginning(known: State, prototype: int, rows: Memory) -> int:
+    """The batch since which a prototype's rows count as coming. Those that founded one are no more news."""
+    began = np.quantile(rows.arrived, BEGINNING, method="lower")
+    return int(max(began, rows.joined.min()) if is_new_bud(known, prototype) else began)
 
 
 def far_rows(known: State, memory: Memory) -> Array:
