@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples, to_label
-from gmat_app.refusals import NotFoundError
+from gmat_app.refusals import ConflictError, NotFoundError
 from gmat_app.routes.common import (
     ADMIN,
     MODEL,
@@ -23,7 +23,7 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
-from gmat_app.store import captures, samples
+from gmat_app.store import answering, captures, samples
 from gmat_app.store.tables import CaptureRow, ModelRow
 
 router = new_router("Captures")
@@ -45,6 +45,11 @@ class Capture(Reply):
 
 class Labelling(Body):
     label: GivenLabel = Field(examples=["card_lost"])
+    expected: GivenLabel = Field(None, description="The label that you saw. If it has another by now: 409.")
+
+
+class Labelled(Capture):
+    warnings: list[str] = Field(description="If the label looks like a slip.")
 
 
 @router.get(MODEL + "/captures", dependencies=WRITE)
@@ -63,11 +68,16 @@ def list_captures(
 
 
 @router.patch(MODEL + "/captures/{id}", dependencies=WRITE)
-def label_capture(name: Name, id: str, body: Labelling, context: Context) -> Capture:
+def label_capture(name: Name, id: str, body: Labelling, context: Context) -> Labelled:
     with context.changing(name) as (session, model):
         capture = _get(session, model, id)
-        capture.label = to_label(body.label)
-        return _show(capture)
+        label = to_label(body.label)
+        if "expected" in body.model_fields_set and capture.label not in (to_label(body.expected), label):
+            has = f"the label {capture.label!r}" if capture.label else "no label"
+            raise ConflictError(f"The sample now has {has}. Look again, and resend.", code="label_changed")
+        warnings = answering.slips_among(session, model, [label])
+        capture.label = label
+        return Labelled(**dict(_show(capture)), warnings=warnings)
 
 
 @router.delete(MODEL + "/captures/{id}", status_code=204, dependencies=ADMIN)
