@@ -11,6 +11,7 @@ from gmat_app.cli import (
     events,
     keys,
     labelling,
+    labels,
     learning,
     models,
     processes,
@@ -27,7 +28,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, learning, scoring, activity, signals, labelling, models, versions, events):
+for module in (processes, learning, scoring, activity, signals, labelling, labels, models, versions, events):
     cli.add_typer(module.commands)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(webhooks.commands, name="webhooks")

@@ -7,6 +7,7 @@ import typer
 from gmat.errors import GmatError
 from gmat_app.cli.columns import print_columns
 from gmat_app.cli.files import Data, reads_files
+from gmat_app.cli.labels import print_losses
 from gmat_app.cli.options import Changes, FormatOption, ModelName, Wait, changes_model, remote
 from gmat_app.cli.output import counted, remark, say, show
 from gmat_app.cli.profiles import time_and_meta
@@ -171,6 +172,7 @@ def merge(
     """Join prototypes into one."""
     if len(set(prototypes)) < 2:
         raise typer.BadParameter("name two or more prototypes.", param_hint="ID")
+    print_losses(client.losses(model, "merge", prototypes=prototypes))
     finish(client, client.merge(model, prototypes, wait=False), wait)
 
 

@@ -129,6 +129,13 @@ class Sample(Reply):
     label: str | None = Field(description="With every change so far, learned or not.")
     skipped: bool
     irrelevant: bool
+    kept: bool = Field(description="A person has confirmed its label, so it is never doubted.")
+    labelled_by: str | None = Field(description="Who gave the last answer. Null if it is as it was uploaded.")
+    labelled_at: datetime | None
+    labelled_through: int | None = Field(description="The prototype, if the label was given to all of one.")
+    label_pending: bool = Field(
+        description="The active version has not learned its last answer, or its batch."
+    )
 
 
 def show(batch: BatchRow) -> Batch:
@@ -266,17 +273,27 @@ def _model(context: Context, name: str) -> ModelRow:
 
 def show_samples(session: Session, model: ModelRow, places: list[Place]) -> list[Sample]:
     found = samples.fetch_each(session, places)
-    answers = labels.answers(
-        session, model, LabelChangeRow.batch_id.in_({place.batch_id for place in places})
+    answers, learned = (
+        labels.answers(session, model, *labels.among(places)),
+        labels.learned_up_to(session, model),
     )
-    return [
-        Sample(
-            id=samples.id_of(found[place]),
-            batch=place.batch_id,
-            **samples.show(found[place]),
-            label=labels.current(found[place].labels, [place], answers.labels)[0],
-            skipped=place in answers.skipped,
-            irrelevant=place in answers.irrelevant,
+    new = batches.usable(session, model, {place.batch_id for place in places}, batches.PENDING)
+    shown = []
+    for place in places:
+        word, label = answers.said.get(place), labels.current(found[place].labels, [place], answers.labels)[0]
+        shown.append(
+            Sample(
+                id=samples.id_of(found[place]),
+                batch=place.batch_id,
+                **samples.show(found[place]),
+                label=label,
+                skipped=place in answers.skipped,
+                irrelevant=place in answers.irrelevant,
+                kept=place in answers.kept,
+                labelled_by=word.author if word else None,
+                labelled_at=word.time if word else None,
+                labelled_through=word.prototype if word else None,
+                label_pending=word.number > learned if word else bool(label) and place.batch_id in new,
+            )
         )
-        for place in places
-    ]
+    return shown

@@ -15,6 +15,7 @@ from gmat.client.administration import Administration
 from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
 from gmat.client.events import Events
+from gmat.client.labelling import Labelling
 from gmat.client.replies import Job, Model, Query
 from gmat.client.signals import Signals
 from gmat.client.sources import SampleOptions
@@ -22,16 +23,13 @@ from gmat.client.storing import Storing
 from gmat.client.transport import Body, segment
 from gmat.client.waiting import follow
 from gmat.errors import GmatError, InputError
-from gmat.inputs import to_label
 from gmat.inputs.sifted import SetAside
 from gmat.records import Doubt
 
 log = logging.getLogger("gmat.client")
 
-_LABELS_PER_REQUEST = 5000
 
-
-class Client(Storing, Activity, Signals, Events, Administration):
+class Client(Storing, Labelling, Activity, Signals, Events, Administration):
     """A connection to a gmat service, which threads may share.
 
     `url` defaults to GMAT_URL, then to http://127.0.0.1:8000. `key` defaults to GMAT_KEY, then to
@@ -139,38 +137,14 @@ class Client(Storing, Activity, Signals, Events, Administration):
 
     # Labels
 
-    def query(self, name: str, budget: int, *, strategy: str = "auto") -> list[Query]:
-        """The stored, unlabelled samples most worth labelling."""
-        job = self._submit(f"{model_path(name)}/queries", True, budget=budget, strategy=strategy)
+    def query(
+        self, name: str, budget: int, *, strategy: str = "auto", labeller: str | None = None
+    ) -> list[Query]:
+        """The stored, unlabelled samples most worth labelling. Nobody else is given the same."""
+        job = self._submit(
+            f"{model_path(name)}/queries", True, budget=budget, strategy=strategy, labeller=labeller
+        )
         return [Query(**item) for item in (job.result or {})["queries"]]
-
-    def open_queries(self, name: str) -> list[Query]:
-        """Those handed out and not yet answered."""
-        return [Query(**item) for item in self._api.pages(f"{model_path(name)}/queries")]
-
-    def label(
-        self,
-        name: str,
-        labels: Mapping[Any, Any] | None = None,
-        *,
-        skip: Iterable[Any] = (),
-        irrelevant: Iterable[Any] = (),
-        prototypes: Mapping[int, Any] | None = None,
-    ) -> None:
-        """Store answers for the next update, by sample id or for whole `prototypes`. None withdraws."""
-
-        def answer(value: Any) -> Json:
-            return {"action": "withdraw"} if (label := to_label(value)) is None else {"label": label}
-
-        items = [
-            *({"sample_id": str(sample), **answer(value)} for sample, value in dict(labels or {}).items()),
-            *({"sample_id": str(sample), "action": "skip"} for sample in skip),
-            *({"sample_id": str(sample), "action": "irrelevant"} for sample in irrelevant),
-            *({"prototype": number, **answer(value)} for number, value in (prototypes or {}).items()),
-        ]
-        for start in range(0, len(items), _LABELS_PER_REQUEST):
-            part = items[start : start + _LABELS_PER_REQUEST]
-            self._api.send("POST", f"{model_path(name)}/labels", given(labels=part))
 
     def teach(
         self,

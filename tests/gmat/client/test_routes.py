@@ -73,7 +73,10 @@ def use_everything(client, name, tmp_path):
         == ["0"]
         == [client.open_queries(name)[0].sample_id]
     )
-    assert client.doubts(name) == []
+    client.release_queries(name)
+    assert client.open_queries(name) == client.doubts(name) == client.open_doubts(name) == []
+    assert [each.label for each in client.labels(name)] == ["dark", "light"]
+    assert client.losses(name, "merge", prototypes=[dark.id, light.id]).names[0]["name"] == "night"
     assert client.teach(name, {"0": "dark"}).version == 2
     client.merge(name, [dark.id, light.id])
     assert [(each.version, each.previous) for each in client.activations(name, limit=2)] == [(3, 2), (2, 1)]
