@@ -59,7 +59,7 @@ class Watch:
             distance = np.zeros(found.shape)
             for number, thresholds in self._thresholds.items():
                 distance[:, number] = _as_distance(found[:, number], thresholds, self._distances)
-            runs = np.where(rows.runs >= self.habits.run_limits, rows.runs, 0)
+            runs = np.where(rows.runs >= self.habits.run_limits(rows), rows.runs, 0)
             parts.append(
                 [each[first:] for each in (given_past, distance, runs, rows.depth + 1 < self.series.window)]
             )
@@ -83,7 +83,7 @@ class Watch:
             first = min(start, self.series.reach)
             block = timeline.part(np.arange(start - first, min(start + size, len(timeline))))
             at = block.order
-            yield *track(x[at], weights[at], block, self.habits.pace, self._shapes, self._space), at, first
+            yield *track(x[at], weights[at], block, self.habits.paces, self._shapes, self._space), at, first
 
 
 class ClockWatch:

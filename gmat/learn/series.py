@@ -59,10 +59,9 @@ def fit(known: State, course: Course, run: Run) -> Learned:
     if run.settings.encoder in ("mlp", "cnn") and not known.leaves:
         raise InputError("A series is learned without a trained encoder. Set `encoder` to `auto`.")
     habits = known.habits or Habits.none(known.space.constants, course.window, len(known.space.numbers))
-    steps = course.timeline.step[np.isfinite(course.timeline.step) & (course.timeline.step > 0)]
-    if len(steps) and (np.isinf(habits.pace) or len(steps) > sum(leaf.mass for leaf in known.leaves)):
-        habits = replace(habits, pace=float(np.quantile(steps, 0.9)))
-    known = replace(known, habits=habits)
+    known = replace(
+        known, habits=replace(habits, paces=habits.paces.with_rows(course.timeline, course.window))
+    )
     with run.part(0, 0.9):
         learned = (
             default.fit(known, course.rows[course.by_time], run)
@@ -77,7 +76,7 @@ def _first(known: State, course: Course, run: Run) -> Learned:
     """Without plenty of labels, the prototypes are the modes."""
     rows, sound = course.rows, ~gross_outliers(known, course.rows)
     with run.part(0, 0.6):
-        depth = course.timeline.depth(course.window * _habits(known).pace)
+        depth = course.timeline.depth(course.window * _habits(known).paces.of(course.timeline))
         mode = find_modes(known, rows, sound, depth, course.window, run)
     made, at = _track(sketch(known, rows, mode, run), course)
     measured = _habits(known).with_rows(made, _fair(made, course, at, sound))
@@ -115,8 +114,8 @@ def _track(known: State, course: Course) -> tuple[Track, Array]:
     filled = course.rows.x[at]
     x, numbers = filled.cpu().numpy().copy(), list(known.space.numbers.values())
     x[:, numbers] = np.where(course.missing[at], np.nan, x[:, numbers])
-    timeline, pace = course.timeline.part(at), _habits(known).pace
-    made, _ = track(x, weights_alone(known, filled), timeline, pace, known.shapes, known.space)
+    timeline, paces = course.timeline.part(at), _habits(known).paces
+    made, _ = track(x, weights_alone(known, filled), timeline, paces, known.shapes, known.space)
     return made, at
 
 
@@ -144,7 +143,7 @@ def _with_habits(known: State, course: Course, is_update: bool, run: Run) -> Sta
     held_out[~measured] = np.nan
     checks = tuple(map(calibrated, old.checks, held_out.T))
     habits = replace(old.with_rows(rows, taught), checks=checks)
-    if not len(checks[WINDOW].distance):
+    if known.space.numbers and not len(checks[WINDOW].distance):
         run.warnings.append(
             f"Too few rows follow each other to learn how a window of {old.window} behaves. Until an update "
             f"brings {3 * old.window} in a row, of one entity, a window raises no alarm."

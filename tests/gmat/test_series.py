@@ -239,3 +239,30 @@ def test_a_fault_among_the_first_rows_does_not_become_a_habit(later):
     rows.loc[510:590, "flow"] += 3
     later.loc[FAULT, "flow"] += 2.5
     assert GMAT(input=SERIES).fit(rows).assign(later).is_novel[148:180].mean() > 0.75
+
+
+@pytest.fixture(scope="module")
+def mixed_fleet():
+    """One pump logs every minute, and has no heat sensor. The other logs every hour."""
+
+    def rows(seed):
+        hourly = pd.date_range("2025-03-01", periods=150, freq="h")
+        slow = machine(150, seed, apart=0).assign(pump="slow", time=hourly)
+        return pd.concat([slow, machine(1500, seed + 1, apart=0).assign(pump="fast", heat=np.nan)])
+
+    model = GMAT(input=InputSpec(series=Series(time="time", entity="pump"))).fit(rows(0))
+    return GMAT.from_bytes(model.to_bytes()), rows(2)
+
+
+def test_each_entity_has_its_own_pace(mixed_fleet):
+    model, later = mixed_fleet
+    found = model.assign(later[:150].assign(flow=lambda rows: rows.flow + 2))
+    assert not any(found.marks[15:]) and found.is_novel[15:].mean() > 0.9
+    assert types(model.assign(later[150::60]).marks[-1]) == ["short_past"]
+
+
+def test_an_entity_without_a_sensor_excuses_only_itself(mixed_fleet):
+    model, later = mixed_fleet
+    found = model.assign(later.assign(heat=np.nan))
+    assert all(types(marks) == ["dead"] for marks in found.marks[15:150]) and found.is_novel[15:150].all()
+    assert not any(found.marks[165:])

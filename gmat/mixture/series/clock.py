@@ -32,7 +32,10 @@ _FINER = 0.9  # of a simpler pattern's error, that another must get below
 def slots(clock: Array) -> Array:
     """2 x rows: each time's quarter of the day, and its hour of the week from Monday."""
     seconds = np.nan_to_num(clock) + 3 * DAY
-    return np.stack([seconds % DAY // (HOUR / 4), seconds % (7 * DAY) // HOUR]).astype(int) % [[96], [168]]
+    return np.stack([seconds % DAY // (HOUR / 4), seconds % (7 * DAY) // HOUR]).astype(int) % [
+        [QUARTERS],
+        [HOURS],
+    ]
 
 
 @dataclass(frozen=True, eq=False)

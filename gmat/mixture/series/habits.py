@@ -13,6 +13,7 @@ from gmat.features.base import under
 from gmat.mixture.calibration import Calibration
 from gmat.mixture.series.clock import Clock, Profile
 from gmat.mixture.series.moments import Moments
+from gmat.mixture.series.paces import Paces
 from gmat.mixture.series.signals import CHANGE, LEVEL, SIGNALS, SPREAD, TIMELY, Track, window_means
 from gmat.records import Array
 
@@ -47,13 +48,13 @@ class Habits:
 
     constants: Constants
     window: int
-    pace: float  # seconds: nine steps in ten are no longer
+    paces: Paces
     groups: tuple[tuple[int, str | None], ...]  # each a mode and an entity. Any other is judged by them all
     rows: Moments  # of the signals
     clock: Clock  # of the signals, standardised by those
     windows: Moments  # of their means over a window, standardised by both
     halves: Moments  # of a window's later half less its earlier one
-    runs: Array  # 2 x columns: the longest run without a reading, and of repeats
+    runs: Array  # groups x 2 x columns: the longest run without a reading, and of repeats
     wander: Array  # per column, in a mode's standard deviations: how far it may yet drift unremarked
     checks: tuple[Calibration, ...]  # of held-out rows' `strangeness`
 
@@ -62,10 +63,10 @@ class Habits:
         return cls(
             constants=constants,
             window=window,
-            pace=np.inf,
+            paces=Paces(),
             groups=(),
             clock=Clock.none(SIGNALS * columns),
-            runs=np.zeros((2, columns), int),
+            runs=np.zeros((0, 2, columns), int),
             wander=np.zeros(columns),
             checks=(Calibration.none(),) * len(CHECKS),
             rows=(empty := Moments.none(0, SIGNALS * columns)),
@@ -177,11 +178,18 @@ class Habits:
         ratio: Array = stdtrit(freedom, tail) / ndtri(tail)
         return ratio
 
-    @property
-    def run_limits(self) -> Array:
-        """2 x columns: from how long a run a sensor is dead, and stuck. Infinite if too little was seen."""
-        limits = 2 * self.runs + self.constants.least_run
-        return np.where(2 * limits <= self.rows.count[:, self._timely].sum(0), limits, np.inf)
+    def run_limits(self, track: Track) -> Array:
+        """Rows x 2 x columns: the run from which a sensor is dead, and stuck. Infinite after too few rows.
+
+        The groups pool their runs. But one that lacks a sensor, or holds it steady, excuses only itself.
+        """
+        rows, least = self.rows.count[:, self._timely].max(1, initial=0), self.constants.least_run
+        anyone = 2 * self.runs.max(0, initial=0) + least
+        own = 2 * np.maximum(self.runs, self.runs.max(0, initial=0, where=self.runs < self.window)) + least
+        limits = np.concatenate([np.where(2 * own <= rows[:, None, None], own, anyone), [anyone]])
+        limits = np.where(2 * limits <= self.rows.count[:, self._timely].sum(0), limits, np.inf)
+        of_rows: Array = limits[self._groups(track)]
+        return of_rows
 
     # Learning
 
@@ -189,17 +197,18 @@ class Habits:
         """With the `taught` rows of this track learned too. The checks and the wander stay as they are."""
         pairs = Counter(zip(track.mode[taught].tolist(), track.entity[taught], strict=True))
         new = [pair for pair, _ in pairs.most_common() if pair not in self._places]
-        runs = np.maximum(self.runs, track.runs[taught].max(0, initial=0))
-        habits = replace(self, groups=(*self.groups, *new)[:MAX_GROUPS], runs=runs)
+        habits = replace(self, groups=(*self.groups, *new)[:MAX_GROUPS])
         group, clip = habits._groups(track), self.constants.signal_clip
         taught = taught & (group < len(habits.groups))
+        runs = np.pad(self.runs, [(0, len(habits.groups) - len(self.groups)), (0, 0), (0, 0)])
+        np.maximum.at(runs, group[taught], track.runs[taught])
 
         def measured(values: Array) -> Moments:
             return Moments.of(values[taught], group[taught], len(habits.groups))
 
         habits = replace(habits, rows=self.rows + measured(track.signals.reshape(len(taught), -1)))
         clock = self.clock.with_rows(habits._by_group(track, group)[0][taught], track.clock[taught])
-        habits = replace(habits, clock=clock)
+        habits = replace(habits, clock=clock, runs=runs)
         values = np.where(taught[:, None], habits._standardised(track, group)[0].clip(-clip, clip), np.nan)
         whole, later = (window_means(values, track.depth, n) for n in (self.window, self.window // 2))
         halves = 2 * (later - whole)
@@ -224,14 +233,11 @@ class Habits:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         arrays = {name: getattr(self, name).stacked for name in _MOMENTS}
-        arrays |= {
-            "clock": self.clock.moments.stacked,
-            "span": self.clock.span,
-            "pace": np.array([self.pace]),
-        }
+        arrays |= {"clock": self.clock.moments.stacked, "span": self.clock.span}
         for number, check in enumerate(self.checks):
             arrays |= check.arrays(f"check{number}.")
-        return {"groups": self.groups}, arrays | {"runs": self.runs, "wander": self.wander}
+        meta = {"groups": self.groups, "paces": self.paces.to_json()}
+        return meta, arrays | {"runs": self.runs, "wander": self.wander}
 
     @classmethod
     def from_state(
@@ -241,7 +247,7 @@ class Habits:
         return cls(
             constants=constants,
             window=window,
-            pace=float(arrays["pace"][0]),
+            paces=Paces.from_json(meta["paces"]),
             groups=tuple(map(tuple, meta["groups"])),
             rows=rows,
             clock=Clock(Moments(*arrays["clock"]), arrays["span"]),

@@ -10,6 +10,7 @@ from gmat.constants import Constants
 from gmat.features import Space
 from gmat.inputs.timeline import Timeline, run_lengths
 from gmat.mixture.leaves import Leaf
+from gmat.mixture.series.paces import Paces
 from gmat.records import Array
 
 # The signals of each number column. LEVEL: how far it is from its mode's mean. RELATIVE: the same, given the
@@ -80,15 +81,16 @@ class Track:
 
 
 def track(
-    x: Array, weights: Array, timeline: Timeline, pace: float, shapes: Shapes, space: Space
+    x: Array, weights: Array, timeline: Timeline, paces: Paces, shapes: Shapes, space: Space
 ) -> tuple[Track, Array]:
     """Rows of features with the weights that they have alone, and those weights given their past.
 
-    They are in the timeline's order. `pace` is the usual step between two, in seconds.
+    They are in the timeline's order.
     """
     assert space.spec.series is not None
     series, constants, at = space.spec.series, space.constants, list(space.numbers.values())
-    step, depth = timeline.step, timeline.depth(series.window * pace)
+    step, pace = timeline.step, paces.of(timeline)
+    depth = timeline.depth(series.window * pace)
     given_past = lasting(weights, shapes.prior, depth, series.window, constants)
     mode, x = given_past.argmax(1), x[:, at].astype(np.float64)
 
