@@ -15,7 +15,17 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import QueryParams
 
-from gmat.inputs import InputSpec, ReadOptions, Samples, column_key, conform, infer_spec, read, time_hints
+from gmat.inputs import (
+    InputSpec,
+    ReadOptions,
+    Samples,
+    Table,
+    column_key,
+    conform,
+    infer_spec,
+    read,
+    time_hints,
+)
 from gmat_app.bodies import PIECE_BYTES, stream_body
 from gmat_app.refusals import BusyError, StalledError
 from gmat_app.settings import ServiceSettings
@@ -89,7 +99,9 @@ class Upload:
                 self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
             conformed = conform(part, self.spec)
             if is_first and part.kind == "table":
-                self.notes |= dict.fromkeys(time_hints(conformed, part.data))
+                learned = {column_key(column.name) for column in self.spec.used_columns}
+                others = {n: cells for n, cells in part.data.columns.items() if column_key(n) not in learned}
+                self.notes |= dict.fromkeys(time_hints(conformed, Table(others)))
             if len(self.notes) < MAX_NOTES:
                 self.notes |= dict.fromkeys((*part.notes, *conformed.notes, *_on_times(conformed, self.spec)))
             yield conformed

@@ -1,5 +1,7 @@
 """The commands that store samples and start jobs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -74,8 +76,7 @@ def preview(
     """
     if data.set_aside:
         raise typer.BadParameter("a preview takes the file as it is.", param_hint="--set-aside")
-    with client.ensured(model):
-        _configure(client, model, data, changes)
+    with client.ensured(model), _configured(client, model, data, changes):
         seen = client.preview(model, data.files, **data.options)
     spec = seen.input or {}
     remark(
@@ -89,16 +90,26 @@ def preview(
         print_columns(spec["columns"], form)
 
 
-def _configure(client: "Client", model: str, data: Data, changes: Changes) -> None:
+@contextmanager
+def _configured(client: "Client", model: str, data: Data, changes: Changes) -> Iterator[None]:
+    """An input that the file is refused under doesn't stay, or the next command would fail too."""
     if changes.named:
         _check_named(client, model, data, changes.named)
+    before = client.model(model) if changes.input else None
     if changes.settings or changes.input:
         client.configure(model, settings=changes.settings, input=changes.input)
+    try:
+        yield
+    except GmatError:
+        if before and not before.is_settled:
+            with suppress(GmatError):
+                spec = before.input_spec
+                client.configure(model, input=spec.model_dump(mode="json") if spec else {})
+        raise
 
 
 def _store(client: "Client", model: str, data: Data, changes: Changes, skip: bool) -> list[str]:
-    with client.ensured(model):
-        _configure(client, model, data, changes)
+    with client.ensured(model), _configured(client, model, data, changes):
         stored = client.upload(
             model, data.files, skip_stored_ids=skip, set_aside=data.set_aside, **data.options
         )

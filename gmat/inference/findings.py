@@ -84,10 +84,11 @@ class _Words:
         score = float(deviations.by_check[check][self.place][-1])
         lately, unit = f"over the last {len(x)} rows", deviations.unit[self.place]
         expected = x - deviations.each[self.place] * unit
-        given = {RELATIVE: " given the other fields", TIMELY: " at this time"}.get(signal, "")
+        others = " given the other fields" * (signal == RELATIVE and len(self.space.numbers) > 1)
+        given = " at this time" if signal == TIMELY else others
         say = partial(_range, self.space, self.name)
         if check == CLOCK:
-            yield say("is", x[-1], expected[-1], unit[-1], given or " at this time", score)
+            yield say("is", x[-1], expected[-1], unit[-1], " at this time" + others, score)
         elif check == WINDOW and signal not in (CHANGE, SPREAD):
             seen = ~np.isnan(expected)
             spread = unit[seen].mean() * deviations.window_spread[self.place][-1]

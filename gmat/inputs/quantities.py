@@ -26,15 +26,20 @@ _MARKER = re.compile(
 _LOG_GAIN = 0.2  # nats per row, of a log-normal over a normal. A log-normal has that from a sigma of 0.5
 
 
-def number_column(name: str, words: list[str], values: Array, *, duration: bool = False) -> Column:
-    """`words` are those of its name, and `values` are in the order of their rows."""
-    values = values[np.abs(values) <= LARGEST]  # `conform` refuses the larger ones, naming the row
+def number_column(
+    name: str, words: list[str], cells: Array, courses: Sequence[Array], *, duration: bool = False
+) -> Column:
+    """`words` are those of its name. Each of the `courses` has the numbers of rows that follow each other."""
+    is_read = np.abs(cells) <= LARGEST  # `conform` refuses the larger ones, naming the row
+    values = cells[is_read]
     if not duration and len(values) and _are_codes(words, values):
         return Column(name=name, type="category", reason="its numbers are codes")
     markers = _markers(values)
-    values = values[~are_markers(values, markers)]
-    rises = _only_rises(values, resets=not _COUNTER_WORDS.isdisjoint(words))
-    if rises and (_is_steady(values) or not _COUNTER_WORDS.isdisjoint(words)):
+    is_read &= ~are_markers(cells, markers)
+    values, steps = cells[is_read], np.concatenate([np.diff(cells[at[is_read[at]]]) for at in courses])
+    is_named = not _COUNTER_WORDS.isdisjoint(words)
+    rises = _only_rises(steps, resets=is_named)
+    if rises and (is_named or _is_steady(np.r_[0, steps.cumsum()])):
         return Column(name=name, type="ignore", reason="it only counts up")
     log = _has_long_tail(values)
     reasons = {
@@ -95,8 +100,7 @@ def _markers(values: Array) -> list[float]:
     return [float(_written(value)) for value, count in suspects.items() if is_apart(value, count)]
 
 
-def _only_rises(values: Array, *, resets: bool) -> bool:
-    steps = np.diff(values)
+def _only_rises(steps: Array, *, resets: bool) -> bool:
     return bool((steps > 0).sum() >= _ENOUGH and (steps < 0).sum() <= resets * len(steps) / 50)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -52,11 +53,17 @@ _PARSERS = {
 }
 
 
-def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, ...]:
-    """Every column of the table, in its order. A given column stays as it is."""
+def infer_columns(
+    samples: Samples, given: tuple[Column, ...], courses: Sequence[Array] = ()
+) -> tuple[Column, ...]:
+    """Every column of the table, in its order. A given column stays as it is.
+
+    A series has `courses`: the numbers of each entity's rows, in the order of time.
+    """
+    courses = courses or [np.arange(len(samples))]
     chosen = {column_key(column.name): column for column in given}
     columns = [
-        chosen.pop(key) if (key := column_key(name)) in chosen else _read_closely(name, samples)
+        chosen.pop(key) if (key := column_key(name)) in chosen else _read_closely(name, samples, courses)
         for name in samples.data.columns
     ]
     columns += chosen.values()
@@ -72,7 +79,7 @@ def infer_columns(samples: Samples, given: tuple[Column, ...]) -> tuple[Column, 
     return tuple(columns)
 
 
-def _read_closely(name: str, samples: Samples) -> Column:
+def _read_closely(name: str, samples: Samples, courses: Sequence[Array]) -> Column:
     """A column's type, and how its cells are to be read."""
     column, words = samples.data.columns[name], _words(name)
     texts = (
@@ -86,12 +93,12 @@ def _read_closely(name: str, samples: Samples) -> Column:
             name=name, type="category", reason=_spellings(texts) or "it is categorical in its source"
         )
     if _are_durations(words, texts - {"0"}):
-        lengths = [durations.seconds(cell) for cell in column.tolist() if isinstance(cell, str)]
-        return quantities.number_column(name, words, np.array(lengths, np.float64), duration=True)
+        lengths = [durations.seconds(cell) if isinstance(cell, str) else None for cell in column.tolist()]
+        return quantities.number_column(name, words, np.array(lengths, np.float64), courses, duration=True)
     found = infer_column(name, column, samples.start)
     if found.type == "number":
         values = np.array([*map(cells.to_number, column.tolist())]) if column.dtype == object else column
-        return quantities.number_column(name, words, values.astype(np.float64))
+        return quantities.number_column(name, words, values.astype(np.float64), courses)
     return found.model_copy(update={"reason": _spellings(texts)}) if found.type == "category" else found
 
 

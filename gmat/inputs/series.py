@@ -1,7 +1,9 @@
 """A series' time and entity, and a plain table's clock: columns that travel with the rows unlearned."""
 
+import math
 from dataclasses import replace
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -25,14 +27,23 @@ def infer_series(samples: Samples, given: InputSpec, series: Series) -> InputSpe
         if role == "time" or chosen is None or chosen.type != "category":
             reason = f"it is the series' {role}"
             declared[column_key(name)] = Column(name=name, type="ignore", reason=reason)
-    written = samples.data.columns[_find(samples.data, series)["time"]].tolist()
-    order = times.with_order(TimeAndMeta.of(samples.time_and_meta, given), written).date_order
-    columns = schema.infer_columns(samples, tuple(declared.values()))
+    found = {role: samples.data.columns[name] for role, name in _find(samples.data, series).items()}
+    how = times.with_order(TimeAndMeta.of(samples.time_and_meta, given), found["time"].tolist())
+    courses = _courses(times.instants(_read_clock(found["time"], how)), found.get("entity"))
+    columns = schema.infer_columns(samples, tuple(declared.values()), courses)
     if (count := sum(column.type == "number" for column in columns)) > MAX_SENSORS:
         raise LimitError(
             f"A series has at most {MAX_SENSORS} number columns, and this has {count:,}. Ignore some of them."
         )
-    return InputSpec(kind="table", columns=columns, series=series, date_order=order)
+    return InputSpec(kind="table", columns=columns, series=series, date_order=how.date_order)
+
+
+def _courses(instants: Array, entities: Array | None) -> list[Array]:
+    """The numbers of each entity's rows that have a time, from the earliest on."""
+    rows: dict[str, list[int]] = {}
+    for row in instants.argsort(kind="stable")[: np.isfinite(instants).sum()].tolist():
+        rows.setdefault("" if entities is None else str(entities[row]), []).append(row)
+    return [np.array(each) for each in rows.values()]
 
 
 def conform_series(samples: Samples, spec: InputSpec, series: Series) -> Samples:
@@ -42,7 +53,7 @@ def conform_series(samples: Samples, spec: InputSpec, series: Series) -> Samples
     written = table.columns[found["time"]].tolist()
     how = times.with_order(TimeAndMeta.of(samples.time_and_meta, spec), written)
     parsed = times.parse_column(written, how, samples.start, series.time)
-    kept = {series.time: _conformed(parsed)}
+    kept = {series.time: _conformed(parsed, how)}
     learned = {column_key(column.name) for column in spec.used_columns}
     if series.entity and column_key(series.entity) not in learned:
         kept[series.entity] = cells.categories(table.columns[found["entity"]], series.entity, samples.start)
@@ -83,7 +94,7 @@ def conform_clocked(samples: Samples, spec: InputSpec, clock: str) -> Samples:
             del columns[name]  # whoever named it needs no note that it isn't learned
     conformed = schema.conform_table(replace(samples, data=Table(columns)), spec)
     return _timed(
-        replace(conformed, data=Table(conformed.data.columns | {clock: _conformed(parsed)})), parsed
+        replace(conformed, data=Table(conformed.data.columns | {clock: _conformed(parsed, how)})), parsed
     )
 
 
@@ -91,7 +102,16 @@ def _read_clock(column: Array, how: TimeAndMeta) -> list[times.Time]:
     return [times.parse_or_none(cell, how) for cell in times.spelled_out(column.tolist())]
 
 
-def _conformed(parsed: list[times.Time]) -> Array:
+def _conformed(parsed: list[times.Time], how: TimeAndMeta) -> Array:
+    """Loggers write UTC or seconds, but readings follow the local clock. `time_zone` says which that is."""
+    if how.time_zone:
+        zone, instants = ZoneInfo(how.time_zone), times.instants(parsed).tolist()
+        parsed = [
+            time
+            if math.isnan(instant) or (isinstance(time, datetime) and time.utcoffset())
+            else datetime.fromtimestamp(instant, zone)
+            for time, instant in zip(parsed, instants, strict=True)
+        ]
     return objects([time.isoformat() if isinstance(time, datetime) else time for time in parsed])
 
 

@@ -42,8 +42,8 @@ class Timeline:
         step = np.where(np.diff(at, prepend=-2) == 1, self.step[at], np.inf)
         return type(self)(order=self.order[at], entity=self.entity[at], step=step, clock=self.clock[at])
 
-    def depth(self, gap: float) -> Array:
-        """How many rows lead up to each, without a step of `gap` seconds or more between."""
+    def depth(self, gap: Array) -> Array:
+        """How many rows lead up to each, without a step of its `gap` in seconds, or more, between."""
         return run_lengths(self.step < gap)
 
     def restored(self, values: Array) -> Array:
