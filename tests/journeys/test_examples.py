@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
+from openpyxl import load_workbook
 
 from gmat.client import Client
 from tests.harness.processes import missing
@@ -20,12 +21,14 @@ def run(service):
     return run_example
 
 
-def test_ticket_triage(run):
-    outcome = run("ticket_triage", 300, needs="transformers")
-    assert outcome["flagged"] >= 0.9
-    assert outcome["in_new_prototypes"] >= 0.9
+def test_ticket_triage(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = run("ticket_triage", 240, needs="transformers")
+    assert min(outcome["routed"], outcome["set_apart"], outcome["reported"]) >= 0.9
     assert outcome["names_kept"] == 1
-    assert outcome["answers_kept"] >= 0.97
+    book = load_workbook(tmp_path / "triage" / "routed.xlsx")
+    assert book.sheetnames == ["Accounts", "Billing", "New", "Shipping"]
+    assert sum(sheet.max_row - 1 for sheet in book) == 60
 
 
 def test_sensor_monitoring(run):
