@@ -142,7 +142,7 @@ class HeatMap(Record):
     height: int
     values: list[list[float]]  # rows of cells, which cover the photo evenly. One above 1 makes it novel
     peak: Peak
-    box: Box | None  # around the region above 1 that holds the peak
+    box: Box | None  # around the peak's region of cells above 1 and above half the peak
 
 
 class Features(Record):
