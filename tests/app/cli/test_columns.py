@@ -64,3 +64,20 @@ def test_the_input_has_only_the_first_releases_fields_and_a_categorical_arrives(
     assert {field for column in model.input["columns"] for field in column} == {"name", "type", "reason"}
     assert (model.columns[0]["log"], model.columns[-1]["type"]) == (True, "category")
     assert client.configure(name, input=model.input).columns == model.columns
+
+
+def test_an_override_that_the_file_refutes_does_not_stay(gmat, name):
+    customers(40).to_csv("day.csv", index=False)
+    for earlier in ([], ["--column", "spend=number,missing=7"]):
+        before = read_as(gmat("preview", name, "day.csv", *earlier))
+        assert (
+            "expected a number" in gmat("preview", name, "day.csv", "--column", "site=number", status=1).err
+        )
+        assert read_as(gmat("preview", name, "day.csv")) == before
+
+
+def test_a_duration_is_not_offered_as_the_time(gmat, name):
+    customers(40).assign(elapsed=["00:12:30", "00:03:10"] * 20, day="2025-03-09", due="2025-04-01").to_csv(
+        "day.csv"
+    )
+    assert "If their own is in 'day', 'due', give" in gmat("preview", name, "day.csv").err
