@@ -1,22 +1,27 @@
-"""Teaches a running service handwritten digits through its HTTP API, and tells what happened."""
+"""Teaches a running service a dated stream and handwritten digits through its API, and tells what happened."""
 
 import html
 import json
 import os
 import shlex
 import sys
+import time
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
+from zoneinfo import ZoneInfo
 
 from gmat.errors import GmatError
+from gmat_app.cli.activity import local_zone
 from gmat_app.cli.output import counted, remark, say
 
 if TYPE_CHECKING:
     from gmat.client import Client
     from gmat_app.settings import ServiceSettings
 
-MODEL = "digits-demo"
+STREAM, MODEL = "pumps-demo", "digits-demo"
+WATCH_SECONDS = 15
 
 
 def run_demo(settings: "ServiceSettings", url: str, key: str) -> None:
@@ -31,10 +36,40 @@ def run_demo(settings: "ServiceSettings", url: str, key: str) -> None:
     )
     try:
         with Client(url, key) as client:
+            replay(client, datetime.now(ZoneInfo(local_zone())))
+            say()
             _teach(client, *split)
         _invite(settings, url, key, split[1][0].astype(int).tolist())
     except (GmatError, OSError) as error:
         remark(f"The demo failed: {error}")
+
+
+def replay(client: "Client", now: datetime) -> None:
+    """Every event comes from the service: the demo sends nothing but readings."""
+    from gmat_app.cli import demo_stream
+
+    batches = demo_stream.batches(now)
+    if any(model.name == STREAM for model in client.models()):
+        if sum(batch.learned for batch in client.batches(STREAM)) >= len(batches):
+            say(f"{STREAM} is here from an earlier run, with the dates that it had then.")
+            say(f"For a stream that ends today, run `gmat delete {STREAM}` and restart.")
+            return
+        client.delete(STREAM)  # what an interrupted run left
+
+    rows = counted(sum(map(len, batches)), "made-up reading")
+    say(f"Sending the model {STREAM} {rows} of six pumps: the last {demo_stream.DAYS} days, with no labels.")
+    client.create(STREAM, input=demo_stream.INPUT)
+    for batch in batches:
+        client.learn(STREAM, batch)
+        client.activity(STREAM, step="week")  # waits until the service has placed them
+    deadline = time.monotonic() + WATCH_SECONDS
+    while not client.events(STREAM, types="kind_surged") and time.monotonic() < deadline:
+        time.sleep(0.2)  # the worker looks for surges after that
+    for event in sorted(client.events(STREAM), key=lambda event: event.time):
+        if event.type.startswith("kind"):
+            say(f"  {event.time.astimezone(now.tzinfo):%a %d %b}: {event.summary}")
+    for incident in client.incidents(STREAM, status="open"):
+        say(f"  Now: {incident.entity} has an open incident, with {', '.join(incident.fields)} at fault.")
 
 
 def _teach(client: "Client", images: Any, fresh: Any, labels: Any, truth: Any) -> None:
@@ -75,7 +110,7 @@ def _teach(client: "Client", images: Any, fresh: Any, labels: Any, truth: Any) -
 def _invite(settings: "ServiceSettings", url: str, key: str, image: list[list[int]]) -> None:
     link = f"{url}/#key={quote(key, safe='')}"  # a browser never sends a fragment, so no server logs it
     say()
-    say("Open the console, signed in:")
+    say(f"Open the console, signed in, and start with {STREAM}:")
     say(f"  {link if sys.stdout.isatty() else _redirect_page(settings.make_data_dir(), link).as_uri()}")
 
     secret = (

@@ -19,7 +19,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8000,
     data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that answer requests.")] = 1,
-    demo: Annotated[bool, typer.Option("--demo", help="Teach a model handwritten digits first.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Teach two example models first.")] = False,
 ) -> None:
     """Run the service and its console."""
     if demo:  # its story is not to drown in the log

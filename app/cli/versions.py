@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gmat.errors import InputError
+from gmat_app.cli.activity import Zone, local_zone
 from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, remote
 from gmat_app.cli.output import remark, say, show
+from gmat_app.cli.overview import overview_page
 from gmat_app.cli.reports import print_additions, print_report
 
 if TYPE_CHECKING:
@@ -29,8 +32,33 @@ def versions(client: "Client", model: ModelName, form: FormatOption = None) -> N
 
 @commands.command()
 @remote
-def report(client: "Client", model: ModelName, number: OptionalNumber = None) -> None:
-    """Say what a version changed."""
+def report(
+    client: "Client",
+    model: ModelName,
+    number: OptionalNumber = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", "-o", metavar="FILE", dir_okay=False, help="Write the Overview to this file."),
+    ] = None,
+    samples: Annotated[bool, typer.Option(help="In that file, if the key may see them.")] = True,
+    zone: Zone = None,
+) -> None:
+    """Say what a version changed, or write the model's Overview as one HTML file."""
+    if html:
+        if number is not None:
+            raise InputError("The Overview is of the active version. Leave out VERSION, or --html.")
+        with_samples = samples and client.me().scope != "read"
+        page = overview_page(client, model, zone=zone or local_zone(), with_samples=with_samples)
+        html.write_bytes(page.encode())
+        held = (
+            "It holds some stored samples; --no-samples leaves them out"
+            if with_samples
+            else "It holds no samples"
+        )
+        say(f"Wrote {html}. {held}.")
+        return
+    if zone or not samples:
+        raise InputError("--zone and --no-samples are for the Overview. Add --html FILE.")
     version = client.version(model, number)
     say(f"Version {version.number} of {model} ({version.kind}) is {version.status}.")
     if version.batches:

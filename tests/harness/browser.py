@@ -11,6 +11,7 @@ class Console:
         self.main = page.get_by_role("main")
         self.alert = page.get_by_role("alert")
         self.cards = page.locator(".card")
+        self.own: tuple[str, ...] = (f"{service.url}/", f"blob:{service.url}/", "data:")
         self.faults: list[str] = []
         self.expected_failures: list[str] = []  # Chromium logs each failed request as an error
         page.on("console", self._on_message)
@@ -22,8 +23,7 @@ class Console:
             self.faults.append(f"{message.text} ({message.location['url']})")
 
     def _on_request(self, request: Request) -> None:
-        own = (f"{self.service.url}/", f"blob:{self.service.url}/", "data:")
-        if not request.url.startswith(own) or self.service.key in request.url:
+        if not request.url.startswith(self.own) or self.service.key in request.url:
             self.faults.append(f"A request for {request.url}")
 
     def sign_in(self, scope: str = "admin") -> None:

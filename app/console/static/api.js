@@ -37,7 +37,10 @@ export class Problem extends Error {
 }
 
 export function queryString(query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values].flat().map((value) => [name, value]),
+  );
+  const given = pairs.filter(([, value]) => value != null && value !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
@@ -108,9 +111,8 @@ export const remove = (path) => change("DELETE", path);
 export function reader(signal) {
   const get = (path, query) => send("GET", path, { query, signal });
 
-  async function all(path, query) {
+  async function all(path, query, cursor = null) {
     const items = [];
-    let cursor = null;
     do {
       const page = await get(path, { limit: 1000, ...query, cursor });
       items.push(...page.items);

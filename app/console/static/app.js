@@ -1,4 +1,4 @@
-// Reads the address, and shows its view: `#/`, `#/keys`, or `#/models/NAME/VIEW[/ID][?QUERY]`.
+// Reads the address, and shows its view: `#/`, `#/SECTION[/ID]`, or `#/models/NAME/VIEW[/ID][?QUERY]`.
 
 import { changes, may, Problem, queryString, reader, session, tellOtherTabs } from "./api.js";
 import { button } from "./controls.js";
@@ -10,22 +10,30 @@ import { empty, loading, wasLeft } from "./widgets.js";
 import { workspace } from "./workspace.js";
 import { compare } from "./views/compare.js";
 import { data } from "./views/data.js";
+import { events } from "./views/events.js";
 import { job, jobs } from "./views/jobs.js";
 import { keys } from "./views/keys.js";
 import { label } from "./views/label.js";
 import { map } from "./views/map.js";
 import { models } from "./views/models.js";
+import { overview } from "./views/overview.js";
 import { prototype } from "./views/prototype.js";
 import { prototypes } from "./views/prototypes.js";
 import { review } from "./views/review.js";
+import { samples, similar } from "./views/samples.js";
 import { settings } from "./views/settings.js";
 import { signIn } from "./views/sign-in.js";
 import { tree } from "./views/tree.js";
 import { trySample } from "./views/try.js";
 import { version, versions } from "./views/versions.js";
+import { webhook, webhooks } from "./views/webhooks.js";
 
-// `item` is the view of one id. `trained` views need a version.
+// `item` is the view of one id. `trained` views show one version, and others may need one to be active.
 const VIEWS = {
+  overview: { name: "Overview", group: "Watch", view: overview, needsVersion: true },
+  events: { name: "Events", group: "Watch", view: events },
+  samples: { name: "Samples", group: "Watch", view: samples, scope: "write", needsVersion: true },
+  similar: { name: "Similar samples", under: "samples", view: similar, scope: "write", needsVersion: true },
   prototypes: { name: "Prototypes", group: "Explore", view: prototypes, item: prototype, trained: true },
   tree: { name: "Tree", group: "Explore", view: tree, trained: true },
   map: { name: "Map", group: "Explore", view: map, trained: true },
@@ -37,6 +45,12 @@ const VIEWS = {
   versions: { name: "Versions", group: "Manage", view: versions, item: version },
   compare: { name: "Compare", under: "versions", view: compare },
   settings: { name: "Settings", group: "Manage", view: settings, scope: "admin" },
+};
+
+const SECTIONS = {
+  events: { name: "Events", view: events },
+  keys: { name: "Keys", view: keys, scope: "admin" },
+  webhooks: { name: "Webhooks", view: webhooks, item: webhook, scope: "admin" },
 };
 
 const page = document.getElementById("page");
@@ -80,12 +94,18 @@ async function show({ inPlace = false } = {}) {
   let frame = main;
   try {
     session.identity ??= await context.get("v1/me");
-    showMasthead(name);
-    let view = section === "keys" ? allowed({ view: keys, scope: "admin" }).view : models;
+    showMasthead(section === "models" && name);
+    let view = models;
     document.title = "gmat";
+    if (Object.hasOwn(SECTIONS, section)) {
+      const entry = allowed(SECTIONS[section]);
+      document.title = `${entry.name} · gmat`;
+      context.id = name && encodeURIComponent(name);
+      view = (context.id && entry.item) || entry.view;
+    }
     if (section === "models" && name) {
       enterModel(context, await context.get(`v1/models/${encodeURIComponent(name)}`), id);
-      const chosen = viewName || (context.model.active_version ? "prototypes" : "data");
+      const chosen = viewName || (context.model.active_version ? "overview" : "data");
       frame = await workspace(context, VIEWS, VIEWS[chosen]?.under ?? chosen, main);
       view = viewOf(context, chosen);
     }
@@ -131,7 +151,7 @@ function viewOf(context, name) {
   if (!Object.hasOwn(VIEWS, name)) throw new Problem("There is no such page.");
   const entry = allowed(VIEWS[name]);
   document.title = `${entry.name} · ${context.model.name} · gmat`;
-  if (entry.trained && !context.version) return untrained;
+  if ((entry.trained || entry.needsVersion) && !context.version) return untrained;
   return (context.id && entry.item) || entry.view;
 }
 
@@ -154,7 +174,10 @@ function showMasthead(place) {
     "#/",
     place,
     h("a.button.quiet", { href: "docs" }, "API"),
-    may("admin") && h("a.button.quiet", { href: "#/keys" }, "Keys"),
+    may("admin") && [
+      h("a.button.quiet", { href: "#/webhooks" }, "Webhooks"),
+      h("a.button.quiet", { href: "#/keys" }, "Keys"),
+    ],
     h("span.who.clip", { title: `Signed in as ${name}` }, name === scope ? name : `${name} · ${scope}`),
     button("Sign out", signOut, "quiet"),
   );

@@ -1,15 +1,18 @@
 // A table's columns in the preview: what each is taken for and why, and the controls that change it.
 
 import { fill, h } from "./dom.js";
-import { cell, sentence } from "./format.js";
+import { cell, sentence, shortened } from "./format.js";
 import { checkbox, longTable, select } from "./widgets.js";
 
 const TYPES = [
   ["number", "Number"],
   ["category", "Category"],
   ["boolean", "Yes or no"],
+  ["text", "Text"],
   ["ignore", "Leave out"],
 ];
+const PROSE = "it looks like free text";
+const VALUE_LENGTH = 40;
 const FLAGS = [
   ["log", "number", "Log scale"],
   ["duration", "number", "Durations"],
@@ -24,11 +27,17 @@ export function columnsTable(columns, samples, changed) {
     const values = samples
       .filter((sample) => Object.hasOwn(sample, name))
       .map((sample) => cell(sample[name]));
-    const why = reason && (type === "ignore" ? `Left out because ${reason}` : sentence(reason));
+    const isProse = reason?.startsWith(PROSE);
+    const said = isProse ? `${PROSE}.${changed ? " To learn from it, choose the type Text." : ""}` : reason;
+    const why = reason && (type === "ignore" ? `Left out because ${said}` : sentence(said));
     return [
       h("bdi", name),
       ...(changed ? controls(inferred, changed) : [new Map(TYPES).get(type), readings(inferred)]),
-      h(".muted", h("div", values.join(" · ")), why && h("div", why)),
+      h(
+        ".muted",
+        h("div", values.map((value) => shortened(value, VALUE_LENGTH)).join(" · ")),
+        why && h("div", isProse ? h("mark", why) : why),
+      ),
     ];
   }
 

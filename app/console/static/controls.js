@@ -33,15 +33,10 @@ export function ask({ name, text, fields, verb, look = "primary", submit }) {
 
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const actions = h(".row.end", cancel, h(`button.${look}`, verb));
-  showDialog(name, form(accept, h("h2", name), text && h("p", text), fields, actions));
-  const dialog = cancel.closest("dialog");
-}
-
-export function showDialog(name, content) {
+  const content = form(accept, h("h2", name), text && h("p", text), fields, actions);
   const dialog = h("dialog", { "aria-label": name, onclose: () => dialog.remove() }, content);
   document.body.append(dialog);
   dialog.showModal();
-  return dialog;
 }
 
 /** A text box that calls `save` on Enter or when it is left, and is marked until that has succeeded. */
@@ -86,7 +81,7 @@ export function savedInput(name, attributes, save) {
 }
 
 /** A secret that is shown this once, with a button that copies it. */
-export function secretNotice(what, secret) {
+export function secretNotice(key, what, secret, notes = []) {
   const code = h("code.secret", secret);
 
   async function copy() {
@@ -97,8 +92,15 @@ export function secretNotice(what, secret) {
     announce("Copied.");
   }
 
-  const text = h("p", "Copy ", what, " now. It isn't shown again: ", code);
-  return h(".notice.good", { role: "status" }, text, button("Copy", copy));
+  const text = h(
+    "p",
+    "Copy ",
+    what,
+    " now. It isn't shown again: ",
+    code,
+    notes.map((note) => h("small.block", note)),
+  );
+  return h(".notice.good", { role: "status", "data-key": key }, text, button("Copy", copy));
 }
 
 /**

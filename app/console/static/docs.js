@@ -14,14 +14,14 @@ let schemas;
 
 /** Descriptions mark code with backticks. */
 const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
-const nameOf = (schema) => schema.$ref.split("/").at(-1);
-const resolve = (schema) => (schema.$ref ? schemas[nameOf(schema)] : schema);
+const refName = (schema) => schema.$ref.split("/").at(-1);
+const resolve = (schema) => (schema.$ref ? schemas[refName(schema)] : schema);
 const partsOf = (schema) => schema.anyOf ?? schema.oneOf ?? (schema.items ? [schema.items] : []);
 
 function typeOf(schema) {
   const { type, const: only, enum: values, properties } = resolve(schema);
   if (values || only !== undefined) return (values ?? [only]).map((each) => JSON.stringify(each)).join(" | ");
-  if (schema.$ref && properties) return nameOf(schema);
+  if (schema.$ref && properties) return refName(schema);
   if (type === "array") return `list of ${typeOf(schema.items ?? {})}`;
   return partsOf(schema).map(typeOf).join(" | ") || [type ?? "any"].flat().join(" | ");
 }
@@ -50,7 +50,7 @@ function fieldTables(schema, seen = new Set()) {
   const fields = Object.entries(found.properties);
   const rows = fields.map(([name, each]) => fieldRow(name, each, found.required?.includes(name)));
   return [
-    table([schema.$ref ? nameOf(schema) : "Field", "Type", ""], rows),
+    table([schema.$ref ? refName(schema) : "Field", "Type", ""], rows),
     fields.map(([, each]) => fieldTables(each, seen)),
   ];
 }

@@ -30,7 +30,11 @@ export function editButtons(context, prototype, changed, look) {
 }
 
 function rename({ path, version }, prototype, changed) {
-  const input = h("input", { value: prototype.name ?? "", maxlength: 256, autocomplete: "off" });
+  const input = h("input", {
+    value: prototype.name ?? prototype.suggested_name ?? "",
+    maxlength: 256,
+    autocomplete: "off",
+  });
 
   async function save(name) {
     prototype.name = (await patch(`${path}/prototypes/${prototype.id}`, { name }, { version })).name;

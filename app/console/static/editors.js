@@ -57,7 +57,11 @@ function tableEditor(input) {
     ["false", "false"],
   ];
   const control = ({ type }) =>
-    type === "boolean" ? select(choices, {}) : h("input", type === "number" && { type, step: "any" });
+    type === "boolean"
+      ? select(choices, {})
+      : type === "text"
+        ? h("textarea", { rows: 3, dir: "auto" })
+        : h("input", type === "number" && { type, step: "any" });
   const { time, entity } = input.series ?? {};
   const used = usedColumns(input);
   const placing = [time, entity].filter((name) => name && !used.some((column) => column.name === name));

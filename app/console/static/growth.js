@@ -1,7 +1,7 @@
 // A job's cycles: split strength as a chart, and each decision with its reason.
 
 import { fill, h, svg } from "./dom.js";
-import { count, number, sentence, whole } from "./format.js";
+import { count, number, roundUp, sentence, whole } from "./format.js";
 import { badge, longTable } from "./widgets.js";
 
 const HEIGHT = 240;
@@ -58,11 +58,6 @@ function plot(points, width) {
       return svg(accepted ? "path.accepted" : "path.refused", { d: circles.join("") });
     }),
   );
-}
-
-function roundUp(value) {
-  const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * ([1, 2, 4, 6, 8].find((step) => step * unit >= value) ?? 10);
 }
 
 export function cycleTable(cycles) {

@@ -3,17 +3,21 @@
 import { post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
-import { sampleView } from "./samples.js";
+import { neighbours } from "./members.js";
+import { circumstances, sampleView } from "./samples.js";
 import { announce, attempt } from "./saving.js";
-import { field, meter, panel } from "./widgets.js";
+import { field, later, meter, panel } from "./widgets.js";
 
 const SUGGESTIONS = 12;
+const NEAREST = 4;
 
 /**
  * `labels` are those known so far, and gains the new ones. `finish` runs once every answer is saved.
  * Gives the element, and `resume`, which shows the question last seen.
  */
-export function labeller({ model, path }, picks, labels, finish) {
+export function labeller(context, picks, labels, finish) {
+  const { model, path } = context;
+  const [about, nearest] = [h(".facts"), h("div")];
   const answers = new Map();
   const unsaved = new Map();
   const [progress, shown, reason, trouble] = [h(".share"), h(".subject"), h("p.muted"), h(".trouble")];
@@ -39,12 +43,19 @@ export function labeller({ model, path }, picks, labels, finish) {
     fill(progress, meter(at / picks.length), `${at + 1} of ${picks.length}`);
     fill(shown, sampleView(model.input, picks[at].sample));
     fill(reason, picks[at].reason.replace(/^./, sentence));
+    fill(about, circumstances(picks[at]));
+    showNearest();
     input.value = "";
     const lead = unsaved.has(at) ? "Not saved yet" : "Your answer was";
     input.placeholder = earlier ? `${lead}: ${earlier.label ?? earlier.action}` : "Type a label";
     back.disabled = at === 0;
     suggest();
     input.focus();
+  }
+
+  function showNearest() {
+    const { sample_id: id } = picks[at];
+    fill(nearest, alike.open && later(() => neighbours(context, { id }, NEAREST)));
   }
 
   function suggest() {
@@ -135,12 +146,18 @@ export function labeller({ model, path }, picks, labels, finish) {
   const irrelevant = action("plain", "Not relevant", "Del", () => answer({ action: "irrelevant" }));
   const back = action("quiet", "Back", "←", () => show(at - 1));
   const stop = h("button.quiet", { type: "button", onclick: end }, "End this round");
+  const alike = h(
+    "details",
+    { ontoggle: showNearest, hidden: !model.active_version },
+    h("summary", "Similar samples"),
+    nearest,
+  );
   const element = panel(
     null,
     progress,
     h(
       ".columns",
-      h(".stack", { "aria-live": "polite" }, shown, reason),
+      h(".stack", { "aria-live": "polite" }, shown, about, reason),
       h(
         ".stack",
         field("Label", input, "↓ and ↑ choose among the known labels."),
@@ -149,6 +166,7 @@ export function labeller({ model, path }, picks, labels, finish) {
         trouble,
       ),
     ),
+    alike,
   );
   show(0);
   return { element, resume: () => show(at) };

@@ -14,13 +14,14 @@ const parts = new Set();
 
 /**
  * Resolves to an element with what `draw` makes of what `load` gives, and redraws it when that changes.
+ * Data that is not `isSettled` is read again at once.
  * It waits while a person types or selects text in it, or has a dialog open.
  */
 export async function live(
   { signal, refresh },
   load,
   draw,
-  { seconds = USUAL_SECONDS, tag = ".stack" } = {},
+  { seconds = USUAL_SECONDS, tag = ".stack", isSettled = () => true } = {},
 ) {
   const place = h(tag, { tabindex: -1 });
   let [shown, timer, turn] = [undefined, 0, 0];
@@ -29,6 +30,7 @@ export async function live(
     const mine = ++turn;
     const data = await load();
     const state = JSON.stringify(data);
+    if (!isSettled(data)) again(1);
     if (state === shown || mine !== turn) return;
     const content = await draw(data);
     if (mine !== turn) return;
@@ -63,7 +65,7 @@ export async function live(
   signal.throwIfAborted();
   parts.add(part);
   signal.addEventListener("abort", () => parts.delete(part) && tellStaleness());
-  again(seconds);
+  if (!timer) again(seconds);
   return place;
 }
 

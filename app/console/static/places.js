@@ -24,17 +24,19 @@ export function remembering(name, control) {
   return control;
 }
 
-const nameOf = (element) => element.getAttribute("href") ?? element.ariaLabel ?? element.textContent;
+const identityOf = (element) => element.getAttribute("href") ?? element.ariaLabel ?? element.textContent;
 const controlsIn = (root) => [...root.querySelectorAll(FOCUSABLE)];
 
 /** Enough to find a control again once it is redrawn. A row of a list has its item's id as `data-key`. */
 export function describeControl(element) {
   const row = element.closest("[data-key]");
-  return row ? { key: row.dataset.key, index: controlsIn(row).indexOf(element) } : { name: nameOf(element) };
+  return row
+    ? { key: row.dataset.key, index: controlsIn(row).indexOf(element) }
+    : { name: identityOf(element) };
 }
 
 export function findControl(root, { key, index, name }) {
-  if (key == null) return controlsIn(root).find((element) => nameOf(element) === name);
+  if (key == null) return controlsIn(root).find((element) => identityOf(element) === name);
   const row = root.querySelector(`[data-key="${CSS.escape(key)}"]`);
   return row && controlsIn(row)[index];
 }

@@ -4,7 +4,7 @@ import { may, respond } from "./api.js";
 import { fill, h, whenVisible } from "./dom.js";
 import { apart, colour, hasPixels, number, percent, title } from "./format.js";
 import { pictureOfFile, sampleView, strip } from "./samples.js";
-import { meter, wasLeft } from "./widgets.js";
+import { meter, nameOf, wasLeft } from "./widgets.js";
 
 const CARD_FIELDS = 4;
 const CARD_WORDS = 8;
@@ -17,6 +17,7 @@ export const hasFields = ({ kind, shape }) =>
 /** The portraits of one version. Each is fetched only when it comes into view. */
 export class Portraits {
   #profiles = new Map();
+  #pictures = new Map();
   #loading = Promise.resolve();
   #cursor;
   #scales;
@@ -45,7 +46,7 @@ export class Portraits {
       "a.named",
       { href: this.context.href(`prototypes/${prototype.id}`, { version }) },
       this.small(prototype),
-      h("bdi.clip", title(prototype)),
+      nameOf(prototype),
     );
   }
 
@@ -88,18 +89,20 @@ export class Portraits {
   async #draw(prototype) {
     const { get, path, signal } = this.context;
     const [address, query] = [`${path}/prototypes/${prototype.id}`, { version: this.version }];
+    const once = (load) => this.#pictures.get(address) ?? this.#pictures.set(address, load()).get(address);
     if (hasPixels(this.input)) {
-      const response = await respond("GET", `${address}/image`, { query, signal });
-      return pictureOfFile(await response.blob(), `Picture of ${title(prototype)}`);
+      const fetchImage = async () => (await respond("GET", `${address}/image`, { query, signal })).blob();
+      return pictureOfFile(await once(fetchImage), `Picture of ${title(prototype)}`);
     }
     if (this.input.kind === "image") {
-      const { examples, mean } = await get(address, query);
+      const { examples, mean } = await once(() => get(address, query));
       return examples?.length ? sampleView(this.input, examples[0].sample) : strip(mean);
     }
     await this.#loadUntil(() => this.#profiles.has(prototype.id));
     const profile = this.#profiles.get(prototype.id);
-    if (profile.words) return wordList(profile.words.slice(0, CARD_WORDS));
-    return hasFields(this.input) ? this.fields(profile, CARD_FIELDS) : strip(profile.mean);
+    const words = profile.words && wordList(profile.words.slice(0, CARD_WORDS));
+    if (!hasFields(this.input)) return words || strip(profile.mean);
+    return h(".stack.tight", words, await this.fields(profile, CARD_FIELDS));
   }
 
   #loadUntil(isEnough) {

@@ -2,19 +2,22 @@
 
 import { h, svg } from "./dom.js";
 import { cell } from "./format.js";
+import { moment } from "./widgets.js";
 
 const BRIEF_FIELDS = 6;
 const LISTED_NUMBERS = 8;
 const FLOAT32_DIGITS = 7;
 const MOST_BARS = 96;
 
-export function sampleView(input, sample, { brief = false } = {}) {
+/** A `dated` one has its time beside it, so a series' row goes without. */
+export function sampleView(input, sample, { brief = false, dated = brief } = {}) {
   if (sample == null) return h("p.muted", "No longer stored.");
   if (input.kind === "text" && typeof sample === "string") {
     return h(brief ? "blockquote.brief" : "blockquote", { dir: "auto" }, sample);
   }
   if (typeof sample === "string") return h("img.picture.photo", { src: sample, alt: "A photo" });
-  if (!Array.isArray(sample)) return fieldList(Object.entries(sample), brief);
+  const isShown = ([name]) => !dated || name !== input.series?.time;
+  if (!Array.isArray(sample)) return fieldList(Object.entries(sample).filter(isShown), brief);
   if (Array.isArray(sample[0])) return picture(input, sample);
   if (sample.length > LISTED_NUMBERS) return strip(sample);
   return h("p.numbers", `[${sample.map((value) => Number(value.toPrecision(FLOAT32_DIGITS))).join(", ")}]`);
@@ -26,16 +29,31 @@ export function gallery(input, samples) {
   return h(input.kind === "image" ? "ul.gallery.tiles" : "ul.gallery", items);
 }
 
+/** When a sample happened, and the meta that came with it. */
+export function circumstances({ time, meta }, zone) {
+  const fields = Object.entries(meta ?? {});
+  return [time && h("p.muted", moment(time, zone)), fields.length > 0 && fieldList(fields)];
+}
+
+const isProse = (value) => typeof value === "string" && value.length > 30;
+
 function fieldList(entries, brief) {
   const shown = brief ? entries.slice(0, BRIEF_FIELDS) : entries;
   return h(
     "dl.fields",
-    shown.map(([name, value]) => h("div", h("dt.clip", { title: name }, name), h("dd.clip", cell(value)))),
+    shown.map(([name, value]) =>
+      h(
+        isProse(value) ? ".prose" : "div",
+        h("dt.clip", { title: name }, name),
+        h(brief || !isProse(value) ? "dd.clip" : "dd", { dir: "auto" }, cell(value)),
+      ),
+    ),
     shown.length < entries.length && h("small", `and ${entries.length - shown.length} more`),
   );
 }
 
-function paint(rows, rgba, description) {
+/** `rgba` gives each cell's colour. */
+export function paint(rows, rgba, description) {
   const [height, width] = [rows.length, rows[0].length];
   const canvas = h("canvas.picture", { width, height, role: "img", "aria-label": description });
   const bytes = Uint8ClampedArray.from(rows.flatMap((row) => row.flatMap(rgba)));

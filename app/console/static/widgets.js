@@ -1,13 +1,14 @@
 // The parts that every view is made of.
 
 import { fill, h } from "./dom.js";
-import { ago, percent, sentence, whole } from "./format.js";
+import { ago, dateAndTime, percent, sentence, title, whole } from "./format.js";
 import { recall, remember } from "./places.js";
 
 const TONES = {
   active: "good",
   learned: "good",
   succeeded: "good",
+  delivered: "good",
   running: "info",
   queued: "info",
   pending: "info",
@@ -22,11 +23,19 @@ export const statusBadge = (status) => badge(sentence(status), TONES[status]);
 export const labelChip = (label) => h("bdi.chip", { title: label }, label);
 export const when = (time) =>
   h("time.ago", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
+export const moment = (time, zone) => h("time", { datetime: time }, dateAndTime(time, zone));
 export const loading = (text = "Loading…") => h("p.loading", { role: "status" }, text);
 export const notice = (tone, text, ...actions) => h(`.notice.${tone}`, h("p", text), actions);
 export const failure = (error) => h(".notice.bad", { role: "alert" }, h("p", error.message));
 export const panel = (name, ...children) => h("section.panel", name && h("h2", name), children);
 export const empty = (name, text, ...actions) => h(".empty", h("h2", name), h("p", text), h(".row", actions));
+
+/** A prototype's name. One that nobody gave looks, and is read out, as a suggestion. */
+export function nameOf(prototype) {
+  const text = title(prototype);
+  if (prototype.name != null || prototype.suggested_name == null) return h("bdi.clip", { title: text }, text);
+  return h("bdi.clip.suggested", { title: `Suggested name: ${text}` }, text);
+}
 
 export function heading(name, text, ...actions) {
   return h("header.heading", h("div", h("h1", name), text && h("p.muted", text)), h(".row", actions));
@@ -38,6 +47,19 @@ export function field(label, control, hint) {
 
 export function checkbox(label, attributes) {
   return h("label.check", h("input", { type: "checkbox", ...attributes }), label);
+}
+
+/** A group of boxes for pairs of a value and its text. `chosen` gives the ticked values, or null for none. */
+export function checkboxes(name, options, hint) {
+  const boxes = h(
+    ".boxes",
+    options.map(([value, text]) => checkbox(h("bdi.clip", text), { value })),
+  );
+  const ticked = () => [...boxes.querySelectorAll(":checked")].map(({ value }) => value);
+  return {
+    element: h("fieldset.field", h("legend", name), boxes, h("small", hint)),
+    chosen: () => (ticked().length ? ticked() : null),
+  };
 }
 
 /** `options` are pairs of a value and its text. */

@@ -33,7 +33,7 @@ export async function workspace(context, views, current, main) {
       if (state) freshen();
     }
     state = JSON.stringify(model);
-    return noticesOf(context, views[current]?.trained, current, model, job);
+    return noticesOf(context, views[current]?.trained || !context.version, current, model, job);
   }
 
   const notices = await live(context, load, draw, { seconds: WATCH_SECONDS, tag: ".notices" });

@@ -3,11 +3,12 @@ import re
 import stat
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from gmat_app.cli.demo import MODEL, run_demo
+from gmat_app.cli.demo import MODEL, STREAM, run_demo
 from gmat_app.settings import ServiceSettings
 
 
@@ -15,6 +16,11 @@ def test_the_demo_tells_its_story_keeps_its_key_out_of_logs_and_can_run_again(se
     service = serve("--demo", admin_key=None)
     service.until(lambda: re.search(r"curl .*\n|The demo failed", service.output()))
     story = service.output()
+    for news in ("A new kind was added", "may be of a new kind", "P3 has an open incident"):
+        assert news in story, story
+    assert service.api.items(f"/v1/models/{STREAM}/events", type="kind_surged"), story
+    latest = service.api.items(f"/v1/models/{STREAM}/samples", limit=1)[0]["time"]
+    assert timedelta(0) < datetime.now(UTC) - datetime.fromisoformat(latest) < timedelta(hours=1)
     assert int(re.search(r"novel (\d+)% of the digits 5-9", story)[1]) > 50, story
     assert float(re.search(r"([\d.]+)% of all held-out digits", story)[1]) >= 93
 
@@ -31,5 +37,5 @@ def test_the_demo_tells_its_story_keeps_its_key_out_of_logs_and_can_run_again(se
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     run_demo(ServiceSettings(data_dir=service.data_dir), service.url, service.key)
     again = capsys.readouterr().out
-    assert "from an earlier run" in again and link in again and curl in again
+    assert again.count("from an earlier run") == 2 and link in again and curl in again
     assert len(service.api.items(f"/v1/models/{MODEL}/versions")) == 2

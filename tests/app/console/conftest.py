@@ -26,8 +26,13 @@ def served(service: Service) -> Service:
 
 
 @pytest.fixture
-def console(browser: Browser, served: Service) -> Iterator[Console]:
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+def zone() -> str:
+    return "UTC"
+
+
+@pytest.fixture
+def console(browser: Browser, served: Service, zone: str) -> Iterator[Console]:
+    with browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id=zone) as context:
         context.set_default_timeout(1000 * PATIENCE_SECONDS)
         opened = Console(context.new_page(), served)
         yield opened

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.harness.api import blobs
 
 OPEN_VIEWS = (
+    "overview",
+    "events",
     "prototypes",
     "prototypes/0",
     "tree",
@@ -41,14 +43,18 @@ def controls(console, model):
         names.update(
             box.get_attribute("type") for box in console.page.locator("[type=file], [type=checkbox]").all()
         )
-    return names - {"+", "\N{MINUS SIGN}", "Fit", "Score", "Generate one", ""}
+    return names - {"+", "\N{MINUS SIGN}", "Fit", "Score", "Generate one", "Earlier", "Later", ""}
 
 
 @pytest.mark.parametrize(
     ("scope", "expected", "hidden"),
     [
-        ("read", set(), ["Review", "Label", "Settings", "Keys"]),
-        ("write", {"Rename", "Label", "Use a stored one", "file"}, ["Settings", "Keys"]),
+        ("read", set(), ["Samples", "Review", "Label", "Settings", "Keys", "Webhooks"]),
+        (
+            "write",
+            {"Rename", "Label", "Use a stored one", "Show more", "file"},
+            ["Settings", "Keys", "Webhooks"],
+        ),
     ],
 )
 def test_a_key_sees_only_the_controls_that_it_can_use(console, model, scope, expected, hidden):
@@ -67,7 +73,7 @@ def test_every_view_fits_a_phone_in_the_dark(console, model):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     console.sign_in()
-    for view in (*OPEN_VIEWS, "review", "label", "settings"):
+    for view in (*OPEN_VIEWS, "samples", "review", "label", "settings"):
         console.open(f"{model}/{view}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 25)")

@@ -33,3 +33,32 @@ def test_each_reading_shows_and_can_be_changed(console):
         {"name": "site", "type": "category", "exact": True},
         {"name": "total", "type": "number", "log": True},
     ]
+
+
+def test_text_time_and_meta_columns_are_chosen_and_free_text_is_pointed_out(console):
+    page, api, name = console.page, console.api, f"m{uuid4().hex}"
+    rows = [
+        f"Order {n},The parcel with number {n} has still not come to my door,03/04/2025 10:{n},ann,EU,{n % 3},x"
+        for n in range(10, 50)
+    ]
+    api.create(name)
+    console.sign_in()
+    console.open(f"{name}/data")
+    console.drop_file("desk.csv", "\n".join(["topic,note,sent,agent,region,level,flag", *rows]))
+    console.shows("Left out because it looks like free text. To learn from it, choose the type Text.")
+    page.get_by_label("Type of note").select_option("Text")
+    page.get_by_label("Text column").fill("topic")
+    page.get_by_label("Another column of text").fill("note")
+    page.get_by_label("Meta columns").fill("agent")
+    page.get_by_label("Another meta column").fill("region")
+    console.shows("Kept as metaagentregion")
+    console.expected_failures.append("status of 422")
+    page.get_by_label("Time column").fill("sent")
+    page.get_by_label("Order of dates").select_option("Day, month, year")  # which the refusal unfolds
+    page.get_by_label("Time zone").fill("Europe/Berlin")
+    console.button("Store only").click()
+    console.shows("40 samples stored")
+    (batch,) = api.items(f"/v1/models/{name}/batches")
+    first = api.get(f"/v1/models/{name}/samples/{batch['id']}:0")
+    assert first["sample"].startswith("Order 10") and first["sample"].endswith("to my door")
+    assert (first["time"], first["meta"]) == ("2025-04-03T08:10:00Z", {"agent": "ann", "region": "EU"})

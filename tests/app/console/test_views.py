@@ -82,6 +82,9 @@ def test_text_is_described_by_its_words(console):
     console.enter("somebody stole my card")
     expect(console.page.locator(".figures .chip")).to_have_text("card")
     console.shows('"card" points to this prototype')
+    console.page.get_by_label("Text", exact=True).fill("ბარათი მომპარეს და ახალი მჭირდება")
+    console.button("Score").click()
+    console.shows("Unreadable: ")
 
 
 def test_a_series_row_is_tried_with_its_time_and_shows_its_marks(console):
@@ -169,7 +172,7 @@ def test_prototypes_are_merged_and_split(console):
     api.upload(blobs(0, 1, 2)[0], name=name)
     api.run("train", name=name)
     console.sign_in()
-    console.open(name)
+    console.open(f"{name}/prototypes")
     for prototype in (0, 1):
         page.get_by_label(f"Select prototype {prototype}").check()
     console.button("Merge").click()
@@ -301,11 +304,15 @@ def test_five_hundred_prototypes_fetch_only_the_pictures_in_view(console):
     page.on("request", lambda request: "/image" in request.url and requests.append(request))
     console.sign_in()
     console.open(name)
+    expect(console.main.get_by_role("row")).to_have_count(11)
+    page.get_by_label("Find a prototype").fill("kind 499")
+    expect(page.locator(".readout")).to_contain_text(": 1 sample,")
+    console.link("Prototypes").click()
     expect(console.cards).to_have_count(500)
     page.get_by_label("Find").fill("kind 499")
     expect(page.locator(".card:visible")).to_have_count(1)
     expect(page.locator(".card:visible canvas")).to_be_visible()
-    assert len(requests) < 60
+    assert len(requests) < 70
 
 
 def test_a_dot_on_the_map_opens_its_sample(console):

@@ -1,8 +1,8 @@
-import { post, remove } from "../api.js";
+import { post, remove, session } from "../api.js";
 import { ask, button, secretNotice } from "../controls.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { badge, empty, field, heading, longTable, panel, select, when } from "../widgets.js";
+import { badge, checkboxes, empty, field, heading, longTable, panel, select, when } from "../widgets.js";
 
 const PATH = "v1/admin/keys";
 const SCOPES = [
@@ -19,26 +19,39 @@ export async function keys(context) {
     const row = (key) => [
       [h("bdi", key.name), h("small.block", h("code", key.id))],
       badge(key.scope),
+      key.models?.join(", ") ?? "All",
       when(key.created_at),
       h(
         ".row.end",
         button("Revoke", () => revoke(key), "quiet"),
       ),
     ];
-    return panel(null, longTable(["Name", "Scope", "Created", ""], items, row));
+    return panel(null, longTable(["Name", "Scope", "Models", "Created", ""], items, row));
   }
 
-  function create() {
+  async function create() {
     const [name, scope] = [h("input", { required: true, maxlength: 256 }), select(SCOPES, {})];
+    const own = session.identity.models;
+    const names = own ?? (await context.all("v1/models")).map((model) => model.name);
+    const hint = own
+      ? "With none ticked, it sees all of these."
+      : "With none ticked, it sees every model, and later ones.";
+    const limit = checkboxes(
+      "Only these models",
+      names.map((each) => [each, each]),
+      hint,
+    );
     ask({
       name: "New key",
-      fields: [field("Name", name), field("Scope", scope)],
+      fields: [field("Name", name), field("Scope", scope), names.length > 0 && limit.element],
       verb: "Create",
       async submit() {
-        const made = await post(PATH, { name: name.value, scope: scope.value });
-        secrets.append(
-          h("div", { "data-key": made.id }, secretNotice(["the key ", h("bdi", made.name)], made.key)),
-        );
+        const made = await post(PATH, {
+          name: name.value,
+          scope: scope.value,
+          models: limit.chosen() ?? own,
+        });
+        secrets.append(secretNotice(made.id, ["the key ", h("bdi", made.name)], made.key, made.notes));
       },
     });
   }

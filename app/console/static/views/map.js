@@ -4,7 +4,7 @@ import { fill, h } from "../dom.js";
 import { colour, count, title } from "../format.js";
 import { Portraits } from "../portraits.js";
 import { sampleView } from "../samples.js";
-import { badge, heading, later } from "../widgets.js";
+import { badge, heading, later, nameOf } from "../widgets.js";
 
 const PADDING = 44;
 const REACH = 12; // pixels within which a click picks a sample
@@ -46,7 +46,9 @@ function atlas(context, places, byId) {
       "a.marker",
       { href: context.within(`prototypes/${prototype.id}`), "aria-label": title(prototype), style },
       byId.size <= MOST_PICTURES ? portraits.small(prototype) : h("span.dot.small"),
-      h("bdi.clip", caption(prototype)),
+      prototype.name == null && prototype.label == null && prototype.suggested_name
+        ? nameOf(prototype)
+        : h("bdi.clip", caption(prototype)),
     );
   }
 
@@ -116,7 +118,11 @@ function atlas(context, places, byId) {
       ".stack",
       sampleView(context.model.input, sample, { brief: true }),
       h(".row", portraits.link(byId.get(prototype)), isNovel && badge("Novel", "warn")),
-      h("a.button", { href: context.within("try", { sample: id }) }, "Explain it"),
+      h(
+        ".row",
+        h("a.button", { href: context.within("try", { sample: id }) }, "Explain it"),
+        h("a.button", { href: context.href("similar", { sample: id }) }, "Similar"),
+      ),
     );
   }
 
@@ -165,7 +171,8 @@ function atlas(context, places, byId) {
   return [box, samples.length > 0 && h(".legend", legend)];
 }
 
-const caption = (prototype) => prototype.name ?? prototype.label ?? `#${prototype.id}`;
+const caption = (prototype) =>
+  prototype.name ?? prototype.label ?? prototype.suggested_name ?? `#${prototype.id}`;
 
 /** Covers every prototype and all but the farthest samples, so that one outlier can't shrink the rest. */
 function extent(prototypes, samples, axis) {

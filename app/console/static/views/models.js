@@ -1,23 +1,33 @@
-import { may, post } from "../api.js";
+import { may, post, session } from "../api.js";
 import { ask, button } from "../controls.js";
 import { h } from "../dom.js";
 import { count, describeInput, whole } from "../format.js";
 import { live } from "../live.js";
-import { badge, empty, field, figures, heading } from "../widgets.js";
+import { badge, empty, field, figures, heading, select } from "../widgets.js";
 
 export const models = (context) => live(context, () => context.all("v1/models"), list);
 
 function list(found) {
-  const add = may("admin") && button("New model", create, "primary");
+  const missing = session.identity.models?.filter((name) => !found.some((model) => model.name === name));
+  const mayAdd = may("admin") && missing?.length !== 0;
+  const add = mayAdd && button("New model", () => create(missing), "primary");
   if (!found.length) {
-    const how = may("admin") ? "Create one, and drop a file on it." : "An admin can create one.";
+    const how = mayAdd ? "Create one, and drop a file on it." : "An admin can create one.";
     return empty(
       "No models yet",
       `A model finds the kinds of sample in your tables, text or images. ${how}`,
       add,
     );
   }
-  return [heading("Models", count(found.length, "model"), add), h("ul.cards.wide", found.map(card))];
+  return [
+    heading(
+      "Models",
+      count(found.length, "model"),
+      h("a.button", { href: "#/events" }, "Events of all models"),
+      add,
+    ),
+    h("ul.cards.wide", found.map(card)),
+  ];
 }
 
 function card(model) {
@@ -39,9 +49,17 @@ function card(model) {
   );
 }
 
-function create() {
-  const hint = "Up to 64 letters, digits, _ . and -, starting with a letter or a digit.";
-  const name = h("input", { required: true, autocomplete: "off", placeholder: "support-tickets" });
+/** A key that is limited to some models may create only those of them that are `missing`. */
+function create(missing) {
+  const hint = missing
+    ? "This key is limited to these."
+    : "Up to 64 letters, digits, _ . and -, starting with a letter or a digit.";
+  const name = missing
+    ? select(
+        missing.map((each) => [each, each]),
+        {},
+      )
+    : h("input", { required: true, autocomplete: "off", placeholder: "support-tickets" });
   ask({
     name: "New model",
     fields: field("Name", name, hint),

@@ -1,10 +1,16 @@
+import { activityPanel } from "../activity.js";
+import { may } from "../api.js";
 import { h } from "../dom.js";
 import { editButtons } from "../editing.js";
 import { count, hasPixels, title, whole } from "../format.js";
+import { cardList, memberCard, memberList } from "../members.js";
 import { hasFields, Portraits, wordList } from "../portraits.js";
 import { gallery, picture, strip } from "../samples.js";
-import { bars, empty, figures, heading, later, panel } from "../widgets.js";
+import { volumeOf } from "../volumes.js";
+import { bars, empty, figures, heading, later, moment, nameOf, panel } from "../widgets.js";
 import { labelsOf } from "./prototypes.js";
+
+const TYPICAL = 4;
 
 export async function prototype(context) {
   const { get, id, model, path, version, within } = context;
@@ -30,25 +36,32 @@ export async function prototype(context) {
   const about = figures([
     ["Samples", whole(found.support)],
     ["Label", h("span.labels", labelsOf(found))],
+    found.first_seen && ["First seen", moment(found.first_seen)],
+    found.last_seen && ["Last seen", moment(found.last_seen)],
     ["Leaves", whole(found.leaves)],
     parent?.retired === false && [
       "Budded from",
-      h("a", { href: within(`prototypes/${parent.id}`) }, h("bdi", title(parent))),
+      h("a", { href: within(`prototypes/${parent.id}`) }, nameOf(parent)),
     ],
     [
       "Appeared in",
       h("a", { href: context.href(`versions/${found.created_in}`) }, `Version ${found.created_in}`),
     ],
   ]);
-  const examples = found.examples?.map(({ sample }) => sample);
+  const examples = found.examples?.map((example) =>
+    memberCard(context, { ...example, id: example.sample_id }),
+  );
+  const volume = (directory, dates, items) => volumeOf(directory, dates, items, found.id);
+  const isSuggested = found.name == null && found.suggested_name != null;
   return [
     back,
     heading(
-      h("bdi", title(found)),
-      found.name && `Prototype ${found.id}`,
+      nameOf(found),
+      isSuggested ? `A suggested name for prototype ${found.id}` : found.name && `Prototype ${found.id}`,
       editButtons(context, found, context.refresh, "plain"),
     ),
     panel(null, about),
+    context.isActive && later(() => activityPanel(context, "Volume", volume, found.id)),
     h(
       ".columns",
       likeness(context, found),
@@ -62,23 +75,30 @@ export async function prototype(context) {
     examples &&
       panel(
         "Typical samples",
-        examples.length ? gallery(model.input, examples) : h("p.muted", "None was found among those stored."),
+        examples.length
+          ? cardList(context, examples.slice(0, TYPICAL))
+          : h("p.muted", "None was found among those stored."),
       ),
     hasPixels(model.input) && panel("Generated from it", later(generated)),
+    context.isActive && may("write") && panel("Members", memberList(context, null, { prototype: found.id })),
   ];
 }
 
 function likeness(context, found) {
   const { input } = context.model;
-  if (found.words) return panel("Distinctive words", wordList(found.words));
+  const words = found.words && panel("Distinctive words", wordList(found.words));
   if (hasFields(input)) {
     const hint = "Mean and standard deviation, against all prototypes. The most distinctive come first.";
-    return panel(
-      "Profile",
-      h("small", hint),
-      later(() => new Portraits(context).fields(found)),
-    );
+    return [
+      words,
+      panel(
+        "Profile",
+        h("small", hint),
+        later(() => new Portraits(context).fields(found)),
+      ),
+    ];
   }
+  if (words) return words;
   if (!hasPixels(input)) return panel("Mean features", strip(found.mean));
   const widest = found.spread.flat(2).reduce((a, b) => Math.max(a, b), 1e-9);
   return panel(

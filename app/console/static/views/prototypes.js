@@ -1,11 +1,12 @@
 import { may } from "../api.js";
 import { button } from "../controls.js";
+import { isMatch } from "../directory.js";
 import { fill, h } from "../dom.js";
 import { editButtons, knownLabels, labelList, merge } from "../editing.js";
 import { count, percent, title } from "../format.js";
 import { remembering } from "../places.js";
 import { Portraits } from "../portraits.js";
-import { badge, empty, heading, labelChip, select } from "../widgets.js";
+import { badge, empty, heading, labelChip, nameOf, select } from "../widgets.js";
 
 const collator = new Intl.Collator("en", { numeric: true });
 const ORDERS = {
@@ -92,14 +93,7 @@ export async function prototypes(context) {
   }
 
   function filter() {
-    const wanted = search.value.trim().toLowerCase();
-    for (const [item, element] of cards) {
-      const texts = [title(item), item.label, item.pending_label, shown.get(item.id)].map(
-        (text) => text?.toLowerCase() ?? "",
-      );
-      element.hidden =
-        wanted.replace("#", "") !== `${item.id}` && !texts.some((text) => text.includes(wanted));
-    }
+    for (const [item, element] of cards) element.hidden = !isMatch(item, search.value, shown.get(item.id));
     nothing.hidden = [...cards.values()].some((element) => !element.hidden);
   }
 
@@ -121,12 +115,8 @@ function facts({ within }, item, total) {
   return [
     h(
       "h2",
-      h(
-        "a.cover.clip",
-        { href: within(`prototypes/${item.id}`), title: title(item), dir: "auto" },
-        title(item),
-      ),
-      item.name && h("small", `#${item.id}`),
+      h("a.cover.clip", { href: within(`prototypes/${item.id}`) }, nameOf(item)),
+      (item.name ?? item.suggested_name) && h("small", `#${item.id}`),
     ),
     h("p.muted", `${count(item.support, "sample")} · ${percent(item.support / (total || 1))}`),
     h("p.labels", labelsOf(item)),

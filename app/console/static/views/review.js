@@ -2,13 +2,13 @@ import { may, patch, remove } from "../api.js";
 import { button, paged, savedInput } from "../controls.js";
 import { h } from "../dom.js";
 import { knownLabels, labelList } from "../editing.js";
-import { count, number, title } from "../format.js";
+import { count, number } from "../format.js";
 import { learnButton } from "../learning.js";
 import { drivenBy, freshen, live } from "../live.js";
 import { remembering } from "../places.js";
-import { sampleView } from "../samples.js";
+import { circumstances, sampleView } from "../samples.js";
 import { postpone } from "../saving.js";
-import { badge, empty, heading, select } from "../widgets.js";
+import { badge, empty, heading, nameOf, select } from "../widgets.js";
 
 const PAGE = 48;
 const SHOWN = [
@@ -95,12 +95,14 @@ function card({ href, model, path }, capture, byId, leaving) {
     h(
       ".facts",
       h("p", capture.is_novel ? badge(`Novelty ${score}`, "warn") : badge(`Familiar, novelty ${score}`)),
-      h("p.muted.clip", "Near ", h("bdi", title(byId.get(capture.prototype) ?? { id: capture.prototype }))),
+      h("p.muted.clip", "Near ", nameOf(byId.get(capture.prototype) ?? { id: capture.prototype })),
+      circumstances(capture),
       savedInput("Label", label, (value) => patch(address, { label: value || null })),
     ),
     h(
       ".tools",
       h("a.button.quiet", { href: href("try", { capture: capture.id }) }, "Explain"),
+      h("a.button.quiet", { href: href("similar", { capture: capture.id }) }, "Similar"),
       may("admin") && button("Discard", discard, "quiet"),
     ),
   );

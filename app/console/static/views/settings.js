@@ -130,14 +130,10 @@ function upkeep(context) {
     });
   }
 
-  async function grow() {
-    const named = (await context.all(`${path}/prototypes`)).filter(({ name }) => name).length;
-    const names = named
-      ? ` Its name doesn't pass to them, and ${count(named, "prototype has", "prototypes have")} one.`
-      : "";
+  function grow() {
     ask({
       name: "Grow the model?",
-      text: `A prototype that is split is retired, and its parts get new ids.${names} You can roll back.`,
+      text: "Each prototype that is split is retired, even a named one, and its parts get new ids. You can roll back.",
       verb: "Grow",
       submit: () => startJob(context, "grow"),
     });

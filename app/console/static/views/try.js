@@ -3,11 +3,14 @@ import { button, form } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { editorFor } from "../editors.js";
 import { apart, cell, colour, hasPixels, number, percent, sentence } from "../format.js";
+import { heatMap } from "../heat.js";
+import { neighbours } from "../members.js";
 import { Portraits } from "../portraits.js";
 import { deviationPicture, picture, pictureOfFile, sampleView } from "../samples.js";
 import { bars, empty, figures, heading, labelChip, later, longTable, notice, panel } from "../widgets.js";
 
 const WEIGHTS = 5;
+const SIMILAR = 6;
 const FINDINGS = 4;
 
 const anyOf = (items) => items[Math.floor(Math.random() * items.length)];
@@ -94,7 +97,8 @@ async function answer(context, prototypes, sample) {
   ]);
 
   const portraits = new Portraits(context);
-  const named = ({ prototype: id, name }) => portraits.link({ id, name });
+  const byId = new Map(prototypes.map((each) => [each.id, each]));
+  const named = ({ prototype: id, name }) => portraits.link({ ...byId.get(id), id, name });
   const rate = percent(1 - model.settings.false_alarm_rate);
   const verdict = assigned.is_novel
     ? notice("warn", [
@@ -129,6 +133,7 @@ async function answer(context, prototypes, sample) {
     !marks.some(({ type }) => type === "blank") && verdict,
     ...amiss,
     panel(null, summary),
+    features.heat_map && (await whereOnPhoto(model.input, sample, features)),
     model.input.kind !== "image" && // single pixels, or a backbone's features, say little in words
       h(
         ".columns",
@@ -136,6 +141,12 @@ async function answer(context, prototypes, sample) {
         findings("What decided its prototype", features.deciding),
       ),
     panel("Weights", bars(shares)),
+    may("write") &&
+      model.stored_rows > 0 &&
+      panel(
+        "Similar stored samples",
+        later(() => neighbours(context, { body }, SIMILAR)),
+      ),
     panel("Reconstruction", await sideBySide(model.input, sample, rebuilt, features)),
   );
 }
@@ -143,6 +154,15 @@ async function answer(context, prototypes, sample) {
 function findings(name, found) {
   const list = found.slice(0, FINDINGS).map(({ text }) => h("li", { dir: "auto" }, text));
   return panel(name, list.length ? h("ul.findings", list) : h("p.muted", "No one part stands out."));
+}
+
+/** Null for a file that the browser can't draw. */
+const drawn = (input, sample) =>
+  sample instanceof File ? pictureOfFile(sample, sample.name).catch(() => null) : sampleView(input, sample);
+
+async function whereOnPhoto(input, sample, { heat_map: heat, deviating: [finding] }) {
+  const text = finding ? `${sentence(finding.text).replace(/\.$/, "")}.` : "No region stands out.";
+  return panel("Where", h("p", text), heatMap(await drawn(input, sample), heat));
 }
 
 async function sideBySide(input, sample, { reconstruction, error }, features) {
@@ -157,11 +177,7 @@ async function sideBySide(input, sample, { reconstruction, error }, features) {
     ];
     return [longTable(["Field", "Given", "Rebuilt"], Object.entries(reconstruction), row, 15), footnote];
   }
-  const unseen = () => h("p.muted", "This browser can't draw it.");
-  const given =
-    sample instanceof File
-      ? await pictureOfFile(sample, sample.name).catch(unseen)
-      : sampleView(input, sample);
+  const given = (await drawn(input, sample)) ?? h("p.muted", "This browser can't draw it.");
   if (!hasPixels(input)) {
     const rebuilt = figure(
       sampleView(input, reconstruction),
