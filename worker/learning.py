@@ -1,7 +1,8 @@
 """The jobs that write a version: train, update, grow and merge."""
 
+import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal
 
@@ -9,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gmat import GMAT, GmatError
+from gmat.errors import HeldWarning
 from gmat.inputs import Samples
 from gmat.records import Report
 from gmat_app.store import (
@@ -18,6 +20,7 @@ from gmat_app.store import (
     jobs,
     labels,
     lineage,
+    names,
     prototypes,
     samples,
     thinning,
@@ -25,9 +28,10 @@ from gmat_app.store import (
 )
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow, VersionRow
+from gmat_worker import whole_labels
 from gmat_worker.emerging import seek
 from gmat_worker.lease import Lease
-from gmat_worker.snapshot import Snapshot, Stock, Stored, as_ids, take_all
+from gmat_worker.snapshot import Snapshot, StaleError, Stock, Stored, as_ids, take_all
 
 TRACED_ROWS = 2000  # to find where an old prototype's samples went
 
@@ -68,40 +72,44 @@ def train(lease: Lease, device: str) -> None:
 def update(lease: Lease, device: str) -> None:
     if "batches" not in lease.job.params:
         lease.write(lambda session, model, _: captures.seal(session, model))
-    lesson = lease.read(lambda session: _lesson(session, lease))
+    whole = {} if "batches" in lease.job.params else whole_labels.overrule(lease, device)
+    lesson = lease.read(lambda session: _lesson(session, lease, whole))
     snapshot = lesson.snapshot
     if snapshot.base is None:
         return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new, lesson.answers))
     if not (lesson.new or lesson.previous or lesson.whole):
         return _commit(lease, snapshot, _nothing("update", "No batch and no label was pending."))
+    _commit(lease, snapshot, _learn(lease, snapshot.learner(lease, device), lesson))
 
-    learner = snapshot.learner(lease, device)
+
+def _learn(lease: Lease, learner: GMAT, lesson: Lesson) -> Outcome:
+    """Prototypes' labels come first: they were said of what the prototypes held until now."""
+    whole = _report(learner.label_prototypes(lesson.whole)) if lesson.whole else Report(kind="teach")
     reports = []
     middle = 0.0 if not lesson.new else 0.7 if lesson.previous else 1.0
     if lesson.new:
-        learner.partial_fit(
-            Stored(lease, lesson.new, lesson.answers.labels), progress=lease.progress(0, middle)
-        )
-        reports.append(_report(learner))
+        with warnings.catch_warnings(action="ignore", category=HeldWarning):  # the version is held instead
+            data = Stored(lease, lesson.new, lesson.answers.labels)
+            reports.append(_report(learner.partial_fit(data, progress=lease.progress(0, middle))))
     if lesson.previous:
         learner.teach(
             Stored(lease, [*lesson.old, *lesson.new], lesson.answers.labels),
             previous={str(place): label for place, label in lesson.previous.items()},
             irrelevant=as_ids(lesson.answers.irrelevant),
+            kept=as_ids(lesson.answers.kept),
             progress=lease.progress(middle, 1),
         )
         reports.append(_report(learner))
-    if lesson.whole:
-        reports.append(_report(learner.label_prototypes(lesson.whole)))
-    outcome = Outcome(
-        report=reduce(Report.followed_by, reports).model_copy(update={"kind": "update"}),
+    report = reduce(Report.followed_by, reports or [whole])
+    told = list(dict.fromkeys(whole.warnings + report.warnings))
+    return Outcome(
+        report=report.model_copy(update={"kind": "update", "warnings": told}),
         learner=learner,
         learned=lesson.new,
         last_label=lesson.last_label,
         labels=lesson.labels,
         passed_over=lesson.passed_over,
     )
-    _commit(lease, snapshot, outcome)
 
 
 def grow(lease: Lease, device: str) -> None:
@@ -117,9 +125,19 @@ def grow(lease: Lease, device: str) -> None:
 
 
 def merge(lease: Lease, device: str) -> None:
+    """If one of them has a pending label, the pending labels are learned first, while it is still apart."""
+    ids = lease.job.params["prototypes"]
     snapshot, _, last_label = lease.read(lambda session: _as_learned(session, lease))
-    learner = snapshot.learner(lease, device).merge(lease.job.params["prototypes"])
-    _commit(lease, snapshot, Outcome(report=_report(learner), learner=learner, last_label=last_label))
+    if lease.read(lambda session: whole_labels.pending(session, snapshot.model)).keys().isdisjoint(ids):
+        learner = snapshot.learner(lease, device)
+        taught = Outcome(report=Report(kind="teach"), learner=learner, last_label=last_label)
+    else:
+        whole = whole_labels.overrule(lease, device)
+        lesson = replace(lease.read(lambda session: _lesson(session, lease, whole)), new=[])
+        snapshot, learner = lesson.snapshot, lesson.snapshot.learner(lease, device)
+        taught = _learn(lease, learner, lesson)
+    report = _report(learner.merge(ids)).model_copy(update={"warnings": taught.report.warnings})
+    _commit(lease, snapshot, replace(taught, report=report))
 
 
 def _fit(
@@ -163,7 +181,8 @@ def _as_learned(session: Session, lease: Lease) -> tuple[Snapshot, Stock, int]:
     return snapshot, Stock.take(session, snapshot.model, up_to=last_label), last_label
 
 
-def _lesson(session: Session, lease: Lease) -> Lesson:
+def _lesson(session: Session, lease: Lease, whole: dict[int, labels.Said]) -> Lesson:
+    """`whole` has the pending labels of prototypes, as they were when their samples were overruled."""
     snapshot = Snapshot.take(session, lease)
     model, base, only = snapshot.model, snapshot.base, lease.job.params.get("batches")
     new = batches.named(session, model, only) if only else batches.find(session, model, batches.PENDING)
@@ -173,10 +192,15 @@ def _lesson(session: Session, lease: Lease) -> Lesson:
         answers = labels.answers(session, model, LabelChangeRow.batch_id.in_(unlearned), up_to=last_label)
         return Lesson(snapshot=snapshot, new=new, answers=answers, last_label=last_label)
 
+    if whole_labels.pending(session, model) != whole:
+        raise StaleError
     stock, known = Stock.take(session, model), labels.answers(session, model, up_to=base.last_label)
     pending = session.scalars(labels.pending(session, model)).all()
     learned = {batch.id for batch in stock.learned}
-    changed = [Place(c.batch_id, c.row) for c in pending if c.batch_id in learned and c.row is not None]
+    # A prototype's label teaches its samples theirs, unless a rollback has taken the prototype away.
+    present = set(prototypes.current_ids(base))
+    own = [change for change in pending if change.prototype not in present]
+    changed = [Place(c.batch_id, c.row) for c in own if c.batch_id in learned and c.row is not None]
     previous: dict[Place, str | None] = {}
     for places, found in samples.fetch(session, changed):
         previous.update(zip(places, labels.current(found.labels, places, known.labels), strict=True))
@@ -187,8 +211,8 @@ def _lesson(session: Session, lease: Lease) -> Lesson:
         last_label=model.last_label,
         old=stock.learned,
         previous=previous,
-        whole=labels.pending_for_prototypes(session, model),
-        labels=len(pending),
+        whole={prototype: word.label for prototype, word in whole.items()},
+        labels=labels.count_pending(session, model),
         passed_over=batches.find(
             session, model, BatchRow.excluded.is_(True), BatchRow.learned_at.is_not(None)
         ),
@@ -215,6 +239,9 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
         if draft and groups:
             version, data = draft
             snapshot.require_usable(session, outcome.learned)
+            late = labels.for_prototypes(session, model, after=outcome.last_label)
+            if job.kind == "merge" and not late.keys().isdisjoint(outcome.report.retired):
+                raise StaleError
             report["held_reason"] = version.held_reason = _held_reason(session, model, job, snapshot, outcome)
             version.parent = None if outcome.afresh else snapshot.model.active_version
             version.job_id, version.report = job.id, dict(report)
@@ -232,6 +259,9 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
                 known[prototype].successors = sorted({*(known[prototype].successors or ()), *successors})
             if snapshot.base:
                 lineage.note_predecessors(session, model, snapshot.base.number, version)
+                if lost := names.pass_on(session, model, snapshot.base.number, version):
+                    report["warnings"] = report["warnings"] + lost
+                    version.report = dict(report)
             job.version, job.activated = version.number, version.held_reason is None
         job.cycles = report.pop("cycles")
         job.result = report | {"batches": learned, "labels": outcome.labels}
