@@ -59,15 +59,15 @@ class MixedSpace(Space):
 
     def features(self, samples: Samples, embedded: Array | None = None) -> Array:
         """The texts may have been `embedded` before."""
-        texts = self.texts(samples)
-        embedded = self._text.embed(texts) if embedded is None else embedded
+        texts = _texts(self.spec, samples)
+        embedded = self._text.features(texts) if embedded is None else embedded
         own, edge = self._table.features(samples), self.constants.faulty
         readings = own[:, self._numbers]
         own[:, self._numbers] = tame = readings.clip(-edge, edge)
         excess = self.constants.excess_weight * np.arcsinh(np.nan_to_num(readings - tame))
         features = np.hstack([embedded, excess, own * self._gain], dtype=np.float32)
         # A row with fields and no text is like others that have none. One with neither is blank.
-        features[np.isnan(own).all(1) & np.array([not text.strip() for text in texts], bool)] = np.nan
+        features[np.isnan(own).all(1) & np.array([not text.strip() for text in texts.data], bool)] = np.nan
         return features
 
     def _unweighed(self, features: Array) -> Array:
@@ -169,4 +169,5 @@ def _specs(spec: InputSpec) -> tuple[InputSpec, InputSpec]:
 def _texts(spec: InputSpec, samples: Samples) -> Samples:
     """Each row's text columns, joined."""
     columns = [samples.data.columns[name].tolist() for name in spec.text_columns]
-    return Samples(kind="text", data=[joined(row) for row in zip(*columns, strict=True)])
+    texts = [joined(row) for row in zip(*columns, strict=True)]
+    return Samples(kind="text", data=texts, ids=samples.ids, lookup=samples.lookup)

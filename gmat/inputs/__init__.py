@@ -18,12 +18,17 @@ from gmat.inputs.options import ReadOptions
 from gmat.inputs.options import check_zone as check_zone
 from gmat.inputs.readers import as_samples, read_path
 from gmat.inputs.readers import read as read
+from gmat.inputs.samples import Lookup as Lookup
 from gmat.inputs.samples import Samples
 from gmat.inputs.samples import Table as Table
+from gmat.inputs.series import instant_and_clock as instant_and_clock
+from gmat.inputs.sifted import Rows as Rows
+from gmat.inputs.sifting import Sieve as Sieve
 from gmat.inputs.spec import InputSpec, Series
 from gmat.inputs.spec import TimeAndMeta as TimeAndMeta
 from gmat.inputs.spellings import slips as slips
 from gmat.inputs.time_and_meta import hints as time_hints  # noqa: F401
+from gmat.inputs.timeline import Timeline as Timeline
 from gmat.inputs.timeline import entities as entities
 from gmat.inputs.times import parse as parse_time  # noqa: F401
 from gmat.inputs.values import parse_json as parse_json

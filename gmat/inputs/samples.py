@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, chain, pairwise
@@ -19,6 +19,8 @@ from gmat.inputs.spec import UNSAID, Kind, TimeAndMeta
 from gmat.records import Array
 
 Meta = dict[str, Any]  # of strings, numbers, booleans and None
+# Given a pretrained model's key and some samples' ids: what it made of those that it has seen before.
+Lookup = Callable[[str, list[str]], Mapping[str, Array]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAGIC = b"GMATS\x01"  # the last byte is the format's version
@@ -93,6 +95,7 @@ class Samples:
     levels: tuple[float, float] | None = None  # images, once conformed: black and white in the user's units
     text_columns: tuple[str, ...] = ()  # where texts came from
     time_and_meta: TimeAndMeta = UNSAID  # where those came from
+    lookup: Lookup | None = None  # internal: set by a store that keeps texts' and photos' embeddings
 
     def __len__(self) -> int:
         return len(self.data)
