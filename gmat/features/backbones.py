@@ -123,7 +123,20 @@ class BackboneSpace(Space):
         return cls(spec.model_copy(update={"backbone": backbone.name}), constants, width, backbone)
 
     def features(self, samples: Samples) -> Array:
-        return self.embed(samples.data)
+        """Only those are embedded that their store hasn't kept."""
+        kept = samples.lookup(self.key, samples.ids) if samples.lookup and samples.ids else {}
+        if not kept:
+            return self.embed(samples.data)
+        ids = samples.ids or []
+        lacking = [item for name, item in zip(ids, samples.data, strict=True) if name not in kept]
+        made = iter(self.embed(lacking) if lacking else ())
+        return np.stack([kept[name] if name in kept else next(made) for name in ids])
+
+    @property
+    def key(self) -> str:
+        """Spaces with the same key give a sample the same features."""
+        facts = (self.name, self.backbone.fingerprint, self.constants.model_dump_json())
+        return hashlib.sha256(" ".join(facts).encode()).hexdigest()[:32]
 
     def embed(self, items: list[Any]) -> Array:
         """Items x width. Copies are embedded once."""
