@@ -44,12 +44,12 @@ export function queryString(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-/** The response, or a `Problem` in words. `body` is a form, or else is sent as JSON. */
+/** The response, or a `Problem` in words. `body` is a form or a file, or else is sent as JSON. */
 export async function respond(method, path, { query, body, headers, signal } = {}) {
   if (!/^[ -~]+$/.test(session.key ?? "")) {
     throw new Problem("That isn't a key. Paste it without any other text.", { status: 401 });
   }
-  const isJson = body !== undefined && !(body instanceof FormData);
+  const isJson = body !== undefined && !(body instanceof FormData || body instanceof File);
   let response;
   try {
     response = await fetch(path + queryString(query), {
@@ -86,8 +86,9 @@ export const isPassing = (error) => error.status === 0 || error.status >= 500;
 
 /** Sending the same change again, after no answer came, makes it once in all. */
 async function change(method, path, body, query) {
-  const files = body instanceof FormData && [...body.values()].map((file) => [file.name, file.lastModified]);
-  const request = JSON.stringify([method, path, query, files || body]);
+  const parts = body instanceof FormData ? [...body.values()] : [body];
+  const identify = (part) => (part instanceof File ? [part.name, part.lastModified] : part);
+  const request = JSON.stringify([method, path, query, parts.map(identify)]);
   const key = unanswered.get(request) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   let reply = null;
   try {

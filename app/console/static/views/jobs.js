@@ -71,6 +71,12 @@ export function progressBar() {
   return [h(".stack.tight", h(".row.apart", stage, share), bar), show];
 }
 
+function whyNoVersion(kind, { prototypes, warnings }) {
+  if (kind !== "grow") return "There was nothing new to learn";
+  if (!warnings.some((warning) => warning.includes("max_prototypes"))) return "No split was worth making";
+  return `At ${count(prototypes, "prototype")}, the model had reached "Most prototypes" in its Settings`;
+}
+
 async function outcome(context, { kind, status, error, version: number, result, cycles }) {
   const link = (view, text) => h("a.button", { href: context.href(view) }, text);
   if (status === "failed") return [failure({ message: error }), cyclesPanel(cycles)];
@@ -81,8 +87,8 @@ async function outcome(context, { kind, status, error, version: number, result, 
     return notice("good", text, may("write") && link("label", "Label samples"));
   }
   if (!number) {
-    const why = { grow: "No split was worth making" }[kind] ?? "There was nothing new to learn";
-    return [notice("info", `${why}, so no version was made.`), cyclesPanel(cycles)];
+    const said = notice("info", `${whyNoVersion(kind, result)}, so no version was made.`);
+    return [said, cyclesPanel(cycles)];
   }
   const version = await context.get(`${context.path}/versions/${number}`);
   const verdict = {

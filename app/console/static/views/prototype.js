@@ -58,6 +58,8 @@ export async function prototype(context) {
     heading(
       nameOf(found),
       isSuggested ? `A suggested name for prototype ${found.id}` : found.name && `Prototype ${found.id}`,
+      h("a.button.quiet", { href: within("map", { prototype: found.id }) }, "Show on map"),
+      h("a.button.quiet", { href: within("tree", { prototype: found.id }) }, "Show in tree"),
       editButtons(context, found, context.refresh, "plain"),
     ),
     panel(null, about),
