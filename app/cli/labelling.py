@@ -4,13 +4,15 @@ import base64
 import io
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gmat.errors import GmatError
-from gmat_app.cli.options import FormatOption, ModelName, remote
-from gmat_app.cli.output import counted, in_words, say, show
+from gmat_app.cli.labels import Labeller, user_name
+from gmat_app.cli.options import ModelName, remote
+from gmat_app.cli.output import counted, in_words, say
 from gmat_app.cli.profiles import time_and_meta
 from gmat_app.cli.reports import finish
 
@@ -35,22 +37,23 @@ def label(
     budget: Annotated[int, typer.Option(min=1, help="How many samples to ask about.")] = 20,
     strategy: Annotated[str, typer.Option(help="How they are chosen.")] = "auto",
     update: Annotated[bool, typer.Option(help="Learn the answers at the end.")] = True,
+    labeller: Labeller = None,
 ) -> None:
     """Label the samples most worth it.
 
-    Each answer is stored as you give it. Queries left unanswered come first the next time.
+    Each answer is stored as you give it. Those that you leave come first the next time.
     """
     from gmat.client import ApiError
 
-    queries = client.open_queries(model)[:budget] if strategy == "auto" else []
+    labeller = labeller or user_name()
+    queries = client.open_queries(model, labeller=labeller)[:budget] if strategy == "auto" else []
     if len(queries) < budget:
-        queries += client.query(model, budget - len(queries), strategy=strategy)
+        queries += client.query(model, budget - len(queries), strategy=strategy, labeller=labeller)
     if not queries:
         say(f"{model} stores no sample that needs a label.")
         return
     about = client.model(model)
-    prototypes = client.prototypes(model) if about.active_version else []
-    known = {prototype.label for prototype in prototypes if prototype.label}
+    known = {each.label for each in client.labels(model)}
     _complete_from(known)
     say(_HELP)
     if 0 < len(known) <= _LABELS_SHOWN:
@@ -58,6 +61,7 @@ def label(
 
     answers: dict[int, str] = {}
     generated: dict[int, str] = {}  # the batch that holds a generated sample's label
+    seen: dict[int, str | None] = {}  # the label that this person knows each sample to have
     position = 0
     while position < len(queries):
         say()
@@ -76,16 +80,20 @@ def label(
             try:
                 if position in generated:
                     client.erase(model, generated.pop(position))
-                if batch := _record(client, model, queries[position], answer):
+                if batch := _record(client, model, queries[position], answer, seen.get(position), labeller):
                     generated[position] = batch
             except GmatError as error:
                 if isinstance(error, ApiError) and error.status in (404, 410):  # erased meanwhile
                     position += 1
+                elif error.code == "label_changed":  # now they know, and may answer again
+                    seen[position] = client.sample(model, queries[position].sample_id or "").label
                 elif not isinstance(error, ValueError):
                     raise
                 say(str(error))
                 continue
             answers[position] = answer
+            if answer:
+                seen[position] = None if answer == "/x" else answer
             known.update({answer} - {"", "/x"})
             position += 1
 
@@ -108,16 +116,19 @@ def _ask() -> str:
         return "/q"
 
 
-def _record(client: "Client", model: str, query: "Query", answer: str) -> str | None:
+def _record(
+    client: "Client", model: str, query: "Query", answer: str, seen: str | None, labeller: str | None
+) -> str | None:
     """Store an answer. A generated sample has no id to label, so it becomes a batch, whose id is returned."""
     if query.sample_id is None:
         return None if answer in ("", "/x") else client.upload(model, [query.sample], [answer])[0].id
+    send = partial(client.label, model, labeller=labeller)
     if answer == "":
-        client.label(model, skip=[query.sample_id])
+        send(skip=[query.sample_id])
     elif answer == "/x":
-        client.label(model, irrelevant=[query.sample_id])
+        send(irrelevant=[query.sample_id], expected={query.sample_id: seen})
     else:
-        client.label(model, {query.sample_id: answer})
+        send({query.sample_id: answer}, expected={query.sample_id: seen})
     return None
 
 
@@ -180,11 +191,3 @@ def _print_picture(sample: Any, spec: dict[str, Any]) -> None:
                 f"#{a.tobytes().hex()} on #{b.tobytes().hex()}" for a, b in zip(upper, lower, strict=True)
             )
             console.print(Text.assemble("  ", *(("▀", style) for style in styles)))
-
-
-@commands.command()
-@remote
-def doubts(client: "Client", model: ModelName, form: FormatOption = None) -> None:
-    """List labels that other samples contradict."""
-    rows = [doubt.model_dump() for doubt in client.doubts(model)]
-    show(rows, ["sample_id", "label", "suggested", "confidence"], form)

@@ -156,6 +156,8 @@ def train(
     wait: Wait = True,
 ) -> None:
     """Learn the stored batches from nothing."""
+    if replace:  # without it, the service refuses and says the same
+        print_losses(client.losses(model, "train"))
     finish(client, client.train(model, replace=replace, wait=False), wait)
 
 

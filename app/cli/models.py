@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gmat_app.cli.columns import print_columns
+from gmat_app.cli.labels import print_losses
 from gmat_app.cli.options import FormatOption, ModelName, VersionOption, Yes, confirm, parse_settings, remote
 from gmat_app.cli.output import counted, remark, say, show
 from gmat_app.cli.reports import print_prototypes
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from gmat.client import Client
 
 commands = typer.Typer()
+
+_BATCHES_PER_DRY_RUN = 500  # so that the address stays short
 
 PrototypeId = Annotated[int, typer.Argument(metavar="ID", help="The prototype's id.")]
 
@@ -123,8 +126,8 @@ def erase(
     if not ids:
         say(f"{model} stores no learned batch.")
         return
-    if waiting := client.model(model).pending_labels:
-        remark(f"{model} has not learned {counted(waiting, 'label')} yet. A label is erased with its sample.")
+    for start in range(0, len(ids), _BATCHES_PER_DRY_RUN):
+        print_losses(client.losses(model, "erase", batches=ids[start : start + _BATCHES_PER_DRY_RUN]))
     confirm(f"Erase the samples of {counted(len(ids), 'batch')} for good?", yes)
     for batch in ids:
         unlearned = client.erase(model, batch)

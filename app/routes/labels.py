@@ -91,7 +91,7 @@ class Accepted(Reply):
     model_config = ConfigDict(json_schema_serialization_defaults_required=False)
 
     accepted: int
-    pending_labels: int = Field(description="Changes that the next update will learn.")
+    pending_labels: int = Field(description="Samples and prototypes with a change for the next update.")
     warnings: list[str] = Field(
         [],
         exclude_if=lambda warnings: not warnings,

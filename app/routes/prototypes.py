@@ -51,6 +51,7 @@ class Prototype(Reply):
     label: str | None = Field(examples=["card_lost"])
     labels: dict[str, float] = Field(description="Each label's share.")
     pending_label: str | None = Field(description="Given to the whole prototype, for the next update.")
+    pending_withdrawal: bool = Field(description="Whether the next update takes its label away.")
     leaves: int
     created_in: int = Field(description="The version in which it appeared.")
     retired: bool
@@ -113,8 +114,9 @@ class Generated(Reply):
 
 class Naming(Body):
     name: str | None = Field(max_length=256, description="Null or empty removes it.", examples=["lost card"])
+    expected: str | None = Field(None, description="The name that you saw. If it has another by now: 409.")
 
-    @field_validator("name")
+    @field_validator("name", "expected")
     @classmethod
     def _trimmed(cls, name: str | None) -> str | None:
         return (name or "").strip() or None
@@ -151,6 +153,7 @@ class Catalogue:
             name=row.name,
             created_in=row.created_in,
             pending_label=self._pending.get(prototype),
+            pending_withdrawal=prototype in self._pending and self._pending[prototype] is None,
             retired=heirs != [prototype],
             first_seen=datetime.fromtimestamp(min(times), UTC) if times else None,
             last_seen=datetime.fromtimestamp(max(times), UTC) if times else None,
@@ -216,6 +219,10 @@ def name_prototype(
     """A name belongs to the id, so it shows in every version that has the id."""
     shown = Catalogue(context, name, version).show(id)
     with context.changing(name) as (session, model):
+        now = prototypes.rows(session, model)[id].name
+        if "expected" in body.model_fields_set and now not in (body.expected, body.name):
+            has = f"the name {now!r}" if now else "no name"
+            raise ConflictError(f"Prototype {id} now has {has}. Look again, and resend.", code="name_changed")
         prototypes.rename(session, model, id, body.name)
     return shown.model_copy(update={"name": body.name})
 

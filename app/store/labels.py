@@ -130,10 +130,11 @@ def pending(session: Session, model: ModelRow) -> Select[LabelChangeRow]:
 
 
 def count_pending(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -> int:
-    """What people said, and not what follows from it for a prototype's samples."""
+    """The samples and prototypes that people spoke of, each once. A prototype's samples aren't counted."""
     own = or_(LabelChangeRow.batch_id.is_(None), LabelChangeRow.prototype.is_(None))
-    changes = pending(session, model).where(own, *conditions).subquery()
-    return session.scalar(select(func.count()).select_from(changes)) or 0
+    changes = pending(session, model).where(own, *conditions).order_by(None).subquery()
+    targets = select(changes.c.batch_id, changes.c.row, changes.c.prototype).distinct().subquery()
+    return session.scalar(select(func.count()).select_from(targets)) or 0
 
 
 def pending_for_prototypes(session: Session, model: ModelRow) -> dict[int, str | None]:

@@ -7,8 +7,8 @@ from sqlalchemy.orm import Session
 
 from gmat.errors import UnknownPrototypeError
 from gmat.records import Prototype
-from gmat_app.store import batches, versions
-from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow, PrototypeRow, VersionRow
+from gmat_app.store import batches, labels, versions
+from gmat_app.store.tables import BatchRow, ModelRow, PrototypeRow, VersionRow
 
 
 def rows(session: Session, model: ModelRow) -> dict[int, PrototypeRow]:
@@ -47,23 +47,24 @@ def rename(session: Session, model: ModelRow, prototype: int, name: str | None) 
     model.revision += 1
 
 
+def labelled_whole(session: Session, model: ModelRow) -> dict[int, str]:
+    """The labels that were given to the active version's prototypes, also to those merged or split since."""
+    nodes, said = tree(versions.get(session, model)), labels.for_prototypes(session, model)
+    return {prototype: word.label for prototype, word in said.items() if word.label and prototype in nodes}
+
+
 def lost_by_training(session: Session, model: ModelRow) -> str | None:
     """What learning from nothing would lose, in words."""
     if model.active_version is None:
         return None
     active = versions.get(session, model)
     known, current = rows(session, model), current_ids(active)
-    labelled = select(LabelChangeRow.prototype).where(
-        LabelChangeRow.model_id == model.id,
-        LabelChangeRow.prototype.in_(current),
-        LabelChangeRow.action == "label",
-    )
     erased = batches.find(
         session, model, ~batches.STORED, ~BatchRow.excluded, BatchRow.learned_at.is_not(None)
     )
     losses = {
         "prototype names": sum(known[node["id"]].name is not None for node in active.tree),
-        "labels given to whole prototypes": len(set(session.scalars(labelled))),
+        "labels given to whole prototypes": len(labelled_whole(session, model)),
         "imported prototypes": sum(known[prototype].origin is not None for prototype in current),
         "erased batches that it has learned": len(erased),
     }

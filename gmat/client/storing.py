@@ -131,10 +131,11 @@ class Storing(Connection):
         items = self._api.pages(f"{model_path(name)}/captures", novel=novel)
         return [replies.Capture(**item) for item in islice(items, limit)]
 
-    def label_capture(self, name: str, capture: str, label: Any) -> replies.Capture:
-        """None takes its label away."""
+    def label_capture(self, name: str, capture: str, label: Any, *, expected: Any = ...) -> replies.Capture:
+        """None takes its label away. Given the label that you last saw, it refuses to replace another."""
         path = f"{model_path(name)}/captures/{segment(capture)}"
-        return replies.Capture(**self._api.json("PATCH", path, Body.json({"label": to_label(label)})))
+        body = {"label": to_label(label)} | ({} if expected is ... else {"expected": to_label(expected)})
+        return replies.Capture(**self._api.json("PATCH", path, Body.json(body)))
 
     def discard_capture(self, name: str, capture: str) -> None:
         self._api.send("DELETE", f"{model_path(name)}/captures/{segment(capture)}")

@@ -134,6 +134,8 @@ def test_a_whole_prototype_is_labelled_without_its_data(each_api):
     api.run("update")
     assert labels_at(api, 0, 1) == ["whole", None]
     assert api.get(f"{M}/prototypes/{prototype}")["pending_label"] is None
+    answer(api, {"prototype": prototype, "action": "withdraw"})
+    assert [item["id"] for item in api.items(f"{M}/prototypes") if item["pending_withdrawal"]] == [prototype]
 
 
 def test_a_label_that_its_neighbours_contradict_is_doubted(api):
@@ -185,6 +187,6 @@ def test_a_label_waits_while_its_batch_is_excluded(each_api):
     assert labels_at(api, 0) == [None]
 
     api.call("PATCH", f"{M}/batches/{batch}", {"excluded": False})
-    assert api.get(M)["pending_labels"] == 2
+    assert api.get(M)["pending_labels"] == 1
     api.run("update")
     assert (labels_at(api, 0), api.get(M)["pending_labels"]) == (["second"], 0)
