@@ -36,6 +36,8 @@ class ServiceSettings(BaseSettings):
     max_in_flight: int = Field(default=256, gt=0)
     model_memory_bytes: int = Field(default=2048 * MB, gt=0)
 
+    # Longer than a load balancer's idle time, or that would reuse a closed connection. Google's is 600.
+    keep_alive_seconds: int = Field(default=620, gt=0, le=86_400)
     key_grace_seconds: float = Field(default=600, ge=0)
     lease_seconds: float = Field(default=30, ge=1)
     max_attempts: int = Field(default=3, gt=0)

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Dialect,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     MetaData,
     Text,
@@ -212,10 +213,28 @@ class VersionRow(Base):
 
 
 class WeightsRow(Base):
+    """The start of a version's file, which is mostly all of it. `store.weights` reads and writes it."""
+
     __tablename__ = "weights"
 
     model_id: Mapped[OfModel] = mapped_column(primary_key=True)
     version: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class WeightPartRow(Base):
+    """A further part of a large file."""
+
+    __tablename__ = "weight_parts"
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["model_id", "version"], ["weights.model_id", "weights.version"], ondelete="CASCADE"
+        ),
+    )
+
+    model_id: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
     data: Mapped[bytes]
 
 
