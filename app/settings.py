@@ -46,6 +46,7 @@ class ServiceSettings(BaseSettings):
     job_history_days: float = Field(default=90, ge=1, le=36_500)
     audit_history_days: float = Field(default=730, ge=1, le=36_500)
     event_history_days: float = Field(default=365, ge=1, le=36_500)
+    scoring_result_days: float = Field(default=7, gt=0, le=36_500)
     sweep_seconds: float = Field(default=2, gt=0)
 
     webhook_hosts: str = ""  # names, addresses and networks, parted by commas

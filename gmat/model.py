@@ -16,9 +16,10 @@ from sklearn.utils import Tags
 
 from gmat.active import asking
 from gmat.errors import HeldWarning, InputError
+from gmat.features.embedder import Embedder
 from gmat.inference.judging import Judge
 from gmat.inference.predictor import Predictor, UnfittedError
-from gmat.inputs import InputSpec
+from gmat.inputs import InputSpec, Samples
 from gmat.inputs.batch import Batch
 from gmat.inputs.labels import MINUS_ONE, means_unlabelled, to_labels
 from gmat.learn import editing, emerging, naming, pipeline, remembering, spreading
@@ -396,6 +397,10 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
         """Load the pretrained model, if there is one. Any but the one learned with is an error."""
         if self.space.spec.backbone:
             self.space.fixed.check_backbone()
+
+    def embedder(self, samples: Samples) -> Embedder:
+        """The pretrained model that it has, or would be trained with on such samples. It is internal."""
+        return Embedder(self.space) if self._state else Embedder.for_training(self._given_input, samples)
 
     def save(self, path: str | PathLike[str], *, memory: bool | Literal["ids"] = False) -> None:
         """Write `to_bytes` to a file."""

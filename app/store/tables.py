@@ -74,6 +74,8 @@ Id = Annotated[str, mapped_column(primary_key=True, default=new_id)]
 Created = Annotated[datetime, mapped_column(default=now)]
 OfModel = Annotated[str, mapped_column(ForeignKey("models.id", ondelete="CASCADE"))]
 OfBatch = Annotated[str, mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))]
+OfJob = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))]
+OfScoring = Annotated[str, mapped_column(ForeignKey("scorings.job_id", ondelete="CASCADE"))]
 
 
 class Base(DeclarativeBase):
@@ -291,6 +293,64 @@ class JobRow(Base):
     finished_at: Mapped[datetime | None] = mapped_column(index=True)
     result: Mapped[dict[str, Any] | None]
     cycles: Mapped[list[Any] | None] = mapped_column(deferred=True)
+
+
+class ShardRow(Base):
+    """A part of an unfinished job that any worker may take."""
+
+    __tablename__ = "shards"
+    __table_args__ = (Index(None, "job_id", "is_done", "number"),)
+
+    job_id: Mapped[OfJob] = mapped_column(primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    version: Mapped[int | None]  # that it works with; None for an untrained model
+    rows: Mapped[int]
+    is_done: Mapped[bool] = mapped_column(default=False)
+    attempts: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease: Mapped[str | None]
+    lease_until: Mapped[datetime | None]
+    plan: Mapped[list[Any]]  # a `store.shards.Plan`
+    result: Mapped[dict[str, Any] | None]
+
+
+class ScoringRow(Base):
+    """A scoring job's terms. Deleting it erases the job's file and its result."""
+
+    __tablename__ = "scorings"
+
+    job_id: Mapped[OfJob] = mapped_column(primary_key=True)
+    version: Mapped[int]
+    false_alarm_rate: Mapped[float] = mapped_column(Double)
+    filename: Mapped[str | None]
+    notes: Mapped[list[Any]]
+    columns: Mapped[dict[str, Any]]  # a `results.tables.Columns`
+
+
+class ScoringChunkRow(Base):
+    """Some rows of the file that a scoring job has yet to finish with."""
+
+    __tablename__ = "scoring_chunks"
+
+    job_id: Mapped[OfScoring] = mapped_column(primary_key=True)
+    start: Mapped[int] = mapped_column(primary_key=True)
+    rows: Mapped[int]
+    cells: Mapped[bytes]  # an Arrow table: what the result repeats of them
+    data: Mapped[bytes]
+
+
+class ScoredRow(Base):
+    """Some rows of a scoring job's result."""
+
+    __tablename__ = "scored"
+
+    job_id: Mapped[OfScoring] = mapped_column(primary_key=True)
+    batch_id: Mapped[str] = mapped_column(primary_key=True, index=True)  # empty for a file
+    start: Mapped[int] = mapped_column(primary_key=True)
+    rows: Mapped[int]
+    novel: Mapped[int]
+    data: Mapped[bytes]  # an Arrow table
 
 
 class JobTotalRow(Base):
