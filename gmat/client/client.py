@@ -198,10 +198,16 @@ class Client(Storing, Labelling, Activity, Signals, Events, Administration):
         path = f"{model_path(name)}/prototypes/{prototype}/samples"
         return self._api.json("GET", path, params={"n": n, "seed": seed, "version": version})["samples"]
 
-    def rename(self, name: str, prototype: int, new_name: str | None) -> replies.Prototype:
-        """Name a prototype, in every version. None takes its name away."""
+    def rename(
+        self, name: str, prototype: int, new_name: str | None, *, expected: Any = ...
+    ) -> replies.Prototype:
+        """Name a prototype, in every version. None takes its name away.
+
+        Given the name that you last saw, or None, it refuses to replace another.
+        """
         path = f"{model_path(name)}/prototypes/{prototype}"
-        return replies.Prototype(**self._api.send("PATCH", path, Body.json({"name": new_name})).json())
+        body = {"name": new_name} | ({} if expected is ... else {"expected": expected})
+        return replies.Prototype(**self._api.send("PATCH", path, Body.json(body)).json())
 
     # Versions
 

@@ -190,6 +190,8 @@ class Prototype(Reply):
     support: int
     label: str | None
     labels: dict[str, float]  # each label's share
+    pending_label: str | None = None  # given to all of it, for the next update
+    pending_withdrawal: bool = False
     created_in: int
     retired: bool
     replaced_by: list[int]
