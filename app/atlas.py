@@ -6,13 +6,14 @@ Only places and figures are remembered, never samples, so an erasure leaves noth
 import random
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache, cached
 
 from gmat.inputs import Samples
-from gmat_app.store import batches, samples
+from gmat_app.store import batches, embeddings, samples
 from gmat_app.store.database import Database
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, ModelRow
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from gmat import GMAT
 
 ROWS = 2000
-PHOTO_ROWS = 200  # each costs a pass through the backbone
+PHOTO_ROWS = 200  # the patches of each cost a pass through the backbone
 NEWEST_BATCHES = 100
 REMEMBERED = 32
 
@@ -61,10 +62,15 @@ class Atlas:
             with self._working:
                 with self._db.read() as session:
                     found = list(samples.fetch(session, _draw(stored, rows)))
-                pairs = (zip(places, measure(part), strict=True) for places, part in found)
+                pairs = (
+                    zip(places, measure(self._kept(places, part)), strict=True) for places, part in found
+                )
                 return dict(chain.from_iterable(pairs))
 
         return self._once((model.id, topic, *(batch.id for batch in stored)), survey)
+
+    def _kept(self, places: list[Place], part: Samples) -> Samples:
+        return replace(part, ids=list(map(str, places)), lookup=embeddings.lookup(samples.reader(self._db)))
 
 
 def _draw(stored: list[BatchRow], rows: int) -> list[Place]:

@@ -24,7 +24,7 @@ def queries(lease: Lease, device: str) -> None:
     snapshot, stock, handed_out = lease.read(look)
     chosen: list[Query] = []
     if stock.usable:
-        chosen = snapshot.learner(lease, device).query(
+        chosen = snapshot.learner(lease, device, reading=stock.usable).query(
             Stored(lease, stock.usable, stock.answers.labels),
             lease.job.params["budget"],
             strategy=lease.job.params["strategy"],
@@ -37,10 +37,11 @@ def queries(lease: Lease, device: str) -> None:
 
 def doubts(lease: Lease, device: str) -> None:
     snapshot, stock = lease.read(lambda session: take_all(session, lease))
-    pool = Stored(lease, stock.usable, stock.answers.labels)
-    doubted = (
-        snapshot.learner(lease, device).doubts(pool, kept=as_ids(stock.answers.kept)) if stock.usable else []
-    )
+    doubted: list[Doubt] = []
+    if stock.usable:
+        doubted = snapshot.learner(lease, device, reading=stock.usable).doubts(
+            Stored(lease, stock.usable, stock.answers.labels), kept=as_ids(stock.answers.kept)
+        )
     _commit(lease, snapshot, stock, doubted[:MAX_DOUBTS], None)
 
 

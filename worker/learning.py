@@ -79,7 +79,8 @@ def update(lease: Lease, device: str) -> None:
         return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new, lesson.answers))
     if not (lesson.new or lesson.previous or lesson.whole):
         return _commit(lease, snapshot, _nothing("update", "No batch and no label was pending."))
-    _commit(lease, snapshot, _learn(lease, snapshot.learner(lease, device), lesson))
+    learner = snapshot.learner(lease, device, reading=[*(lesson.old if lesson.previous else ()), *lesson.new])
+    _commit(lease, snapshot, _learn(lease, learner, lesson))
 
 
 def _learn(lease: Lease, learner: GMAT, lesson: Lesson) -> Outcome:
@@ -114,7 +115,7 @@ def _learn(lease: Lease, learner: GMAT, lesson: Lesson) -> Outcome:
 
 def grow(lease: Lease, device: str) -> None:
     snapshot, stock, last_label = lease.read(lambda session: _as_learned(session, lease))
-    learner = snapshot.learner(lease, device)
+    learner = snapshot.learner(lease, device, reading=stock.learned)
     data = Stored(lease, stock.learned, stock.answers.labels) if stock.learned else None
     report = _report(learner.grow(data, **lease.job.params, progress=lease.progress()))
     _commit(
@@ -146,7 +147,7 @@ def _fit(
     if not stored:
         return _nothing("train", "The model has no stored batch to learn from.")
     data = Stored(lease, stored, answers.labels)
-    learner = snapshot.learner(lease, device, fresh=True).fit(data, progress=lease.progress())
+    learner = snapshot.learner(lease, device, reading=stored, fresh=True).fit(data, progress=lease.progress())
     learned = {batch.id for batch in stored}
     return Outcome(
         report=_report(learner),

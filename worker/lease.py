@@ -25,7 +25,7 @@ RETRY_SECONDS = 0.5
 PATIENCE_SECONDS = 300  # with a database that doesn't answer
 
 
-def _patiently(method: F) -> F:
+def patiently(method: F) -> F:
     """Outlast a restart of the database rather than throw the work away."""
     is_down = retry_if_exception(lambda error: isinstance(storage_error(error), UnavailableError))
     wait, stop = wait_fixed(RETRY_SECONDS), stop_after_delay(PATIENCE_SECONDS)
@@ -37,8 +37,11 @@ class LeaseLostError(Exception):
 
 
 class Lease:
-    def __init__(self, db: Database, settings: ServiceSettings, job: JobRow) -> None:
-        self.db, self.settings, self.job = db, settings, job
+    def __init__(
+        self, db: Database, settings: ServiceSettings, job: JobRow, dispatch: Callable[[], None] | None = None
+    ) -> None:
+        """`dispatch` tells the broker's workers of the jobs that want one."""
+        self.db, self.settings, self.job, self._dispatch = db, settings, job, dispatch
         self._deadline = time.monotonic() + settings.job_timeout_seconds
         self._fraction, self._stage = 0.0, job.stage
         self._cycles: list[Cycle] = []
@@ -78,13 +81,13 @@ class Lease:
 
         return report
 
-    @_patiently
+    @patiently
     def read(self, look: Callable[[Session], T]) -> T:
         self.check()
         with self.db.read() as session:
             return look(session)
 
-    @_patiently
+    @patiently
     def write(self, change: Callable[[Session, ModelRow, JobRow], T]) -> T:
         """One transaction with the model and the job locked, which only the lease's holder gets."""
         with self.db.write() as session:
@@ -93,6 +96,17 @@ class Lease:
             if model is None or job is None:
                 raise LeaseLostError
             return change(session, model, job)
+
+    def invite(self) -> None:
+        """Ask one more worker to help, if the job has shards to spare. Each that comes asks the next."""
+        if self._dispatch:
+            with carrying_on("Inviting a worker"):
+                with self.db.write() as session:
+                    jobs.want_another(session, self.job)
+                self._dispatch()
+
+    def _renew(self, session: Session, news: dict[str, Any]) -> bool:
+        return jobs.renew(session, self.job, self.settings.lease_seconds, news)
 
     def _beat(self) -> None:
         written = 0
@@ -105,5 +119,5 @@ class Lease:
                 news["cycles"] = [cycle.model_dump(mode="json") for cycle in cycles]
             with carrying_on("The heartbeat"):
                 with self.db.write() as session:
-                    self._lost = not jobs.renew(session, self.job, self.settings.lease_seconds, news)
+                    self._lost = not self._renew(session, news)
                 written = len(cycles)

@@ -20,7 +20,7 @@ RETRY_SECONDS = 2
 
 
 def run_next(db: Database, settings: ServiceSettings, queues: Sequence[str], device: str) -> bool:
-    """Run the oldest job whose turn it is. False if there is none."""
+    """Run the oldest job whose turn it is, or else help with one that has shards. False if there is none."""
     with db.read() as session:
         waiting = session.scalars(jobs.runnable().where(JobRow.queue.in_(queues))).all()
     return any(run_job(db, settings, job.id, device) for job in waiting)

@@ -3,16 +3,19 @@
 import gc
 import logging
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import torch
 
 from gmat.errors import GmatError
 from gmat_app.settings import ServiceSettings
-from gmat_app.store import jobs, workers
+from gmat_app.store import jobs, models, workers
+from gmat_app.store import shards as stored_shards
 from gmat_app.store.database import Database, storage_error
-from gmat_app.store.tables import JobRow
-from gmat_worker import asking, learning
+from gmat_app.store.tables import JobRow, JobStatus, ShardRow
+from gmat_worker import asking, learning, scoring, shards
 from gmat_worker.lease import Lease, LeaseLostError
 from gmat_worker.snapshot import StaleError
 
@@ -25,18 +28,37 @@ KINDS = {
     "merge": learning.merge,
     "queries": asking.queries,
     "doubts": asking.doubts,
+    jobs.SCORING: scoring.scoring,
 }
+TURN_SECONDS = 10  # of help with another worker's job, after which the jobs that wait come first
 
 
-def run_job(db: Database, settings: ServiceSettings, job_id: str, device: str) -> bool:
-    """False if the job is taken, over, or not next in line. A job's failure is recorded, not raised."""
+def run_job(
+    db: Database,
+    settings: ServiceSettings,
+    job_id: str,
+    device: str,
+    dispatch: Callable[[], None] | None = None,
+) -> bool:
+    """Run it, or help the worker that does; False if neither is needed. A failure is only recorded."""
     with db.write() as session:
-        job = jobs.claim(session, job_id, workers.name_of(os.getpid()), settings.lease_seconds)
-    if job is None:
+        claimed = jobs.claim(session, job_id, workers.name_of(os.getpid()), settings.lease_seconds)
+        job = claimed or session.get(JobRow, job_id)
+    if job is None or job.status != JobStatus.RUNNING:
         return False
+    lease = Lease(db, settings, job, dispatch)
+    worked = _lead(lease, device) if claimed else _help(lease, device)
+    if worked and device != "cpu":  # hand the GPU's memory back, also what a failure's traceback still holds
+        gc.collect()
+        torch.cuda.empty_cache()
+    return worked
+
+
+def _lead(lease: Lease, device: str) -> bool:
+    job = lease.job
     fields = {"job": job.id, "kind": job.kind, "attempt": job.attempts}
     log.info("Job started", extra={"fields": fields})
-    with Lease(db, settings, job) as lease:
+    with lease:
         try:
             _run(lease, device)
             log.info("Job succeeded", extra={"fields": fields})
@@ -48,12 +70,36 @@ def run_job(db: Database, settings: ServiceSettings, job_id: str, device: str) -
             with suppress(LeaseLostError):
                 lease.write(lambda _session, _model, row: jobs.fail(row, known.code, str(known)))
         except (KeyboardInterrupt, SystemExit):
-            _hand_back(db, job)
+            _hand_back(lease.db, job)
             raise
-    if device != "cpu":  # hand the GPU's memory back, also what a failure's traceback still holds
-        gc.collect()
-        torch.cuda.empty_cache()
     return True
+
+
+def _help(lease: Lease, device: str) -> bool:
+    """The lease is another worker's, so it only says which job is meant."""
+    hand, deadline, count = shards.Hand(lease, device), time.monotonic() + TURN_SECONDS, 0
+    while time.monotonic() < deadline and (shard := hand.claim()):
+        if (count := count + 1) == 1:
+            lease.invite()
+        try:
+            hand.work(shard)
+        except Exception as error:
+            known = _explain(error, device)
+            log.error(
+                "Job failed", exc_info=error, extra={"fields": {"job": lease.job.id, "code": known.code}}
+            )
+            _fail(lease, shard, known)
+    if count:
+        log.info("Helped with a job", extra={"fields": {"job": lease.job.id, "shards": count}})
+    return count > 0
+
+
+def _fail(lease: Lease, shard: ShardRow, error: GmatError) -> None:
+    with lease.db.write() as session:
+        models.lock(session, lease.job.model_id)
+        job = session.get(JobRow, lease.job.id, with_for_update=True)
+        if job and stored_shards.finish(session, shard, None):
+            jobs.fail(job, error.code, str(error))
 
 
 def _run(lease: Lease, device: str) -> None:

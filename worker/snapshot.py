@@ -9,10 +9,11 @@ from sqlalchemy.orm import Session
 
 from gmat import GMAT
 from gmat.inputs import Samples
-from gmat_app.store import batches, captures, labels, models, samples, versions
+from gmat_app.store import batches, captures, embeddings, labels, models, samples, versions
 from gmat_app.store.memory import Recall
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, ModelRow, VersionRow, now
+from gmat_worker import embedding
 from gmat_worker.lease import Lease, LeaseLostError
 
 
@@ -34,8 +35,13 @@ class Snapshot:
         base = versions.get(session, model) if model.active_version else None
         return cls(model=model, base=base, recall=Recall(lease.read, model, base) if base else None)
 
-    def learner(self, lease: Lease, device: str, *, fresh: bool = False) -> GMAT:
-        """The active version with the model's present settings, or an untrained model."""
+    def learner(
+        self, lease: Lease, device: str, *, reading: Collection[BatchRow] = (), fresh: bool = False
+    ) -> GMAT:
+        """The active version with the model's present settings, or an untrained model.
+
+        If it takes texts or photos, those in the batches that it will be `reading` are embedded first.
+        """
         settings = self.model.settings.learning
         if fresh or self.base is None or self.recall is None:
             learner = GMAT(settings, input=models.spec(self.model), device=device)
@@ -45,6 +51,7 @@ class Snapshot:
             # A stream's batches keep expiring. Each new start looks further ahead, so that one finishes.
             self.recall.attach(learner, lasting=2 * (now() - (lease.job.started_at or now())))
         learner.next_id = max(learner.next_id, self.model.next_prototype)
+        embedding.prepare(lease, learner, None if fresh else self.model.active_version, reading)
         return learner
 
     def require_usable(self, session: Session, read: Collection[BatchRow]) -> None:
@@ -110,7 +117,8 @@ class Stored:
                 changed.get(row, label) for row, label in zip(rows, now or [None] * len(rows), strict=True)
             ]
         ids = [str(Place(batch.id, row)) for row in rows]
-        return replace(chunk, labels=now, ids=ids, fair=batch.source != captures.NOVEL)
+        lookup = embeddings.lookup(self._lease.read)
+        return replace(chunk, labels=now, ids=ids, fair=batch.source != captures.NOVEL, lookup=lookup)
 
 
 def as_ids(places: Collection[Place]) -> set[str]:

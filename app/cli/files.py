@@ -11,13 +11,14 @@ import typer
 from gmat_app.cli.options import TIME_AND_META, Command, with_options
 from gmat_app.cli.output import counted, remark
 from gmat_app.cli.pipes import PipeFormat, is_pipe, spooled
-from gmat_app.cli.sheets import Sheet, UsersColumns
+from gmat_app.cli.sheets import Sheet
+from gmat_app.spreadsheets import UsersColumns
 
 if TYPE_CHECKING:
     from gmat.client import BadRow, FileOptions, Files
     from gmat.inputs import InputSpec
 
-_READING = {
+READING = {
     "label_column": Annotated[
         str | None, typer.Option(help="The column that holds labels. For images: folder or none.")
     ],
@@ -106,7 +107,7 @@ def reads_files(command: Command) -> Command:
     ) -> None:
         from gmat.client import Files
 
-        options: Any = {name: arguments.pop(name) for name in _READING}
+        options: Any = {name: arguments.pop(name) for name in READING}
         if paths.count(Path("-")) > 1:
             raise typer.BadParameter("standard input can be read only once.", param_hint="FILE")
         with ExitStack() as stack:
@@ -121,4 +122,4 @@ def reads_files(command: Command) -> Command:
             files = Files(*(copies.get(path, path) for path in paths), names=names)
             command(data=Data(files, options, bad_rows), **arguments)
 
-    return with_options(run, command, "data", _FILES | _READING)
+    return with_options(run, command, "data", _FILES | READING)

@@ -11,14 +11,14 @@ from typing import IO, Any, Literal
 
 import typer
 
+from gmat_app.spreadsheets import as_text, inert
+
 Format = Literal["table", "csv", "json"]
 Row = Mapping[str, Any]
 
 WIDEST_CELL = 60
 # Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d[\d.,]*([eE][+-]?\d+)?")
 
 
 def printable(text: str) -> str:
@@ -54,19 +54,6 @@ def show(
     out.flush()
 
 
-def looks_like_a_formula(text: str) -> bool:
-    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
-
-
-def as_text(value: Any) -> str:
-    """For a cell that holds only text."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return value.isoformat() if isinstance(value, datetime) else str(value)
-
-
 def _json(rows: Iterable[Row], out: IO[str]) -> None:
     before = "[\n"
     for row in rows:
@@ -81,8 +68,7 @@ def _csv(rows: Iterable[Row], columns: Sequence[str], out: IO[str]) -> None:
     def cell(value: Any) -> Any:
         if value is None or type(value) in (int, float):
             return value
-        text = as_text(value)
-        text = f"'{text}" if looks_like_a_formula(text) else text
+        text = inert(as_text(value))
         return printable(text) if terminal else text
 
     writer = csv.writer(out)

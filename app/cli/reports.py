@@ -20,18 +20,31 @@ _NO_VERSION = {
 }
 
 
-def finish(client: "Client", job: "Job", wait: bool = True) -> None:
-    """Follow a job and print its outcome. A held version is an error, as the model answers as before."""
-    if not wait:
-        say(job.id)
-        return
+def followed(client: "Client", job: "Job") -> "Job":
     try:
-        job = client.wait(job)
+        return client.wait(job)
     except KeyboardInterrupt:
         remark(
             f"The job goes on. Follow it with `gmat wait {job.id}`, or stop it with `gmat cancel {job.id}`."
         )
         raise
+
+
+def scoring_summary(job: "Job") -> str:
+    found = job.result or {}
+    samples = counted(found["rows"], "sample")
+    return f"Version {found['based_on']} flags {found['novel']:,} of {samples} as novel."
+
+
+def finish(client: "Client", job: "Job", wait: bool = True) -> None:
+    """Follow a job and print its outcome. A held version is an error, as the model answers as before."""
+    if not wait:
+        say(job.id)
+        return
+    job = followed(client, job)
+    if job.kind == "scoring":
+        say(f"{scoring_summary(job)} Fetch them with `gmat scorings {job.model} {job.id} --output FILE`.")
+        return
     if job.version is None or (report := job.report) is None:
         cause = _NO_VERSION.get(job.kind, f"The {job.kind} job succeeded")
         say(" ".join([f"{cause}, and changed nothing.", *(job.result or {}).get("warnings", [])]))

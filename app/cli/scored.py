@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from gmat_app.cli.files import Data
 from gmat_app.cli.output import remark
-from gmat_app.cli.sheets import Sheet, UsersColumns
+from gmat_app.cli.sheets import Sheet
+from gmat_app.spreadsheets import UsersColumns
 
 if TYPE_CHECKING:
     from gmat.client import Client, Part, Past

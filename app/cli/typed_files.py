@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gmat.errors import LimitError
-from gmat_app.cli.output import Row, as_text, looks_like_a_formula
+from gmat_app.cli.output import Row
+from gmat_app.spreadsheets import as_text, looks_like_a_formula
 
 Types = Mapping[str, type]
 

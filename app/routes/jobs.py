@@ -34,7 +34,7 @@ from gmat_app.store.tables import JobRow, JobStatus, ModelRow
 router = new_router("Jobs")
 
 JobId = Annotated[str, Path(examples=["0665f1c2a3b4d5e1a2b3"])]
-Kind = Literal["train", "update", "grow", "merge", "queries", "doubts"]
+Kind = Literal["train", "update", "grow", "merge", "queries", "doubts", "scoring"]
 
 
 class Train(Body):
@@ -80,6 +80,7 @@ class Job(Reply):
     activated: bool
     result: dict[str, Any] | None = Field(
         description="Learning: the version's report, with `batches` and `labels`. "
+        "A scoring: `rows`, `novel`, `notes`, and the version that it is `based_on`. "
         "Otherwise `queries` or `doubts`, which lists of jobs leave out."
     )
     error: str | None
@@ -108,16 +109,26 @@ class Submitter:
         self.response, self.background = response, background
 
     def __call__(
-        self, kind: Kind, body: Body, check: Callable[[Session, ModelRow], object] | None = None
+        self,
+        kind: Kind,
+        body: Body | dict[str, Any],
+        check: Callable[[Session, ModelRow], object] | None = None,
+        add: Callable[[Session, ModelRow, JobRow], object] | None = None,
     ) -> JobInFull:
-        """Queue a job if `check` raises nothing. A retry gets the first try's job, whatever has changed."""
+        """Queue a job if `check` raises nothing. A retry gets the first try's job, whatever has changed.
+
+        `add` stores whatever else a new job needs.
+        """
+        params = body if isinstance(body, dict) else body.model_dump(exclude_none=True)
         with self.context.changing(self.name) as (session, model):
-            new = JobRow(kind=kind, params=body.model_dump(exclude_none=True), idempotency_key=self.key)
+            new = JobRow(kind=kind, params=params, idempotency_key=self.key)
             job = jobs.earlier_try(session, model, new)
             if job is None:
                 if check:
                     check(session, model)
                 job = jobs.submit(session, model, new, self.context.settings)
+                if add:
+                    add(session, model, job)
             self.context.audit = {"job": job.id, **job.params}
             reply = _in_full(session, job, model, self.context)
         self.response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -215,6 +226,6 @@ def _in_full(session: Session, job: JobRow, model: ModelRow, context: Context) -
     if job.result is not None and job.kind in ("queries", "doubts"):
         shown = picks.show(session, picks.of_job(session, job), with_samples=context.caller.may("write"))
         fields["result"] = job.result | {job.kind: shown}
-    elif job.result is not None:
+    elif job.result is not None and job.kind != jobs.SCORING:
         fields["result"] = job.result | {"cycles": job.cycles or []}
     return JobInFull(**fields, model=model.name, cycles=job.cycles or [])

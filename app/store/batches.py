@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, and_, delete, insert, or_, select
+from sqlalchemy import ColumnElement, and_, delete, func, insert, or_, select
 from sqlalchemy.orm import Session
 
 from gmat.errors import InputError
@@ -15,7 +15,7 @@ from gmat.inputs import Samples
 from gmat_app.refusals import ConflictError, GoneError, NotFoundError
 from gmat_app.store import incidents, models, placements, sample_ids, samples, volumes
 from gmat_app.store.database import in_groups, mark_erasure
-from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, now
+from gmat_app.store.tables import BatchRow, ChunkRow, LabelChangeRow, ModelRow, PickRow, ScoredRow, now
 
 CHUNK_BYTES = 4 * 1024 * 1024
 # A page of a prototype's members reads up to a chunk for each, so chunks of many rows are cut further.
@@ -74,6 +74,23 @@ def usable(
     query = select(BatchRow.id, BatchRow.model_id).where(USABLE, *conditions)
     found = (row for group in in_groups(ids) for row in session.execute(query.where(BatchRow.id.in_(group))))
     return {row.id for row in found if row.model_id == model.id}
+
+
+def stored(session: Session, ids: Iterable[str]) -> set[str]:
+    """Those of the ids whose batches are not erased."""
+    query = select(BatchRow.id).where(STORED)
+    return {
+        found for group in in_groups(ids) for found in session.scalars(query.where(BatchRow.id.in_(group)))
+    }
+
+
+def chunks(session: Session, ids: Iterable[str]) -> list[Any]:
+    """For each chunk of these batches, in order: its batch, start, rows and bytes."""
+    query = select(ChunkRow.batch_id, ChunkRow.start, ChunkRow.rows, func.length(ChunkRow.data))
+    query = query.order_by(ChunkRow.batch_id, ChunkRow.start)
+    return [
+        row for group in in_groups(ids) for row in session.execute(query.where(ChunkRow.batch_id.in_(group)))
+    ]
 
 
 def oldest_allowed(model: ModelRow) -> datetime | None:
@@ -169,7 +186,7 @@ def erase(session: Session, model: ModelRow, batch: BatchRow, *, cause: str) -> 
     placements.erase(session, model, batch, for_good=cause == "delete")
     if batch.erased_at is not None:
         return
-    for table in (ChunkRow, LabelChangeRow, PickRow):
+    for table in (ChunkRow, LabelChangeRow, PickRow, ScoredRow):
         session.execute(delete(table).filter_by(batch_id=batch.id))
     batch.erased_at, batch.erased_by, batch.notes, batch.filename = now(), cause, [], None
     if models.is_blank(session, model):

@@ -9,8 +9,11 @@ from sqlalchemy.orm import Session, aliased, object_session
 
 from gmat_app.refusals import BusyError, ConflictError, NotFoundError
 from gmat_app.settings import ServiceSettings
-from gmat_app.store import events, models
-from gmat_app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, now
+from gmat_app.store import events, models, shards
+from gmat_app.store.tables import UNFINISHED, JobRow, JobStatus, ModelRow, ShardRow, now
+
+SCORING = "scoring"  # the one kind that changes nothing of its model, and so needn't wait its turn
+IN_TURN = JobRow.kind != SCORING
 
 
 def get(
@@ -24,8 +27,8 @@ def get(
     return job, session.get_one(ModelRow, job.model_id)
 
 
-def unfinished(session: Session, model: ModelRow) -> int:
-    query = select(func.count()).where(JobRow.model_id == model.id, JobRow.status.in_(UNFINISHED))
+def unfinished(session: Session, model: ModelRow, *among: ColumnElement[bool]) -> int:
+    query = select(func.count()).where(JobRow.model_id == model.id, JobRow.status.in_(UNFINISHED), *among)
     return session.scalar(query) or 0
 
 
@@ -56,23 +59,36 @@ def submit(session: Session, model: ModelRow, job: JobRow, settings: ServiceSett
     return job
 
 
-def runnable() -> Select[JobRow]:
-    """Queued jobs whose turn it is: a model runs its jobs one at a time, in order."""
+def _is_due() -> ColumnElement[bool]:
+    """Queued, and its turn has come: a model runs its jobs one at a time, in order."""
     other = aliased(JobRow)
     ahead = select(other.id).where(
         other.model_id == JobRow.model_id,
+        other.kind != SCORING,
         or_(other.status == JobStatus.RUNNING, and_(other.status == JobStatus.QUEUED, other.id < JobRow.id)),
     )
-    return select(JobRow).where(JobRow.status == JobStatus.QUEUED, ~ahead.exists()).order_by(JobRow.id)
+    return and_(JobRow.status == JobStatus.QUEUED, or_(~IN_TURN, ~ahead.exists()))
+
+
+def runnable() -> Select[JobRow]:
+    """The jobs that a free worker can do something for: start them or, failing that, take their shards."""
+    running = JobRow.status == JobStatus.RUNNING
+    spare = select(ShardRow.number).where(ShardRow.job_id == JobRow.id, shards.free())
+    return select(JobRow).where(or_(_is_due(), and_(running, spare.exists()))).order_by(running, JobRow.id)
+
+
+def want_another(session: Session, job: JobRow) -> None:
+    """Have the next dispatch send a message for it."""
+    session.execute(update(JobRow).filter_by(id=job.id).values(published_at=None))
 
 
 def claim(session: Session, job_id: str, worker: str, lease_seconds: float) -> JobRow | None:
     """None if the job is taken, over, or not next in line."""
-    model_id = session.scalar(select(JobRow.model_id).filter_by(id=job_id))
+    model_id = session.scalar(select(JobRow.model_id).filter_by(id=job_id, status=JobStatus.QUEUED))
     # The model's lock, not only the job's: two of its jobs could otherwise each find the other not running.
     if model_id is None or models.lock(session, model_id) is None:
         return None
-    job = session.scalar(runnable().where(JobRow.id == job_id).with_for_update(skip_locked=True, of=JobRow))
+    job = session.scalar(select(JobRow).where(JobRow.id == job_id, _is_due()).with_for_update(of=JobRow))
     if job is not None:
         job.status, job.stage, job.worker, job.started_at = JobStatus.RUNNING, "starting", worker, now()
         job.lease, job.lease_until = secrets.token_hex(16), now() + timedelta(seconds=lease_seconds)
@@ -98,20 +114,28 @@ def finish(job: JobRow, status: JobStatus) -> None:
     job.status, job.stage, job.finished_at, job.lease, job.lease_until = status, None, now(), None, None
     if status == JobStatus.SUCCEEDED:
         job.progress = 1.0
+    shards.clear(_session_of(job), job)
+
+
+def _session_of(job: JobRow) -> Session:
+    session = object_session(job)
+    assert session is not None
+    return session
 
 
 def fail(job: JobRow, code: str, message: str) -> None:
     """For a locked model. The event leaves the message out, since it may quote a sample."""
     finish(job, JobStatus.FAILED)
     job.error_code, job.error = code, message.encode(errors="replace").decode().replace("\0", "")
-    session = object_session(job)
-    assert session is not None
+    session = _session_of(job)
     summary = f"The {job.kind} job {job.id} failed: {code.replace('_', ' ')}."
     data = {"job": job.id, "kind": job.kind, "error_code": code, "automatic": job.automatic}
     events.add(session, session.get_one(ModelRow, job.model_id), "job_failed", summary, data)
 
 
 def requeue(job: JobRow) -> None:
+    """Its shards stay, and other workers go on with those that they hold."""
+    shards.release(_session_of(job), job)
     job.status, job.progress, job.stage, job.cycles = JobStatus.QUEUED, 0.0, None, None
     job.lease = job.lease_until = job.published_at = job.worker = None
 
@@ -136,12 +160,14 @@ def recover(session: Session, abandoned: Select[JobRow], max_attempts: int) -> N
         if job.attempts < max_attempts:
             requeue(job)
         else:
-            fail(
-                job,
-                "worker_lost",
-                f"Its worker died or stopped answering in each of {job.attempts} attempts. It may have run "
-                "out of memory: see the worker's log, and give it more or learn fewer batches at once.",
-            )
+            fail(job, "worker_lost", worker_lost(job.attempts))
+
+
+def worker_lost(attempts: int) -> str:
+    return (
+        f"Its worker died or stopped answering in each of {attempts} attempts. It may have run "
+        "out of memory: see the worker's log, and give it more or learn fewer batches at once."
+    )
 
 
 def run_by(worker: str) -> Select[JobRow]:

@@ -1,22 +1,18 @@
 """A version's memory. Its file only points at stored samples, by their places, so erasing them wins."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
-
-from sqlalchemy.orm import Session
+from typing import TYPE_CHECKING
 
 from gmat.inputs import Samples
-from gmat_app.store import batches, labels, samples
-from gmat_app.store.samples import Place
+from gmat_app.store import batches, embeddings, labels, samples
+from gmat_app.store.samples import Place, Read
 from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow, VersionRow
 
 if TYPE_CHECKING:
     from gmat import GMAT
-
-Read = Callable[[Callable[[Session], Any]], Any]  # calls a function in a transaction of its own
 
 
 class Recall:
@@ -50,4 +46,5 @@ class Recall:
                 self.used.add(first.batch_id)
                 found = chunk.take([place.row - first.row for place in here])
                 known = labels.current(found.labels, here, learned.labels)
-                yield replace(found, ids=[str(place) for place in here], labels=known)
+                lookup = embeddings.lookup(self._read)
+                yield replace(found, ids=[str(place) for place in here], labels=known, lookup=lookup)

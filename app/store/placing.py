@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sqlalchemy import delete, exists, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, delete, exists, insert, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from gmat.records import Array
@@ -22,8 +22,11 @@ from gmat_app.store.tables import (
     BatchRow,
     ChunkRow,
     EpochRow,
+    JobRow,
+    JobStatus,
     ModelRow,
     PlacingRow,
+    ShardRow,
     SpanRow,
     VersionRow,
     now,
@@ -62,12 +65,24 @@ class Span:
 def waiting(session: Session) -> Sequence[str]:
     """The models that are behind, and that no worker is busy with."""
     claimed = exists().where(PlacingRow.model_id == ModelRow.id, PlacingRow.claimed_until > now())
-    return session.scalars(select(ModelRow.id).where(placements.behind(), ~claimed)).all()
+    return session.scalars(select(ModelRow.id).where(placements.behind(), ~claimed, ~_being_embedded())).all()
+
+
+def _being_embedded() -> ColumnElement[bool]:
+    """A condition on models: that a job is embedding their samples, which would then be done twice."""
+    running = select(JobRow.id).where(JobRow.model_id == ModelRow.id, JobRow.status == JobStatus.RUNNING)
+    return running.join(ShardRow).where(ShardRow.kind == "embed").exists()
+
+
+def is_under_way(session: Session, model_id: str) -> bool:
+    busy = select(PlacingRow.model_id).filter_by(model_id=model_id, error=None)
+    return session.scalar(busy.where(PlacingRow.claimed_until > now())) is not None
 
 
 def claim(session: Session, model: ModelRow, seconds: float) -> PlacingRow | None:
     state = placements.state(session, model)
-    if state.claimed_until and state.claimed_until > now():
+    embedded = select(ModelRow.id).where(ModelRow.id == model.id, _being_embedded())
+    if (state.claimed_until and state.claimed_until > now()) or session.scalar(embedded):
         return None
     state.claimed_until = now() + timedelta(seconds=seconds)
     return state

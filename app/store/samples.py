@@ -4,7 +4,7 @@ import hashlib
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,8 +13,10 @@ from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples
 from gmat_app.refusals import GoneError, NotFoundError
-from gmat_app.store.database import in_groups
+from gmat_app.store.database import Database, in_groups
 from gmat_app.store.tables import BatchRow, ChunkRow, ModelRow, SampleIdRow
+
+Read = Callable[[Callable[[Session], Any]], Any]  # calls a function in a transaction of its own
 
 _DEFAULT_ID = re.compile(r"([0-9a-f]{20}):(0|[1-9][0-9]{0,11})")
 
@@ -32,6 +34,14 @@ class Place(NamedTuple):
     def parse(cls, text: str) -> "Place | None":
         match = _DEFAULT_ID.fullmatch(text)
         return cls(match[1], int(match[2])) if match else None
+
+
+def reader(db: Database) -> Read:
+    def read(look: Callable[[Session], Any]) -> Any:
+        with db.read() as session:
+            return look(session)
+
+    return read
 
 
 def digest(model: ModelRow, sample_id: str) -> bytes:

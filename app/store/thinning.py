@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from gmat_app.store import versions
+from gmat_app.store import scorings, versions
 from gmat_app.store.tables import AuditRow, JobRow, ModelRow, VersionRow, VersionStatus
 
 RECENT = 20  # versions, which all stay
@@ -19,6 +19,7 @@ def thin(session: Session, model: ModelRow) -> None:
     routine = select(VersionRow.number).filter_by(
         model_id=model.id, status=VersionStatus.INACTIVE, routine=True
     )
+    routine = routine.where(VersionRow.number.not_in(scorings.versions_in_use(model)))
     surplus = sorted(n for n in session.scalars(routine) if not _stays(n, model.last_version - n))
     for number in surplus:
         _reduce(session, model, versions.get(session, model, number))

@@ -1,7 +1,6 @@
 """A version as one file: the library's model file, with the service's own facts as a note in it."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy.orm import Session
@@ -12,6 +11,7 @@ from gmat_app.refusals import ConflictError
 from gmat_app.store import jobs, models, prototypes, versions
 from gmat_app.store.database import Database
 from gmat_app.store.memory import Recall
+from gmat_app.store.samples import reader
 from gmat_app.store.tables import ModelRow, VersionRow, new_id
 
 NOTE = "service"
@@ -28,11 +28,6 @@ class Provenance(BaseModel):
 
 def export(db: Database, name: str, number: int, *, memory: bool) -> bytes:
     """With the remembered samples that are still usable, or else with no trace of them."""
-
-    def read(look: Callable[[Session], Any]) -> Any:
-        with db.read() as session:
-            return look(session)
-
     with db.read() as session:
         model = models.get(session, name)
         version = versions.get(session, model, number)
@@ -47,7 +42,7 @@ def export(db: Database, name: str, number: int, *, memory: bool) -> bytes:
     )
     learner = gmat.GMAT.from_bytes(data)
     if learner.remembered:  # otherwise as stored, so that the release which wrote it can still open it
-        Recall(read, model, version).attach(learner)
+        Recall(reader(db), model, version).attach(learner)
         data = learner.to_bytes(memory=memory)
     return gmat.GMAT.annotate(data, {NOTE: provenance.model_dump_json()})
 
@@ -71,7 +66,7 @@ def add(
 ) -> VersionRow:
     """Without its memory: samples in a version can't be erased, and a file's pointers may lead anywhere."""
     version, data = versions.draft(learner.forget(), "import")
-    if jobs.unfinished(session, model):
+    if jobs.unfinished(session, model, jobs.IN_TURN):
         raise ConflictError(
             "The model has unfinished jobs. Wait for them, or cancel them.", code="jobs_unfinished"
         )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
-from gmat.client.replies import Model
+from gmat.client.replies import Job, Model
 from gmat.client.transport import Body, Transport, segment
 from gmat.errors import InputError
 
@@ -49,6 +49,9 @@ class Connection:
 
     def model(self, name: str) -> Model:
         return Model(**self._api.json("GET", model_path(name)))
+
+    def job(self, job_id: str) -> Job:
+        return Job(**self._api.json("GET", f"/v1/jobs/{segment(job_id)}"))
 
     def _active(self, name: str) -> int:
         if (number := self.model(name).active_version) is None:
