@@ -9,7 +9,7 @@ import anyio
 from sqlalchemy import select
 
 from gmat_app.settings import ServiceSettings
-from gmat_app.store import history, jobs, models, upkeep
+from gmat_app.store import history, jobs, models, scorings, upkeep
 from gmat_app.store.database import Database, storage_error
 from gmat_app.store.tables import ModelRow
 
@@ -30,6 +30,7 @@ def sweep(db: Database, broker: "Broker | None", settings: ServiceSettings) -> N
         ]
         with_chores = [model.id for model in watched if upkeep.due(session, model)]
         old = history.expired(session, settings)
+        stale = scorings.stale(session, settings)
     if any_lapsed:
         with carrying_on("Recovering jobs"), db.write() as session:
             jobs.recover(session, jobs.lapsed(), settings.max_attempts)
@@ -40,6 +41,9 @@ def sweep(db: Database, broker: "Broker | None", settings: ServiceSettings) -> N
     if old:
         with carrying_on("Forgetting old records"), db.write() as session:
             history.forget(session, old)
+    if stale:
+        with carrying_on("Erasing scorings"), db.write() as session:
+            scorings.forget(session, stale)
     if broker:
         broker.dispatch(db)
     if db.scrub_due:

@@ -45,7 +45,7 @@ def due(session: Session, model: ModelRow) -> Chores:
         expired_captures=captures.count(session, model, CaptureRow.created_at < limit) if limit else 0,
         learned=_learned_and_free(session, model) if idle else [],
         surplus=versions.beyond(session, model, keep) if idle and keep is not None else [],
-        update=idle and _wants_update(session, model),
+        update=(idle or not jobs.unfinished(session, model, jobs.IN_TURN)) and _wants_update(session, model),
     )
 
 

@@ -10,6 +10,7 @@ import orjson
 import torch
 
 from gmat.features import Space, features_of
+from gmat.features.embedder import Embedder
 from gmat.features.mixed import MixedSpace
 from gmat.inference.explaining import reconstruct
 from gmat.inference.judging import Judge
@@ -43,7 +44,7 @@ class Placer:
     @cached_property
     def pretrained_key(self) -> str | None:
         """Models with the same key give a sample the same pretrained features. None without a backbone."""
-        return None if self._pretrained is None else _key(self._pretrained)
+        return None if self._pretrained is None else Embedder(self._space).key
 
     @cached_property
     def embedding_key(self) -> str:
