@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS, RETRY_SECONDS = 0.2, 10
 STEP_SECONDS, STEP_ROWS = 2.0, 200_000  # a step is one transaction, and then another model has its turn
 SPAN_ROWS, BLOCK_ROWS = 4096, 50_000  # stored together, and scored together
-EMBEDDED_ROWS = {"image": 16, "text": 64, "table": 64}  # in a span: a few seconds of a pretrained model
 PAST_CHUNKS = 100  # how far back a series' entity is looked for
 
 
@@ -119,7 +118,7 @@ class Step:
         if state.version != self._number:
             with self._db.write() as session:
                 state = placing.follow(session, self._locked(session), self._number, self._active)
-        embedded = EMBEDDED_ROWS[str(self._spec.kind)] if self._spec.backbone else None
+        embedded = embeddings.SPAN_ROWS[str(self._spec.kind)] if self._spec.backbone else None
         block_rows = embedded or min(self._placer.rows_at_once, BLOCK_ROWS)
         # A series' chunk stays whole, since only other chunks are searched for its past.
         span_rows = BLOCK_ROWS if self._spec.series else min(block_rows, SPAN_ROWS)
@@ -152,6 +151,9 @@ class Step:
         placer, rate = self._placer, self._model.settings.false_alarm_rate
         parts = [self._samples(span) for span in spans]
         own = Samples.concat(parts)
+        if self._spec.backbone:  # a job may have embedded them
+            places = (Place(s.first.batch_id, s.first.row + k) for s in spans for k in range(s.rows))
+            own = replace(own, ids=list(map(str, places)), lookup=embeddings.lookup(samples.reader(self._db)))
         together = Samples.concat([*placer.past(own, self._neighbours(spans)), own])
         earlier = len(together) - len(own)
         kept = None if earlier else self._kept_features(spans)
