@@ -45,6 +45,7 @@ def fill(api, name, url):
         "batches": batch,
         "samples": f"{batch}:0",
         "jobs": api.run("queries", {"budget": 1}, name=name)["id"],
+        "scorings": api.wait(api.call("POST", f"/v1/models/{name}/scorings")["id"])["id"],
         "captures": eventually(lambda: api.items(f"/v1/models/{name}/captures"))[0]["id"],
         "keys": api.call("POST", KEYS, {"name": name, "scope": "read", "models": [OURS, name]})["id"],
         "webhooks": webhook,
