@@ -39,24 +39,24 @@ def turn(db: Database, load: Callable[[str, int], GMAT]) -> bool:
     with db.read() as session:
         due = session.scalars(query.where(ModelRow.active_version.is_not(None))).all()
     for model_id in due:
-        look = None
+        look, began = None, now()
         with carrying_on("Seeking surges"), db.read() as session:
             if session.scalar(query.where(ModelRow.id == model_id)) is None:
                 continue
             look = Look(session, session.get_one(ModelRow, model_id), load).take()
         with db.write() as session:
             if model := models.lock(session, model_id):
-                _store(session, model, look)
+                _store(session, model, look, began)
     return bool(due)
 
 
-def _store(session: Session, model: ModelRow, look: "Look | None") -> None:
+def _store(session: Session, model: ModelRow, look: "Look | None", began: datetime) -> None:
     watch = session.get_one(WatchRow, model.id)
     if look is None:
         watch.due = now() + timedelta(seconds=RETRY_SECONDS)
     elif (watch.state, model.active_version) == look.basis:  # or another worker, or an erasure, came first
         watch.state = look.state.model_dump(mode="json")
-        watch.due = None if watch.changes == look.changes else now()
+        watch.due = None if watch.changes == look.changes else began
         for shift, is_whole in sorted(look.found, key=lambda each: each[0].end):
             summary, data = _told(shift, is_whole)
             last_hour = (shift.end - 1) * HOUR

@@ -19,8 +19,8 @@ from sqlalchemy.orm import Session
 from gmat.errors import InputError
 from gmat.inputs import TimeAndMeta, check_zone, parse_time
 from gmat.records import Array
-from gmat_app.routes.common import MODEL, READ, Context, Name, Page, Reply, bad_cursor, new_router
-from gmat_app.store import activity, placements, versions, workers
+from gmat_app.routes.common import MODEL, READ, Context, Name, Page, Paged, Reply, bad_cursor, new_router
+from gmat_app.store import activity, placements, versions, watches, workers
 from gmat_app.store.activity import ALWAYS, Period
 from gmat_app.store.steps import Step
 from gmat_app.store.tables import ModelRow, PlacingRow, now
@@ -36,6 +36,12 @@ OfPrototype = Annotated[
 ]
 Wait = Annotated[
     float, Query(ge=0, le=MAX_WAIT_SECONDS, description="The most seconds to wait while it is `behind`.")
+]
+WaitForNews = Annotated[
+    float,
+    Query(
+        ge=0, le=MAX_WAIT_SECONDS, description="The most seconds to wait until earlier samples are judged."
+    ),
 ]
 _TIME = "ISO 8601, which without an offset is in `zone`, or seconds since 1970."
 
@@ -100,25 +106,54 @@ async def catch_up(
     context: Context, name: str, seconds: float, lacks: Callable[[Session, ModelRow], bool] | None = None
 ) -> datetime:
     """Wait while the workers are placing samples, or only while something `lacks` too. Returns its start."""
-    asked_at, deadline = now(), time.monotonic() + seconds
+    asked_at = now()
 
+    def is_placing(session: Session, model: ModelRow) -> bool:
+        placed = progress(session, model, asked_at)
+        return placed.behind and not placed.stalled and (lacks is None or lacks(session, model))
+
+    await _wait_while(is_placing, context, name, time.monotonic() + seconds)
+    return asked_at
+
+
+async def _wait_while(
+    is_busy: Callable[[Session, ModelRow], bool], context: Context, name: str, deadline: float
+) -> None:
     def is_worth_waiting() -> bool:
         with context.reading(name) as (session, model):
-            if model.active_version is None:
-                return False
-            placed = progress(session, model, asked_at)
-            return placed.behind and not placed.stalled and (lacks is None or lacks(session, model))
+            return model.active_version is not None and is_busy(session, model)
 
     while time.monotonic() < deadline and await run_in_threadpool(is_worth_waiting):
         await anyio.sleep(LOOK_SECONDS)
-    return asked_at
 
 
 async def _caught_up(name: Name, context: Context, wait: Wait = WAIT_SECONDS) -> datetime:
     return await catch_up(context, name, wait)
 
 
+async def _judged(name: Name, context: Context, paging: Paged, wait: WaitForNews = 0) -> None:
+    """Incidents are found as samples are placed or recorded, and surges and fades after that."""
+    if paging.cursor is not None:
+        return
+    deadline = time.monotonic() + wait
+    await run_in_threadpool(_store_recorded, context, name)
+    asked_at, placed_at = await catch_up(context, name, wait), now()
+
+    def is_judging(session: Session, model: ModelRow) -> bool:
+        is_due = watches.is_due(session, model, placed_at) and bool(workers.alive(session))
+        return is_due and not progress(session, model, asked_at).stalled
+
+    await _wait_while(is_judging, context, name, deadline)
+
+
+def _store_recorded(context: Context, name: str) -> None:
+    with context.reading(name) as (_, model):
+        model_id = model.id
+    context.state.recorder.flush(model_id)
+
+
 AskedAt = Annotated[datetime, Depends(_caught_up)]
+Judged = Annotated[None, Depends(_judged)]
 
 
 @router.get(MODEL + "/activity", dependencies=READ, response_model=Activity)
@@ -134,9 +169,7 @@ def get_activity(
     order: Annotated[Literal["asc", "desc"], Query(description="`desc` is newest first.")] = "asc",
 ) -> Response:
     """Stored and recorded samples, by step and then by prototype. Steps without any are left out."""
-    with context.reading(name) as (_, model):
-        model_id = model.id
-    context.state.recorder.flush(model_id)
+    _store_recorded(context, name)
     period, descending, after = times.period, order == "desc", _after(cursor)
     if after and not descending:
         period = period._replace(start=max(period.start, after[0]))

@@ -9,6 +9,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from gmat.errors import InputError
+from gmat_app.routes.activity import Judged
 from gmat_app.routes.common import (
     MODEL,
     NARROWED_READ,
@@ -92,7 +93,9 @@ def list_events(filters: Filtered, paging: Paged, context: Context, model: str |
 
 
 @router.get(MODEL + "/events", dependencies=READ)
-def list_model_events(name: Name, filters: Filtered, paging: Paged, context: Context) -> Page[Event]:
+def list_model_events(
+    name: Name, filters: Filtered, paging: Paged, context: Context, _: Judged
+) -> Page[Event]:
     """Last recorded first."""
     with context.reading(name) as (session, model):
         return filters.page(session, select(EventRow).filter_by(model_id=model.id), paging)

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples
 from gmat_app.refusals import NotFoundError
+from gmat_app.routes.activity import Judged
 from gmat_app.routes.batches import Sample, show_samples
 from gmat_app.routes.common import (
     MODEL,
@@ -114,13 +115,11 @@ def list_incidents(
     name: Name,
     paging: Paged,
     context: Context,
+    _: Judged,
     status: Annotated[Literal["open", "closed"] | None, Query(description="By default both.")] = None,
     entity: Annotated[str | None, Query(max_length=1024, description="Only this entity's.")] = None,
 ) -> Page[Incident]:
     """A series' runs of novel rows, uploaded or recorded. The last to be opened comes first."""
-    with context.reading(name) as (_, model):
-        model_id = model.id
-    context.state.recorder.flush(model_id)
     with context.reading(name) as (session, model):
         query = select(IncidentRow).filter_by(model_id=model.id)
         query = query if status is None else query.filter_by(is_open=status == "open")

@@ -1,6 +1,9 @@
 """Which models' counts have changed since surges and fades were last sought, and what was known by then."""
 
+from datetime import datetime
+
 from pydantic import BaseModel
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gmat_app.signals.shifts import Type
@@ -28,6 +31,12 @@ def touch(session: Session, model: ModelRow) -> WatchRow:
         session.add(watch := WatchRow(model_id=model.id, changes=0, state={}))
     watch.due, watch.changes = watch.due or now(), watch.changes + 1
     return watch
+
+
+def is_due(session: Session, model: ModelRow, by: datetime) -> bool:
+    """Whether a change from before that time is still to be judged."""
+    due = session.scalar(select(WatchRow.due).filter_by(model_id=model.id))
+    return due is not None and due <= by
 
 
 def note_young(session: Session, model: ModelRow, prototypes: list[int]) -> None:

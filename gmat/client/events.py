@@ -15,6 +15,7 @@ from gmat.client.transport import segment
 log = logging.getLogger("gmat.client")
 
 WEBHOOKS = "/v1/admin/webhooks"
+NEWS_SECONDS = 20.0
 Types = str | Sequence[str] | None
 
 
@@ -29,14 +30,16 @@ class Events(Connection):
         end: datetime | str | None = None,
         after: str | None = None,
         limit: int | None = 100,
+        wait: float = NEWS_SECONDS,
     ) -> list[replies.Event]:
         """One model's or all, last recorded first; with `after`, those later than that id, oldest first.
 
-        `start` and `end` bound the events' `time`. A time with no zone is in UTC.
+        `start` and `end` bound the events' `time`. A time with no zone is in UTC. For one model, it first
+        waits up to `wait` seconds until the samples that were sent before are judged.
         """
         params = {"from": _iso(start), "to": _iso(end), "after": after, "prototype": prototype}
         path = "/v1/events" if name is None else f"{model_path(name)}/events"
-        items = self._api.pages(path, type=_listed(types), **params)
+        items = self._api.pages(path, type=_listed(types), wait=None if name is None else wait, **params)
         return [replies.Event(**item) for item in islice(items, limit)]
 
     def follow_events(
@@ -57,7 +60,7 @@ class Events(Connection):
             while True:
                 found = []
                 try:
-                    found = self.events(name, types=types, prototype=prototype, after=last)
+                    found = self.events(name, types=types, prototype=prototype, after=last, wait=0)
                 except (UnreachableError, ApiError) as error:
                     if isinstance(error, ApiError) and error.status < 500 and error.status != 429:
                         raise
@@ -68,7 +71,7 @@ class Events(Connection):
                 else:
                     time.sleep(poll_seconds)
 
-        return follow(after or next((event.id for event in self.events(name, limit=1)), "0"))
+        return follow(after or next((event.id for event in self.events(name, limit=1, wait=0)), "0"))
 
     def create_webhook(
         self, url: str, *, types: Types = None, model: str | None = None

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gmat.client import replies
 from gmat.client.connection import Connection, model_path
+from gmat.client.events import NEWS_SECONDS
 
 
 class Group(replies.Reply):
@@ -48,7 +49,11 @@ class Signals(Connection):
         status: Literal["open", "closed"] | None = None,
         entity: str | None = None,
         limit: int | None = 100,
+        wait: float = NEWS_SECONDS,
     ) -> list[Incident]:
-        """A series' runs of novel rows, uploaded or recorded. The last to be opened comes first."""
-        items = self._api.pages(f"{model_path(name)}/incidents", status=status, entity=entity)
+        """A series' runs of novel rows, uploaded or recorded. The last to be opened comes first.
+
+        It first waits up to `wait` seconds until the rows that were sent before are judged.
+        """
+        items = self._api.pages(f"{model_path(name)}/incidents", status=status, entity=entity, wait=wait)
         return [Incident(**item) for item in islice(items, limit)]

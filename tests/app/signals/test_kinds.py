@@ -1,11 +1,13 @@
 """Emerging, added, surging and fading kinds, through the service."""
 
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import numpy as np
 import pytest
 from sqlalchemy import event
 
+from gmat.client import Client
 from gmat_worker import watching
 from tests.harness.api import blobs, line, problem
 
@@ -110,6 +112,15 @@ def test_a_surge_and_a_fade_are_told_once_by_the_samples_time(each_api, record):
     api.activate(merged["version"] - 1)
     send(api, [19], {0: 70, 1: 20}, record=record)
     assert len(told(api)) == 2
+
+
+def test_the_client_s_list_has_the_news_of_what_it_has_just_sent(service):
+    with Client(service.url, service.key) as client:
+        name = client.create(f"m{uuid4().hex}").name
+        for days, counts in ((range(14), USUAL), ([14], USUAL | {0: 90})):
+            sent = body(days, counts)
+            (client.learn if len(days) > 1 else client.upload)(name, sent["samples"], times=sent["times"])
+        assert [each.type for each in client.events(name)] == ["kind_surged"]
 
 
 def test_a_long_history_tells_only_of_its_last_weeks(api):
