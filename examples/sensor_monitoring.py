@@ -1,4 +1,4 @@
-"""Sensor monitoring: 1% false alarms with the offending field named, and recovery from a corrupt batch.
+"""Sensor monitoring: a live feed of readings in; an incident, with its pump and its fields at fault, out.
 
 Start `gmat serve`, then run `python examples/sensor_monitoring.py`.
 """
@@ -6,117 +6,87 @@ Start `gmat serve`, then run `python examples/sensor_monitoring.py`.
 import argparse
 import csv
 import random
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from gmat.client import Client
 
 Reading = dict[str, Any]
 
-# A made-up pump. In each mode: its pressure in bar, temperature in Celsius and speed in rpm.
-MODES = {"idle": (1.0, 30, 300), "running": (2.3, 55, 1500), "flushing": (4.0, 40, 2400)}
+PUMPS = ("pump-1", "pump-2", "pump-3")
+# In each mode of a made-up pump: its pressure in bar, temperature in Celsius and speed in rpm.
+MODES = ((1.0, 30, 300), (2.3, 55, 1500))
+LIVE, LEAK, GLITCH = 120, range(30, 60), 15  # minutes: today's, those of pump-2's leak, and of a bad reading
 
 
-def measure(count: int, rng: random.Random) -> list[Reading]:
-    readings = []
-    for mode in rng.choices(list(MODES), k=count):
-        pressure, temperature, speed = MODES[mode]
-        load = rng.gauss()
-        reading = {
-            "pressure": round(pressure + 0.1 * load + rng.gauss(0, 0.05), 3),
-            "temperature": round(temperature + rng.gauss(0, 2), 2),
-            "speed": round(speed + 40 * load + rng.gauss(0, 20), 1),
-            "site": rng.choice(["north", "south"]),
-            "mode": mode,
-        }
-        readings.append({name: value if rng.random() > 0.03 else None for name, value in reading.items()})
-    return [reading | {"firmware": 7} for reading in readings]
+def make_up(folder: Path, minutes: int) -> tuple[list[Reading], list[Reading]]:
+    """A reading a minute from each pump, until now. They are also left in history.csv and today.csv."""
+    rng, readings = random.Random(0), []
+    now = datetime.now(UTC).replace(second=0, microsecond=0)
+    for minute in range(-minutes, LIVE):
+        for number, pump in enumerate(PUMPS):
+            (pressure, temperature, speed), load = MODES[(minute // 100 + number) % 2], rng.gauss()
+            pressure -= 0.25 * (pump == "pump-2" and minute in LEAK)
+            temperature += 30 * (pump == "pump-1" and minute == GLITCH)
+            readings.append(
+                {
+                    "time": (now + timedelta(minutes=minute - LIVE)).isoformat(),
+                    "pump": pump,
+                    "pressure": round(pressure + 0.1 * load + rng.gauss(0, 0.05), 3),
+                    "temperature": round(temperature + rng.gauss(0, 2), 2),
+                    "speed": round(speed + 40 * load + rng.gauss(0, 20), 1),
+                }
+            )
+    history, today = readings[: minutes * len(PUMPS)], readings[minutes * len(PUMPS) :]
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, rows in (("history", history), ("today", today)):
+        with (folder / f"{name}.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+    return history, today
 
 
-def save(readings: list[Reading], path: Path) -> Path:
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(readings[0]))
-        writer.writeheader()
-        writer.writerows(readings)
-    return path
+def run(client: Client, model: str, minutes: int, folder: Path = Path("sensors")) -> dict[str, Any]:
+    history, today = make_up(folder, minutes)
+    client.create(model, input={"series": {"time": "time", "entity": "pump"}})
+    client.learn(model, folder / "history.csv")
+    for prototype in client.prototypes(model):
+        print(f"Mode {prototype.id}, {prototype.support} readings: {prototype.suggested_name}")
 
+    # The feed brings each pump's recent past along. With `record`, the service follows the alarms.
+    feed, alarms = client.feed(model, earlier=history), 0
+    for start in range(0, len(today), len(PUMPS)):
+        results = feed.assign(today[start : start + len(PUMPS)], record=True).results
+        alarms += sum(result.is_novel for result in results)
 
-def in_words(reading: Reading) -> str:
-    fields = ("mode", "pressure", "temperature", "speed")
-    return "{}, {:.1f} bar, {:.0f} C, {:.0f} rpm".format(*(reading[name] for name in fields))
-
-
-def roll_back_under_traffic(client: Client, model: str, reading: Reading, good: int) -> list[int]:
-    """Returns the version behind each reply, up to the first from the good one. A failed request raises."""
-    flowing = Event()
-
-    def traffic() -> list[int]:
-        versions: list[int] = []
-        while good not in versions[-1:] and len(versions) < 10_000:
-            flowing.set()
-            versions.append(client.assign(model, [reading]).version)
-        return versions
-
-    with ThreadPoolExecutor(1) as pool:
-        replies = pool.submit(traffic)
-        flowing.wait()
-        for batch in client.rollback(model).pending_batches:
-            client.exclude(model, batch)
-        return replies.result()
-
-
-def run(client: Client, model: str, count: int) -> dict[str, float]:
-    rng = random.Random(0)
-    client.create(model, settings={"false_alarm_rate": 0.01})
-    with tempfile.TemporaryDirectory() as folder:
-        good = client.learn(model, save(measure(count, rng), Path(folder, "readings.csv"))).version
-    assert good is not None
-    for prototype in client.prototypes(model, profiles=True):
-        print(f"Prototype {prototype.id}: {prototype.support} readings like {in_words(prototype.mean)}")
-
-    false_alarms = sum(result.is_novel for result in client.assign(model, measure(3000, rng)).results) / 3000
-    print(f"Asked for 1% false alarms, and got {false_alarms:.2%} on 3,000 fresh readings.")
-
-    faults = [reading | {"pressure": 9.1} for reading in measure(100, rng)]
-    caught = sum(result.is_novel for result in client.assign(model, faults).results)
-    causes = [result.features.deviating[:1] for result in client.explain(model, faults).results]
-    named = [cause.text for found in causes for cause in found if cause.name == "pressure"]
-    print(f"Of 100 pressure faults, {caught} are flagged and {len(named)} name the field: {named[:1]}")
-
-    # A logger switches to Fahrenheit, and its batch is learned.
-    corrupt = [
-        reading | {"temperature": reading["temperature"] and reading["temperature"] * 1.8 + 32}
-        for reading in measure(count // 4, rng)
-    ]
-    job = client.learn(model, corrupt)
-    assert job.report is not None and job.activated
-    for added in job.report.added:
-        mean = client.prototype(model, added).mean
-        print(f"Version {job.version} reports a new prototype, {added}: {in_words(mean)}")
-
-    versions = roll_back_under_traffic(client, model, corrupt[0], good)
-    print(f"Rolled back to version {versions[-1]} while {len(versions)} requests were answered.")
-    flagged = sum(result.is_novel for result in client.assign(model, corrupt).results) / len(corrupt)
-    relearned = client.update(model).version is not None
-    print(f"{flagged:.0%} of the corrupt readings are flagged again. An update relearns them: {relearned}.")
+    incidents = client.incidents(model)
+    print(f"{alarms} of {len(today)} live readings raised an alarm. Incidents: {len(incidents)}.")
+    for event in client.events(model, after="0"):  # a webhook would get these as they happen
+        print(f"  {event.time:%H:%M} UTC  {event.summary}")
+    for incident in incidents:
+        rows = [row for row in today if row["pump"] == incident.entity]
+        during = [
+            incident.start <= datetime.fromisoformat(row["time"]) <= incident.last_novel for row in rows
+        ]
+        middle = during.index(True) + sum(during) // 2
+        (why,) = client.explain(model, [rows[middle]], earlier=history + rows[:middle]).results
+        print(f"{incident.entity}, {incident.start:%H:%M} to {incident.last_novel:%H:%M} UTC:")
+        for finding in why.features.deviating:
+            print(f"  {finding.text}")
+    leak = datetime.fromisoformat(today[LEAK.start * len(PUMPS)]["time"])
     return {
-        "false_alarms": false_alarms,
-        "faults_caught": caught / 100,
-        "faults_named": len(named) / 100,
-        "reported": len(job.report.added),
-        "rolled_back": versions[-1] == good,
-        "corrupt_flagged": flagged,
-        "relearned": relearned,
+        "incidents": [(each.entity, each.status, each.fields[0]) for each in incidents],
+        "minutes_late": [(each.start - leak).total_seconds() / 60 for each in incidents],
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="pump")
-    parser.add_argument("--readings", type=int, default=5000)
+    parser.add_argument("--model", default="pumps")
+    parser.add_argument("--minutes", type=int, default=1500, help="of history")
+    parser.add_argument("--folder", type=Path, default=Path("sensors"), help="for the files that it writes")
     arguments = parser.parse_args()
     with Client() as connection:
-        run(connection, arguments.model, arguments.readings)
+        run(connection, arguments.model, arguments.minutes, arguments.folder)

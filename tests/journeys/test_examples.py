@@ -31,11 +31,11 @@ def test_ticket_triage(run, tmp_path, monkeypatch):
     assert sum(sheet.max_row - 1 for sheet in book) == 60
 
 
-def test_sensor_monitoring(run):
-    outcome = run("sensor_monitoring", 2000)
-    assert 0.003 <= outcome["false_alarms"] <= 0.025
-    assert min(outcome["faults_caught"], outcome["faults_named"], outcome["corrupt_flagged"]) >= 0.9
-    assert outcome["reported"] and outcome["rolled_back"] and not outcome["relearned"]
+def test_sensor_monitoring(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = run("sensor_monitoring", 600)
+    assert outcome["incidents"] == [("pump-2", "closed", "pressure")]  # and pump-1's glitch is none
+    assert abs(outcome["minutes_late"][0]) <= 3
 
 
 def test_visual_inspection(run, tmp_path, monkeypatch):
