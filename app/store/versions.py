@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from gmat.errors import LimitError, NotTrainedError
 from gmat_app.refusals import ConflictError, CorruptVersionError, GoneError, NotFoundError
 from gmat_app.store import emerging, events
+from gmat_app.store import weights as files
 from gmat_app.store.database import in_groups, mark_erasure
 from gmat_app.store.tables import (
     ActivationRow,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from gmat import GMAT
 
 MAX_NUMBER = 2**31 - 1
-MAX_WEIGHT_BYTES = 900_000_000  # both databases refuse a value of about a gigabyte
+MAX_WEIGHT_BYTES = 900_000_000
 
 
 def get(session: Session, model: ModelRow, number: int | None = None) -> VersionRow:
@@ -47,13 +48,13 @@ def weights(session: Session, version: VersionRow) -> bytes:
     """The model file, checked against the checksum it was stored with."""
     if version.status == VersionStatus.PRUNED:
         raise pruned(version)
-    row = session.get(WeightsRow, (version.model_id, version.number))
-    if row is None or hashlib.sha256(row.data).hexdigest() != version.checksum:
+    data = files.read(session, version.model_id, version.number)
+    if hashlib.sha256(data).hexdigest() != version.checksum:
         raise CorruptVersionError(
             f"The stored weights of version {version.number} are corrupt. "
             "Activate another version, import an exported copy, or restore a backup."
         )
-    return row.data
+    return data
 
 
 def pruned(version: VersionRow) -> GoneError:
@@ -84,7 +85,8 @@ def add(session: Session, model: ModelRow, version: VersionRow, data: bytes, *, 
     """Number and store a draft. It becomes active unless it has a reason to be held."""
     model.last_version += 1
     version.model_id, version.number, version.status = model.id, model.last_version, VersionStatus.HELD
-    session.add_all([version, WeightsRow(model_id=model.id, version=version.number, data=data)])
+    session.add(version)
+    files.write(session, model.id, version.number, data)
     ids = {node["id"] for node in version.tree}
     known = set(session.scalars(select(PrototypeRow.id).where(PrototypeRow.model_id == model.id)))
     session.add_all(PrototypeRow(model_id=model.id, id=new, created_in=version.number) for new in ids - known)
