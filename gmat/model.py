@@ -428,7 +428,7 @@ def _either(y: Any, labels: Any) -> Any:
 
 
 def _check_labels(batch: Batch, learned: Collection[str], depth: int = 3) -> None:
-    if "-1" not in learned and means_unlabelled(batch.labels | set(learned)):
+    if "-1" not in learned and means_unlabelled({*batch.labels, *learned}):
         warnings.warn(MINUS_ONE, stacklevel=depth)
 
 

@@ -1,5 +1,6 @@
 """What a learning call was given, as conformed chunks that can be read more than once."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -9,6 +10,7 @@ import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import InputSpec, Samples, as_samples, conform, infer_spec
+from gmat.records import Array
 
 CHUNK = 4096
 # A backbone is slow, and progress is reported per chunk: each is a few seconds' work on one core.
@@ -23,7 +25,7 @@ class Batch:
     def __init__(self, data: Any, labels: Any, spec: InputSpec | None, *, complete: bool) -> None:
         self._chunks = _chunks(data, labels, spec)
         self.count = 0
-        self.labels: set[str] = set()  # the distinct ones
+        self.labels: Counter[str] = Counter()
         for chunk in self._chunks:
             self.count += len(chunk)
             self.labels.update(filter(None, chunk.labels or ()))
@@ -43,13 +45,42 @@ class Batch:
         most = (
             64 if self.spec.kind in ("image", "text") else min(SAMPLE, 2**24 // (self.spec.shape or (1,))[0])
         )
-        chosen = np.zeros(self.count, bool)
-        chosen[np.random.default_rng(seed).choice(self.count, min(most, self.count), replace=False)] = True
-        parts, start = [], 0
-        for chunk in self:
-            parts.append(chunk.take(chosen[start : start + len(chunk)]))
+        chosen = np.random.default_rng(seed).choice(self.count, min(most, self.count), replace=False)
+        return Samples.concat(list(_Part(self, np.sort(chosen), inside=True)))
+
+    def parted(self, most: int, seed: int) -> "tuple[Batch, Batch | None]":
+        """A random sample of about `most` rows, and any others. Rare labels get more than their share."""
+        if self.count <= most:
+            return self, None
+        share, random = most / self.count, np.random.default_rng(seed)
+        chance = {label: max(share, most / 4 / len(self.labels) / n) for label, n in self.labels.items()}
+        chosen, start = [], 0
+        for chunk in self._chunks:
+            chances = [chance.get(label or "", share) for label in chunk.labels] if chunk.labels else share
+            chosen.append(start + np.flatnonzero(random.random(len(chunk)) < chances))
             start += len(chunk)
-        return Samples.concat([part for part in parts if len(part)])
+        numbers = np.concatenate(chosen)
+        if len(numbers) == self.count:
+            return self, None
+        return _Part(self, numbers, inside=True), _Part(self, numbers, inside=False)
+
+
+class _Part(Batch):
+    """The rows with these ascending numbers, or all the others. Errors name a row as the whole would."""
+
+    def __init__(self, whole: Batch, numbers: Array, *, inside: bool) -> None:
+        self._whole, self._numbers, self._inside = whole, numbers, inside
+        self.spec, self.count = whole.spec, len(numbers) if inside else whole.count - len(numbers)
+
+    def __iter__(self) -> Iterator[Samples]:
+        start = 0
+        for chunk in self._whole:
+            low, high = self._numbers.searchsorted([start, start + len(chunk)])
+            taken = np.full(len(chunk), not self._inside)
+            taken[self._numbers[low:high] - start] = self._inside
+            start += len(chunk)
+            if taken.any():
+                yield chunk.take(taken)
 
 
 def _rows_at_once(samples: Samples, spec: InputSpec) -> int:

@@ -94,15 +94,19 @@ def is_scattered(known: State, x: Tensor) -> bool:
     return bool(variance > SCATTERED[known.noise_rule] * usual and nearest_mean < 4 * variance)
 
 
+def is_gross(known: State, rows: Rows, usual: float = 0) -> Tensor:
+    """Features are centred and of about unit scale, so a row's length says how far out it is."""
+    reach = rows.x.norm(dim=1)
+    lengths = ((leaf.mean.square() + leaf.variance).sum().sqrt().item() for leaf in known.leaves)
+    return (reach > GROSS * max(1, usual, *lengths)) | (reach >= LARGEST)
+
+
 def gross_outliers(known: State, rows: Rows) -> Tensor:
     """The few rows that lie absurdly far from the rest. One 9999 for "missing" would widen every leaf."""
-    # Features are centred and of about unit scale, so a row's length says how far out it is.
-    reach = rows.x.norm(dim=1)
-    few = max(SMALLEST, len(rows) // 1000)
-    usual = [1.0, *((leaf.mean.square() + leaf.variance).sum().sqrt().item() for leaf in known.leaves)]
+    few, usual = max(SMALLEST, len(rows) // 1000), 0.0
     if len(rows) >= 2 * few or not known.leaves:
-        usual.append(reach.topk(min(few, (len(rows) + 1) // 2)).values[-1].item())
-    gross = (reach > GROSS * max(usual)) | (reach >= LARGEST)
+        usual = rows.x.norm(dim=1).topk(min(few, (len(rows) + 1) // 2)).values[-1].item()
+    gross = is_gross(known, rows, usual)
     for code, index in positions(rows.label).items():
         if code >= 0 and rows.names[code] not in known.classes and gross[index].all():
             gross[index] = False  # a new class, however far

@@ -40,9 +40,9 @@ class Split:
 
 def _propose(known: State, prototype: int, stored: Rows, insist: bool, run: Run) -> Split:
     family = known.families[prototype]
-    real = len(stored) >= 0.8 * known.support(prototype)
+    real = bool(stored.weight.sum() >= 0.8 * known.support(prototype))
     if real:  # every leaf must still have its rows, or the children would forget the part that was erased
-        held = known.attention_over(family).place(stored.x).leaf.bincount(minlength=len(family))
+        held = known.attention_over(family).place(stored.x).leaf.bincount(stored.weight, len(family))
         real = all(count >= leaf.mass / 2 for count, leaf in zip(held, family, strict=True))
     rows = stored[run.subset(len(stored), MOST_ROWS)]
     if not real:

@@ -18,6 +18,7 @@ from gmat.learn.readings import missing_readings, with_unbroken
 from gmat.learn.rescaling import rescaled
 from gmat.learn.rows import Rows, gather, positions
 from gmat.learn.separation import SMALLEST
+from gmat.learn.sweep import capacity, sweep
 from gmat.learn.timetable import with_timetable
 from gmat.learn.vocabulary import with_words
 from gmat.mixture.state import State
@@ -37,45 +38,61 @@ def blank(batch: Batch, next_id: int, run: Run) -> State:
 
 
 def learn(before: State, batch: Batch, run: Run) -> tuple[State, Facts]:
-    """Read the features, fit and calibrate the prototypes, count their words, and check for forgetting."""
+    """Learn as much of the batch as can be held, add any other rows in one pass, and check for forgetting."""
     before = with_fitted_noise(before.moved(run.device, _extended(before.space, batch)), run)
-    rows = _read(batch, before.space.fixed, run)
+    before = with_unbroken(before, batch)
     _warn_of_unread_texts(before.space.fixed, batch, run)
+    held, rest = _held(before, batch, run)
+    share = 0.95 * (held.count / batch.count) ** 0.5  # a row that is held costs the more
+    with run.part(0, share):
+        before, rows, learned = _learn_held(before, held, run)
+    if rest:
+        with run.part(share, 0.95):
+            learned = sweep(learned, rest, run, first=not before.leaves)
+    _warn_of_outliers(batch.count, learned.outliers, run)
+    after, facts = learned.state, dict[str, Any](outliers=learned.outliers)
+    if not before.leaves:
+        return after, facts | _agreement(after, rows.encoded(after.space), run)
+    with run.part(0.95, 1, "checking for forgetting"):
+        return after, facts | forgetting.check(before, after, run, rows, learned.held_out, learned.kept)
+
+
+def _learn_held(before: State, batch: Batch, run: Run) -> tuple[State, Rows, Learned]:
+    """Read the features, fit and calibrate the prototypes, and count their words.
+
+    The earlier model and the rows come back too, in the new scaling.
+    """
+    rows = _read(batch, before.space.fixed, run)
     run.warnings += slips(rows.names, before.classes)
     missing = missing_readings(before, batch, rows)
-    before = with_unbroken(before, missing)
     if before.leaves:
         _warn_if_forgetful(before, run)
         _warn_if_unencoded(before, run)
         before, rows = rescaled(before, rows, run)
     else:
         _warn_if_scant(rows, run)
-    fitted = _reading(batch) + 0.05 if with_patches(before.space) else 0.95
+    fitted = _reading(batch) + 0.05 if with_patches(before.space) else 1
     with run.part(_reading(batch), fitted):
         if batch.spec.series:
             learned = series.fit(before, series.Course.of(batch, batch.spec.series, rows, missing), run)
         else:
             learned = _fit(before, once_each(rows, run), run)
-    _warn_of_outliers(rows, learned.outliers, run)
     after = learned.state
     run.warnings += after.novelty.calibration.shortfall(run.settings.false_alarm_rate)
     encoded = rows.encoded(after.space)
-    after = with_words(after, batch, encoded)
+    after = with_words(after, encoded)
     after = with_timetable(before, after, batch, encoded, missing, run)
     if photos := with_patches(after.space):
-        with run.part(fitted, 0.95, "learning patches"):
+        with run.part(fitted, 1, "learning patches"):
             after = with_banks(after, photos, batch, encoded, run)
-    facts: Facts = {"outliers": learned.outliers}
-    if not before.leaves:
-        return after, facts | _agreement(after, encoded, run)
-    with run.part(0.95, 1, "checking for forgetting"):
-        return after, facts | forgetting.check(before, after, run, rows, learned.held_out, learned.kept)
+    return before, rows, replace(learned, state=after)
 
 
 def grow(before: State, batch: Batch, only: int | None, most: int | None, run: Run) -> tuple[State, Facts]:
     """Split the prototypes, or `only` one, by their rows in the batch. `most` caps the prototypes gained."""
     before = with_fitted_noise(before.moved(run.device), run)
-    rows = _read(batch, before.space, run)
+    rows = _read(batch.parted(capacity(before.space), run.settings.seed)[0], before.space, run)
+    rows = replace(rows, weight=rows.weight * batch.count / max(len(rows), 1))
     homes = positions(before.attention.place(rows.x).prototype) if len(rows) else {}
     stored = {p: rows[homes.get(p, rows.label[:0])] for p in (before.families if only is None else [only])}
     room = run.settings.max_prototypes - len(before.families)
@@ -83,8 +100,13 @@ def grow(before: State, batch: Batch, only: int | None, most: int | None, run: R
         after = editing.split(
             before, stored, room if most is None else min(room, most), run, insist=only is not None
         )
-    after = with_words(after, batch, rows, after.families.keys() - before.families.keys())
+    after = with_words(after, rows, after.families.keys() - before.families.keys())
     return after, _agreement(after, rows, run)
+
+
+def _held(known: State, batch: Batch, run: Run) -> tuple[Batch, Batch | None]:
+    """The rows to hold, and any others. A series is held whole, since each row needs those before it."""
+    return (batch, None) if batch.spec.series else batch.parted(capacity(known.space), run.settings.seed)
 
 
 def _fit(known: State, rows: Rows, run: Run) -> Learned:
@@ -149,8 +171,8 @@ def _warn_if_unencoded(known: State, run: Run) -> None:
         )
 
 
-def _warn_of_outliers(rows: Rows, outliers: int, run: Run) -> None:
-    if outliers > len(rows) / 100:
+def _warn_of_outliers(rows: int, outliers: int, run: Run) -> None:
+    if outliers > rows / 100:
         run.warnings.append(
             f"{outliers} strange samples belong to no kind and were left unlearned. "
             + (

@@ -18,7 +18,9 @@ def missing_readings(known: State, batch: Batch, rows: Rows) -> Array:
     return np.concatenate([np.isnan([chunk.data.columns[name] for name in names]).T for chunk in batch])
 
 
-def with_unbroken(known: State, missing: Array) -> State:
+def with_unbroken(known: State, batch: Batch) -> State:
     """Without the columns that these rows lack a reading of."""
-    broken = {name for name, lacks in zip(known.space.numbers, missing.T, strict=True) if lacks.any()}
-    return replace(known, unbroken=tuple(name for name in known.unbroken if name not in broken))
+    unbroken = known.unbroken
+    for chunk in batch if unbroken else ():
+        unbroken = tuple(name for name in unbroken if not np.isnan(chunk.data.columns[name]).any())
+    return replace(known, unbroken=unbroken)

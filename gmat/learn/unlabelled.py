@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gmat.learn import doubt
+from gmat.learn import doubt, rare
 from gmat.learn.discovery import MOST_ROWS, discover
 from gmat.learn.drift import plan_old
 from gmat.learn.plans import Learned, fit_and_calibrate, owners_of, plan_groups, with_supports
@@ -13,7 +13,7 @@ from gmat.learn.remembering import recalled, remember, remember_learned
 from gmat.learn.review import is_due, review
 from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
-from gmat.mixture.leaves import Leaf
+from gmat.mixture.calibration import Calibration
 from gmat.mixture.memory import DOUBTFUL, SETTLED, STRAY
 from gmat.mixture.state import State
 from gmat.run import Run
@@ -21,20 +21,31 @@ from gmat.run import Run
 ROUNDS = 3
 
 
-def _sketch(owners: list[int], groups: list[Tensor], rows: Rows, run: Run) -> list[Leaf]:
-    """Uncalibrated leaves, good enough to place the rows that the groups left out."""
-    with run.unreported():
-        return [plan.leaf(rows, run) for plan in plan_groups(owners, groups, rows, run)]
-
-
-def _placed(known: State, rows: Rows, sample: Tensor, clusters: Tensor, x: Tensor, run: Run) -> Tensor:
-    """The cluster of each of `x`, by leaves fitted to the sampled rows' clusters. The tiniest are dropped."""
+def _sketch(known: State, rows: Rows, sample: Tensor, clusters: Tensor, run: Run) -> State:
+    """Uncalibrated leaves for the sample's clusters, good enough to place rows. The tiniest are dropped."""
     groups = {
         cluster: sample[at]
         for cluster, at in positions(clusters).items()
         if rows.copies[sample[at]].sum() >= SMALLEST / 2
     } or {0: sample}
-    return known.attention_over(_sketch(list(groups), list(groups.values()), rows, run)).place(x).prototype
+    with run.unreported():
+        plans = plan_groups(list(groups), list(groups.values()), rows, run)
+        return replace(known, leaves=tuple(plan.leaf(rows, run) for plan in plans))
+
+
+def _placed(sketch: State, rows: Rows, run: Run) -> Tensor:
+    """Each row's cluster. If a sample left some out, those that it doesn't explain get a second look."""
+    if len(rows) <= MOST_ROWS:
+        return sketch.attention.place(rows.x).prototype
+    sketch = rare.without_scraps(sketch)
+    placed = sketch.attention.place(rows.x)
+    owner, distance = placed.prototype, placed.distance
+    sketch = replace(sketch, calibration=Calibration.of(distance, owner, len(rows)))
+    strays = rare.farthest(sketch, distance)
+    with run.part(1, 1):
+        for at in rare.rare_clusters(sketch, rows[strays], distance[strays], run):
+            owner[strays[at]] = owner.max() + 1
+    return owner
 
 
 def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
@@ -48,10 +59,11 @@ def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
         # among a network's codes the borders would drift, and in a table settle on a column's steps.
         is_smooth = known.noise_rule == "own" and rows.source is None and not rows.is_table
         for _ in range(ROUNDS if is_smooth else 0):
-            found, before = _placed(known, rows, sample, found, rows.x[sample], run), found
+            sketch, before = _sketch(known, rows, sample, found, run), found
+            found = sketch.attention.place(rows.x[sample]).prototype
             if torch.equal(found, before):
                 break
-        owner = _placed(known, rows, sample, found, rows.x, run)
+        owner = _placed(_sketch(known, rows, sample, found, run), rows, run)
     groups = sorted(positions(owner).values(), key=lambda at: -rows.weight[at].sum().item())
     tree, owners = known.tree.add(len(groups))
     with run.part(0.7, 0.8, "growing leaves"):

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 
 from gmat.features.words import count_words
-from gmat.inputs.batch import Batch
 from gmat.learn.naming import with_names
 from gmat.learn.rows import Rows, places
 from gmat.mixture.leaves import tally
@@ -14,15 +13,12 @@ from gmat.mixture.state import State
 KEPT_WORDS = 300  # per prototype
 
 
-def with_words(known: State, batch: Batch, rows: Rows, only: set[int] | None = None) -> State:
+def with_words(known: State, rows: Rows, only: set[int] | None = None) -> State:
     """Count the texts' words under their prototypes, or `only` these prototypes' anew. Then name them."""
-    space, texts = known.space.fixed, dict[int, list[str]]()
-    if not space.sentences or not len(rows):
+    if not known.space.fixed.sentences or not len(rows):
         return known
-    owners = iter(known.attention.place(rows.x).prototype.tolist())
-    for chunk in batch:
-        for text, owner in zip(space.texts(chunk) or (), owners, strict=False):
-            texts.setdefault(owner, []).append(text)
+    homes = places(known.attention.place(rows.x).prototype.cpu().numpy())
+    texts = {owner: list(rows.text[at]) for owner, at in homes.items()}
     words = dict(known.words)
     for owner in texts if only is None else only & texts.keys():
         counts = tally([words.get(owner, {}) if only is None else {}, count_words(texts[owner])])
