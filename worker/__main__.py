@@ -24,7 +24,7 @@ def main() -> None:
         "--queue", action="append", choices=get_args(Queue), help="default: all that the device suits"
     )
     parser.add_argument("--concurrency", type=int, default=1, help="jobs at once, with Celery")
-    parser.add_argument("--check", action="store_true", help="exit with 0 if a worker on this host is alive")
+    parser.add_argument("--check", action="store_true", help="exit with 0 if this host's worker takes jobs")
     parser.add_argument("--embedded", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     try:
@@ -39,7 +39,7 @@ def main() -> None:
 def _check(settings: ServiceSettings, _options: argparse.Namespace) -> None:
     with closing(Database(settings)) as db, db.read() as session:
         if not any(worker.name.startswith(workers.name_of("")) for worker in workers.alive(session)):
-            raise GmatError("No worker on this host has been seen lately.")
+            raise GmatError("No worker on this host takes jobs. Is one running, and can it reach Redis?")
 
 
 def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:

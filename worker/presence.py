@@ -1,24 +1,44 @@
-"""Tells the database that a worker is alive, busy or not."""
+"""Tells the database that a worker takes jobs, busy or not."""
 
+import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 from gmat_app.housekeeping import carrying_on
 from gmat_app.store import workers
 from gmat_app.store.database import Database
 
+LOOK_SECONDS = 0.5
+
 
 class Presence(threading.Thread):
-    def __init__(self, db: Database, name: str, queues: Sequence[str], device: str) -> None:
+    """Beats while `takes_jobs`, and signs off for as long as it doesn't."""
+
+    def __init__(
+        self,
+        db: Database,
+        name: str,
+        queues: Sequence[str],
+        device: str,
+        takes_jobs: Callable[[], bool] = lambda: True,
+    ) -> None:
         super().__init__(name=name, daemon=True)
-        self._db, self._queues, self._device = db, queues, device
+        self._db, self._queues, self._device, self._takes_jobs = db, queues, device, takes_jobs
         self._leaving = threading.Event()
 
     def run(self) -> None:
+        last_beat = -math.inf
         while not self._leaving.is_set():
-            with carrying_on("The worker's heartbeat"), self._db.write() as session:
-                workers.beat(session, self.name, self._queues, self._device)
-            self._leaving.wait(workers.BEAT_SECONDS)
+            if not self._takes_jobs():
+                if last_beat > -math.inf:
+                    sign_off(self._db, self.name)
+                last_beat = -math.inf
+            elif time.monotonic() - last_beat >= workers.BEAT_SECONDS:
+                last_beat = time.monotonic()
+                with carrying_on("The worker's heartbeat"), self._db.write() as session:
+                    workers.beat(session, self.name, self._queues, self._device)
+            self._leaving.wait(LOOK_SECONDS)
 
     def stop(self) -> None:
         self._leaving.set()

@@ -47,7 +47,7 @@ def worker(
     concurrency: Annotated[int | None, typer.Option(min=1, help="Jobs at once.")] = None,
     data_dir: DataDir = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Only say whether this host's worker is alive.")
+        bool, typer.Option("--check", help="Only say whether this host's worker takes jobs.")
     ] = False,
 ) -> None:
     """Run jobs: with Celery if GMAT_BROKER_URL is set."""

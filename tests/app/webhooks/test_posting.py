@@ -3,17 +3,15 @@
 import base64
 import socket
 import ssl
-import subprocess
 import threading
 from functools import partial
-from shutil import which
 
 import anyio
 import pytest
 
 from gmat_app.webhooks.hosts import Hosts
 from gmat_app.webhooks.posting import REFUSED, Message, Outcome, Poster, new_secret
-from tests.harness.processes import missing
+from tests.harness.infrastructure import self_signed
 from tests.harness.webhooks import Receiver
 
 
@@ -52,18 +50,7 @@ def test_no_redirect_and_no_proxy_is_followed(receiver, monkeypatch):
 
 
 def test_tls_is_verified_for_the_name(tmp_path, monkeypatch, receiver):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hooks.test"
-    arguments += " -addext subjectAltName=DNS:hooks.test"
-    command = [
-        which("openssl") or missing("openssl"),
-        *arguments.split(),
-        "-keyout",
-        key,
-        "-out",
-        certificate,
-    ]
-    subprocess.run(command, check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path, "hooks.test")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with Receiver(tls=tls) as secure:
