@@ -3,12 +3,13 @@
 import errno
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, AnyStr
 
 import orjson
-from sqlalchemy import URL, Connection, LargeBinary, Select, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, LargeBinary, Select, create_engine, event, exc, make_url, text
 from sqlalchemy.orm import Session
 
 from gmat.errors import GmatError
@@ -17,9 +18,8 @@ from gmat_app.settings import ServiceSettings
 
 BUSY_SECONDS = 60  # how long a SQLite writer waits for another, which may be storing a large batch
 SCRUB_WAIT_SECONDS = 2
-CONNECT_SECONDS = 3
 SHORTEST_IDLE_SECONDS = 10
-POSTGRES_DISK_FULL = "53100"
+POSTGRES_DISK_FULL, POSTGRES_READ_ONLY = "53100", "25006"
 IDS_PER_QUERY = 5000
 
 
@@ -29,10 +29,9 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.scrub_due = True  # the last process may have died between an erasure and its scrub
         self._idle_seconds = max(settings.lease_seconds, SHORTEST_IDLE_SECONDS)
-        silence = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
         self.engine = create_engine(
             url,
-            connect_args={"timeout": BUSY_SECONDS} if self.is_sqlite else silence,
+            connect_args={"timeout": BUSY_SECONDS} if self.is_sqlite else _postgres_options(url),
             pool_pre_ping=not self.is_sqlite,
             pool_size=5,
             max_overflow=45 if self.is_sqlite else 10,
@@ -45,7 +44,7 @@ class Database:
             event.listen(self.engine, "connect", _prepare_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
-            event.listen(self.engine, "connect", self._prepare_postgres)
+            event.listen(self.engine, "connect", _note_opening)
             event.listen(self.engine, "before_cursor_execute", _read_bytes_as_binary)
         self._writer = self.engine.execution_options(writes=True)
         self._reader = (
@@ -63,8 +62,11 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction, committed unless the block raises."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with Session(self._writer, expire_on_commit=False) as session:
+            if not self.is_sqlite:
+                self._begin_postgres(session)
             yield session
+            session.commit()
         if session.info.get("erased"):
             self.scrub()
 
@@ -89,10 +91,17 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _prepare_postgres(self, connection: Any, _record: object) -> None:
+    def _begin_postgres(self, session: Session) -> None:
+        """Begin on a connection that can write, or else on a new one, whose writes are then refused."""
+        began = time.monotonic()
         # A process that freezes inside a transaction must not keep its row locks for ever.
-        connection.execute(f"SET idle_in_transaction_session_timeout = {int(self._idle_seconds * 1000)}")
-        connection.commit()
+        opening = text(
+            "SELECT current_setting('transaction_read_only') = 'on', "
+            f"set_config('idle_in_transaction_session_timeout', '{int(self._idle_seconds * 1000)}', true)"
+        )
+        # One that was opened during a failover stays read-only, or stays with the standby.
+        while session.scalar(opening) and session.connection().info["opened"] < began:
+            session.invalidate()
 
 
 def mark_erasure(session: Session) -> None:
@@ -119,6 +128,11 @@ def storage_error(error: BaseException) -> GmatError | None:
         return StorageFullError(
             "The disk is full or can't be written, so nothing was stored. Free some space and try again."
         )
+    if getattr(cause, "sqlstate", None) == POSTGRES_READ_ONLY:
+        return UnavailableError(
+            "The database is read-only, so nothing was stored. Try again shortly.",
+            code="database_unavailable",
+        )
     lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
     if lost or isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
         return UnavailableError(
@@ -142,6 +156,20 @@ def _url(settings: ServiceSettings) -> URL:
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise GmatError("GMAT_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.")
     return url
+
+
+def _postgres_options(url: URL) -> dict[str, Any]:
+    """How soon a silent server is given up, where the operator hasn't said."""
+    options = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+    unsaid = {name: value for name, value in options.items() if name not in url.query}
+    if os.environ.get("PGCONNECT_TIMEOUT"):
+        unsaid.pop("connect_timeout", None)
+    # A pooler in transaction mode shares a connection's state among its clients, so we leave none.
+    return {**unsaid, "prepare_threshold": None}
+
+
+def _note_opening(_connection: object, record: Any) -> None:
+    record.info["opened"] = time.monotonic()
 
 
 def _dump_json(value: Any) -> str:

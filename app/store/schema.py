@@ -25,7 +25,8 @@ def migrate(settings: ServiceSettings) -> None:
                 connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
             with connection.begin():
                 if not db.is_sqlite:
-                    connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+                    for limit in ("idle_in_transaction_session_timeout", "statement_timeout"):
+                        connection.execute(text(f"SET LOCAL {limit} = 0"))
                     connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
                 _upgrade(connection)
     except exc.DatabaseError as error:
