@@ -140,10 +140,17 @@ def encode(head: dict[str, Any], outputs: dict[str, Array], binary: dict[str, bo
             blocks.append(_pack_strings(array) if array.dtype == object else array.tobytes())
             entry["parameters"] = {"binary_data_size": len(blocks[-1])}
         else:
-            entry["data"] = array.ravel().tolist() if array.dtype == object else array.ravel()
+            entry["data"] = _for_json(array.ravel())
         described.append(entry)
     prefix = orjson.dumps({**head, "outputs": described}, option=orjson.OPT_SERIALIZE_NUMPY)
     return Encoded(b"".join([prefix, *blocks]), len(prefix) if blocks else None)
+
+
+def _for_json(flat: Array) -> Any:
+    """The protocol allows no null, and JSON has no NaN or infinity: they become 0 and the largest number."""
+    if flat.dtype == object:
+        return flat.tolist()
+    return flat if np.isfinite(flat).all() else np.nan_to_num(flat)
 
 
 def _check_count(tensor: InputTensor, count: int) -> None:

@@ -60,6 +60,8 @@ def test_the_client_reads_our_outputs(binary):
     result = triton.InferResult.from_response_body(encoded.body, header_length=encoded.header_length)
     names = [name.decode() if binary else name for name in result.as_numpy("name")]
     assert names == outputs.pop("name").tolist()
+    if not binary:  # which has no NaN, and where the protocol allows no null
+        outputs["confidence"][0] = 0
     for name, array in outputs.items():
         np.testing.assert_array_equal(result.as_numpy(name), array, strict=True)
 
