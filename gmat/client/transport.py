@@ -1,5 +1,6 @@
 """Sends a request: finds the key, retries where that is safe, and turns a refusal into an exception."""
 
+import hashlib
 import os
 import random
 import time
@@ -12,14 +13,17 @@ from urllib.parse import quote
 
 import httpx
 import orjson
+import socksio
 
 from gmat.client.errors import ApiError, UnreachableError
+from gmat.client.proxies import proxy_for
 from gmat.errors import InputError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 LONGEST_PAUSE = 30.0
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 _BUSY = {429, 502, 503, 504}
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, socksio.SOCKSError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +81,12 @@ class Transport:
         address = _address(url or os.environ.get("GMAT_URL") or DEFAULT_URL)
         local = address.host in _LOOPBACK
         key = key or os.environ.get("GMAT_KEY") or os.environ.get("GMAT_ADMIN_KEY")
-        if not key and local:  # this machine's admin key is never offered to another host
+        if key and address.userinfo:
+            raise InputError(
+                "The address has a user and a password, which would be sent in place of the key. "
+                "Take them out of it, or give no key if a proxy adds one."
+            )
+        if not (key or address.userinfo) and local:  # the local admin key never goes to another host
             with suppress(FileNotFoundError, NotADirectoryError):
                 key = local_key_file(data_dir).read_text()
         key = (key or "").strip()
@@ -85,11 +94,17 @@ class Transport:
             raise InputError("The key holds a character that no key has. Copy it again.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
         self._retries = retries
+        direct = local and address.scheme == "http"  # a proxy can't reach our loopback
+        self._proxy = None if direct else proxy_for(address)
+        try:
+            route = httpx.HTTPTransport(proxy=self._proxy, trust_env=not direct)
+        except OSError as error:
+            raise InputError(f"Can't read the certificates that SSL_CERT_FILE names: {error}.") from None
         self._http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=10),
-            trust_env=not (local and address.scheme == "http"),  # a proxy can't reach our loopback
+            transport=route,
         )
 
     def close(self) -> None:
@@ -106,7 +121,7 @@ class Transport:
         repeatable: bool = True,
     ) -> httpx.Response:
         """A request that is not `repeatable` is sent again only when the service can't have acted on it."""
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        headers = {"Idempotency-Key": _as_header(idempotency_key)} if idempotency_key else {}
         if body is not None:
             headers |= {"Content-Type": body.content_type, "Content-Length": str(body.size)}
         given = {name: value for name, value in (params or {}).items() if value is not None}
@@ -117,8 +132,8 @@ class Transport:
             content = None if body is None else body.blocks()
             try:
                 reply = self._http.request(method, path, content=content, params=given, headers=headers)
-            except httpx.TransportError as error:
-                sent = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            except (httpx.RequestError, socksio.SOCKSError) as error:
+                sent = not isinstance(error, _UNSENT)
                 if last or (sent and not repeatable):
                     raise UnreachableError(self._silence(error, sent=sent)) from error
                 maybe_done |= sent
@@ -150,10 +165,12 @@ class Transport:
             if (cursor := page.get("next")) is None:
                 return
 
-    def _silence(self, error: httpx.TransportError, *, sent: bool) -> str:
+    def _silence(self, error: Exception, *, sent: bool) -> str:
         cause = str(error).rstrip(".") or type(error).__name__
         if sent:
             return f"The service at {self.url} did not answer ({cause}). It may have acted on the request."
+        if self._proxy:
+            return f"Can't reach {self.url} through the proxy {self._proxy.url} ({cause}). See NO_PROXY."
         return f"Can't reach {self.url} ({cause}). Start `gmat serve`, or set GMAT_URL to the right address."
 
     def _refusal(self, reply: httpx.Response) -> ApiError:
@@ -169,9 +186,17 @@ class Transport:
         return ApiError(detail, status=status, code=code)
 
 
+def _as_header(key: str) -> str:
+    """The key itself, or its hash if a header can't hold it."""
+    if key.isascii() and key.isprintable() and key == key.strip():
+        return key
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
 def _address(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL):
         address = httpx.URL(url)
         if address.scheme in {"http", "https"} and address.host and (address.port or 0) < 2**16:
             return address
-    raise InputError(f"{url!r} is not the address of a service. Write it like {DEFAULT_URL}.")
+    shown = url.rpartition("@")[2]  # without a password
+    raise InputError(f"{shown!r} is not the address of a service. Write it like {DEFAULT_URL}.")

@@ -135,3 +135,17 @@ def test_the_local_admin_key_serves_only_this_machine(service, tmp_path):
 def test_a_bad_address_is_refused(url):
     with pytest.raises(InputError, match="Write it like"):
         Client(url)
+
+
+def test_any_text_serves_as_an_idempotency_key(relayed):
+    client, name, _ = relayed
+    keys = ["März.csv", "日報", "two\nlines", " padded ", "\udce9"]
+    for key in keys * 2:
+        client.upload(name, blobs(0, rows=2)[0], idempotency_key=key)
+    assert len(list(client.batches(name))) == len(keys)
+
+
+def test_a_password_in_the_address_never_displaces_the_key():
+    with pytest.raises(InputError, match="in place of the key") as refusal:
+        Client("http://me:hunter2@127.0.0.1:8000", "a key")
+    assert "hunter2" not in str(refusal.value)
