@@ -3,15 +3,44 @@ name: gmat
 
 x-gmat: &gmat
   image: gmat:cpu
-  build: .
+  pull_policy: never  # `migrate` builds it. Services that build one image at once can collide
   init: true
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
   cap_drop: [ALL]
   volumes: ["pretrained:/cache"]
-  environment: &connections
+  environment: &settings
     GMAT_DATABASE_URL: postgresql://gmat:${POSTGRES_PASSWORD:?set it to letters and digits}@postgres:5432/gmat
     GMAT_BROKER_URL: redis://:${REDIS_PASSWORD:?set it to letters and digits}@redis:6379/0
+    # Passed on if the environment or `.env` sets them.
+    GMAT_LOG_LEVEL:
+    GMAT_ACCESS_LOG:
+    GMAT_MAX_UPLOAD_BYTES:
+    GMAT_MAX_UPLOAD_ROWS:
+    GMAT_MAX_BODY_BYTES:
+    GMAT_MAX_SCORE_ROWS:
+    GMAT_MAX_QUEUED_JOBS:
+    GMAT_MAX_UPLOADS:
+    GMAT_MAX_IN_FLIGHT:
+    GMAT_MODEL_MEMORY_BYTES:
+    GMAT_KEEP_ALIVE_SECONDS:
+    GMAT_KEY_GRACE_SECONDS:
+    GMAT_LEASE_SECONDS:
+    GMAT_MAX_ATTEMPTS:
+    GMAT_JOB_TIMEOUT_SECONDS:
+    GMAT_QUERY_HOLD_SECONDS:
+    GMAT_JOB_HISTORY_DAYS:
+    GMAT_AUDIT_HISTORY_DAYS:
+    GMAT_EVENT_HISTORY_DAYS:
+    GMAT_SCORING_RESULT_DAYS:
+    GMAT_SWEEP_SECONDS:
+    GMAT_WEBHOOK_HOSTS:
+    GMAT_WEBHOOK_TIMEOUT_SECONDS:
+    GMAT_METRICS_NEED_KEY:
+    GMAT_WORKER_THREADS:
+    HF_ENDPOINT:
+    HF_HUB_OFFLINE:
+    HF_TOKEN:
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -28,6 +57,7 @@ x-worker: &worker
 services:
   migrate:
     <<: *gmat
+    build: .
     command: [gmat, migrate]
     restart: "no"
     depends_on:
@@ -37,10 +67,8 @@ services:
     <<: *gmat
     command: [gmat, serve, --host, 0.0.0.0, --port, "8000", --workers, "${API_WORKERS:-2}"]
     environment:
-      <<: *connections
+      <<: *settings
       GMAT_ADMIN_KEY: ${GMAT_ADMIN_KEY:?set it to a long random string}
-      GMAT_WEBHOOK_HOSTS: ${GMAT_WEBHOOK_HOSTS:-}
-      GMAT_METRICS_NEED_KEY: ${GMAT_METRICS_NEED_KEY:-}
     ports: ["${API_PUBLISH:-127.0.0.1:8000}:8000"]
     stop_grace_period: 20s
     healthcheck:

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
-KEEP_ALIVE_SECONDS = 75  # longer than the usual load balancer's, or that would reuse a closed connection
 KEPT_BYTES = 64 * 2**20  # of freed memory
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
@@ -72,7 +71,7 @@ def serve(
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=settings.keep_alive_seconds,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=60,
         )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ import pytest
 import redis
 import yaml
 
+from gmat_app.settings import ServiceSettings
 from tests.harness.api import PATIENCE_SECONDS, Api, blobs, eventually
 from tests.harness.processes import Process, free_port, missing
 from tests.harness.scoring import metric
@@ -37,7 +39,7 @@ def compose_config(secrets):
 
 @pytest.fixture(scope="module")
 def services():
-    config = compose_config(SECRETS)
+    config = compose_config(SECRETS | {"GMAT_KEEP_ALIVE_SECONDS": "1"})
     assert config.returncode == 0, config.stderr
     return json.loads(config.stdout)["services"]
 
@@ -55,6 +57,21 @@ def test_services_are_checked_and_published_only_on_loopback(services):
         "127.0.0.1"
     }
     assert services["gpu-worker"]["profiles"] == ["gpu"]
+
+
+def test_each_image_is_built_by_one_service_and_never_pulled(services):
+    ours = [service for service in services.values() if service["image"].startswith("gmat:")]
+    assert sorted(service["image"] for service in ours if "build" in service) == ["gmat:cpu", "gmat:cuda"]
+    assert {service["pull_policy"] for service in ours} == {"never"}
+
+
+def test_every_setting_reaches_the_containers_and_the_admin_key_only_the_api():
+    fixed = {"data_dir", "database_url", "broker_url", "device", "embedded_worker", "worker_niceness"}
+    chosen = {f"GMAT_{name.upper()}": name for name in ServiceSettings.model_fields.keys() - fixed}
+    for name, service in json.loads(compose_config(SECRETS | chosen).stdout)["services"].items():
+        if service["image"].startswith("gmat:"):
+            lacking = {key for key, value in chosen.items() if service["environment"].get(key) != value}
+            assert lacking == (set() if name == "api" else {"GMAT_ADMIN_KEY"}), name
 
 
 def test_the_image_is_built_from_files_that_exist_and_are_not_ignored():
@@ -90,7 +107,7 @@ class Stack:
         return re.sub("|".join(map(re.escape, self.addresses)), lambda found: self.addresses[found[0]], text)
 
     def options(self, name):
-        env = {key: self.local(value) for key, value in self.services[name]["environment"].items()}
+        env = {key: self.local(value) for key, value in self.services[name]["environment"].items() if value}
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         return {"env": os.environ | env | {"PATH": path, "TMPDIR": str(self.folder)}, "cwd": self.folder}
 
@@ -136,6 +153,13 @@ def test_the_commands_learn_and_pass_their_health_checks(stack):
     assert stack.api.assign(blobs(1, rows=1, seed=1)[0])["results"][0]["label"] == "kind1"
     assert stack.is_healthy("api")
     assert stack.is_healthy("worker")
+
+
+def test_an_idle_connection_is_closed_when_the_setting_says(stack):
+    with socket.create_connection(("127.0.0.1", stack.api_port), timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: gmat\r\n\r\n")
+        with connection.makefile("rb") as replies:
+            assert replies.read().endswith(b'{"status":"ok"}')
 
 
 def test_counts_are_summed_over_the_api_processes(stack):
