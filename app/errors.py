@@ -49,6 +49,11 @@ class Problem(BaseModel):
     status: int = Field(examples=[422])
     code: str = Field(description="Stable, for programs.", examples=["bad_input"])
     detail: str = Field(description="The cause and what to do.", examples=["Row 3 has 5 values, expected 4."])
+    columns: list[str] | None = Field(
+        default=None,
+        exclude_if=lambda columns: columns is None,
+        description="Of a refused first table, whose types can still be chosen.",
+    )
 
 
 # For a route's `responses`. Naming 422 replaces FastAPI's own schema for it.
@@ -87,6 +92,8 @@ def error_response(path: str, error: Exception) -> Response:
     if path == "/v2" or path.startswith("/v2/"):
         return Response(orjson.dumps({"error": detail}), status, headers, "application/json")
     problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    if isinstance(error, refusals.TableError):
+        problem.columns = [name.encode(errors="replace").decode() for name in error.columns]
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 
 

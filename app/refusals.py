@@ -1,6 +1,6 @@
 """The service's own errors. `gmat_app.errors` turns them, and the library's, into replies."""
 
-from gmat.errors import GmatError
+from gmat.errors import GmatError, InputError
 
 
 class UnauthorizedError(GmatError):
@@ -61,3 +61,11 @@ class StorageFullError(GmatError):
     """No room left for the database or for an upload."""
 
     code = "storage_full"
+
+
+class TableError(InputError):
+    """A fault in a model's first table, which another type for one of its `columns` may mend."""
+
+    def __init__(self, cause: InputError, columns: list[str]) -> None:
+        super().__init__(str(cause), code=cause.code)
+        self.columns = columns

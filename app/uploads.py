@@ -15,6 +15,7 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import QueryParams
 
+from gmat.errors import InputError
 from gmat.inputs import (
     InputSpec,
     ReadOptions,
@@ -27,7 +28,8 @@ from gmat.inputs import (
     time_hints,
 )
 from gmat_app.bodies import PIECE_BYTES, stream_body
-from gmat_app.refusals import BusyError, StalledError
+from gmat_app.layouts import Layout
+from gmat_app.refusals import BusyError, StalledError, TableError
 from gmat_app.settings import ServiceSettings
 from gmat_app.store import batches, models
 from gmat_app.store.tables import ModelRow
@@ -74,7 +76,17 @@ def query_fields(params: QueryParams) -> dict[str, Any]:
     return dict(params) | {name: params.getlist(name) for name in REPEATED if name in params}
 
 
-class UploadQuery(ReadQuery):
+class PreviewQuery(ReadQuery):
+    """What a first batch says here binds the model only while it is stored, unlike a declared `input`."""
+
+    columns: str | None = Field(
+        None,
+        description="For a table's first batch: JSON, as in `input.columns`, of those to read otherwise.",
+    )
+    series: str | None = Field(None, description="For a table's first batch: JSON, as in `input.series`.")
+
+
+class UploadQuery(PreviewQuery):
     filename: str | None = Field(None, max_length=256, description="For the list of batches to show.")
     skip_stored_ids: bool = Field(False, description="Leave out rows whose id is taken, and store the rest.")
 
@@ -84,20 +96,30 @@ class Upload:
     body: IO[bytes]
     content_type: str | None
     options: ReadOptions
+    layout: Layout | None = None
     spec: InputSpec | None = None  # once reading has begun
     notes: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
 
     def parts(self, model: ModelRow) -> Iterator[Samples]:
         """Conformed to the model's input, or else to the one that the first part suggests."""
         given = models.spec(model)
+        if self.layout and given and model.input:
+            self.layout.require_in(given)
+        elif self.layout:
+            given = self.layout.over(given)
         self.spec, self.notes = given if model.input else None, {}
         self.body.seek(0)
         for part in read(self.body, self.content_type, self.options, given):
             is_first = self.spec is None
-            if self.spec is None:
-                self.spec = infer_spec(part, given)
-                self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
-            conformed = conform(part, self.spec)
+            try:
+                if self.spec is None:
+                    self.spec = infer_spec(part, given)
+                    self.notes |= dict.fromkeys([*_ignored_in_vain(part, given), *_readings(self.spec)])
+                conformed = conform(part, self.spec)
+            except InputError as error:
+                if model.input or part.kind != "table" or type(error) is not InputError:
+                    raise
+                raise TableError(error, list(part.data.columns)) from error
             if is_first and part.kind == "table":
                 learned = {column_key(column.name) for column in self.spec.used_columns}
                 others = {n: cells for n, cells in part.data.columns.items() if column_key(n) not in learned}
@@ -198,10 +220,10 @@ class Uploads:
             max_rows=limits.max_upload_rows,
             max_bytes=EXPANSION * limits.max_upload_bytes,
         )
+        layout = Layout.parse(query.columns, query.series) if isinstance(query, PreviewQuery) else None
         async with self.receive(request) as body:
-            return await self.work(
-                use, Upload(body=body, content_type=request.headers.get("content-type"), options=options)
-            )
+            media = request.headers.get("content-type")
+            return await self.work(use, Upload(body=body, content_type=media, options=options, layout=layout))
 
 
 async def _copy(pieces: AsyncIterator[bytes], file: IO[bytes]) -> None:
