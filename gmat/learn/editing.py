@@ -15,6 +15,7 @@ from gmat.learn.drift import main_label
 from gmat.learn.plans import inherit, plan_leaves
 from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
+from gmat.learn.vocabulary import shared_out
 from gmat.mixture.attention import stretch
 from gmat.mixture.leaves import NARROW, Leaf, replay, tally
 from gmat.mixture.memory import STRAY
@@ -132,8 +133,9 @@ def with_children(known: State, prototype: int, children: Sequence[Leaf], run: R
     ]
     if after.noise_rule == "shared":
         distance *= stretch(known.attention, after.attention, replay(others or children, 500, run)[0])
-    words = {**known.words, **dict.fromkeys(ids, known.words.get(prototype, {}))} if known.words else {}
-    words.pop(prototype, None)
+    words = dict(known.words)
+    if words:
+        words |= shared_out(after, words.pop(prototype, {}), ids)
     return replace(after, calibration=replace(old, owner=owner, distance=distance), words=words)
 
 
