@@ -18,6 +18,7 @@ from tests.harness.webhooks import Receiver
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "4"))
+LONGEST_URL = 65_535  # the HTTP parser refuses a longer one before the service sees it
 
 
 def deletions_last(operation):
@@ -59,6 +60,9 @@ def test_no_request_gets_a_500_or_a_reply_outside_the_schema(api, serve, subtest
             if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
                 case.body["url"] = receiver.url  # a webhook must not name a host that was made up
             reply = case.call(service.url, session, {"Authorization": f"Bearer {service.key}"}, timeout=120)
+            if len(reply.request.path_url) > LONGEST_URL:
+                assert reply.status_code == 400
+                return
             case.validate_response(reply, checks=CHECKS)
             if reply.status_code < 300:
                 succeeded.add(operation.label)
