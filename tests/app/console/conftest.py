@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from uuid import uuid4
 
 import pytest
 from playwright.sync_api import Browser, expect, sync_playwright
@@ -37,3 +38,9 @@ def console(browser: Browser, served: Service, zone: str) -> Iterator[Console]:
         opened = Console(context.new_page(), served)
         yield opened
     assert opened.faults == []
+
+
+@pytest.fixture
+def name() -> str:
+    """For a model of the test's own."""
+    return f"m{uuid4().hex}"
