@@ -33,7 +33,7 @@ READ, WRITE, ADMIN = [require("read")], [require("write")], [require("admin")]
 # For routes with no model in their path that keep to the caller's models by themselves. See `authorize`.
 NARROWED_READ, NARROWED_ADMIN = [require("read", narrows=True)], [require("admin", narrows=True)]
 
-Name = Annotated[str, Path(description="The model's name.", examples=["digits"])]
+Name = Annotated[str, Path(description="The model's name.", examples=["example"])]
 Number = Annotated[int, Path(ge=0, le=MAX_NUMBER, examples=[1])]
 PrototypeId = Annotated[int, Field(ge=0, le=MAX_NUMBER, strict=True)]
 GivenLabel = StrictStr | StrictInt | StrictFloat | StrictBool | None

@@ -243,7 +243,7 @@ class Client(Storing, Labelling, Activity, Signals, Events, Administration):
         self._api.send("DELETE", f"{admin_path(name)}/versions/{number}")
 
     def prune_older(self, name: str, *, keep: int) -> list[int]:
-        """Prune all but the newest `keep` inactive versions, and return the numbers of those pruned."""
+        """Prune the inactive versions but the `keep` that served last, and return their numbers."""
         return self._api.json("POST", f"{admin_path(name)}/prune", given(keep=keep))["pruned"]
 
     def export_version(

@@ -100,6 +100,8 @@ def grow(before: State, batch: Batch, only: int | None, most: int | None, run: R
         after = editing.split(
             before, stored, room if most is None else min(room, most), run, insist=only is not None
         )
+    if len(after.families) >= (limit := run.settings.max_prototypes):
+        run.warnings.append(f"The model is at its limit: max_prototypes is {limit}. Raise it to split more.")
     after = with_words(after, rows, after.families.keys() - before.families.keys())
     return after, _agreement(after, rows, run)
 
