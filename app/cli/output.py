@@ -85,6 +85,10 @@ def in_words(value: Any) -> str:
         return f"{value:.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
+        return printable(", ".join(value))
+    if isinstance(value, dict):
+        return printable(", ".join(f"{name}: {each}" for name, each in value.items())) or "-"
     return printable(str(value))
 
 
