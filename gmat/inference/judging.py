@@ -94,6 +94,11 @@ class Judge:
             assigned.novelty_score[faulty] = assigned.novelty_score[faulty].clip(least)
         return Verdicts(assigned, x, scores, past, fixed, distance, inspections)
 
+    def threshold(self, rate: float) -> float:
+        """The novelty score past which a sample is novel, if it meets all of the model's checks."""
+        watch = self.watch or self.clock
+        return self.scorer.threshold(rate, watch.parts if watch else CHECKS if self.inspector else 1)
+
     def _share_rate(
         self, assigned: Assignments, scores: Scores, distance: Array, other: Array, rate: float, checks: int
     ) -> None:

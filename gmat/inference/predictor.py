@@ -50,9 +50,7 @@ class Predictor:
         >>> GMAT().fit(x).assign([[0, 0], [40, -40]]).is_novel.tolist()
         [False, True]
         """
-        rate = self.settings.false_alarm_rate if false_alarm_rate is None else false_alarm_rate
-        if not 0 < rate < 1:
-            raise InputError(f"false_alarm_rate is {rate}; it must lie between 0 and 1.")
+        rate = self._rate(false_alarm_rate)
         assigned = self._judge.verdicts(self._samples(data, earlier), rate).assigned
         return assigned.take(slice(earlier, None)) if earlier else assigned
 
@@ -98,6 +96,16 @@ class Predictor:
     def score_samples(self, data: Any) -> Array:
         """(n,) novelty scores, negated: as in scikit-learn, lower is stranger. A typical sample has -1."""
         return -self._chunked(data, lambda verdicts: verdicts.assigned.novelty_score, novelty=True)
+
+    def novelty_threshold(self, false_alarm_rate: float | None = None) -> float:
+        """The novelty score past which `assign` calls a sample novel."""
+        return self._judge.threshold(self._rate(false_alarm_rate))
+
+    def _rate(self, given: float | None) -> float:
+        rate = self.settings.false_alarm_rate if given is None else given
+        if not 0 < rate < 1:
+            raise InputError(f"false_alarm_rate is {rate}; it must lie between 0 and 1.")
+        return rate
 
     def _chunked(
         self, data: Any, answer: Callable[[Verdicts], Array], *, shortlist: bool = True, novelty: bool = False

@@ -170,9 +170,6 @@ class Scorer:
     ) -> Assignments:
         """`distance` is the largest of so many `checks`, which share the rate."""
         weights, calibration = self.per_prototype(leaf_weights), self.novelty.calibration
-        typical = (
-            calibration.typical if checks == 1 else max(self.tail.threshold(1 - 0.5 ** (1 / checks)), 0.5)
-        )
         best, rows = weights.argmax(1), np.arange(len(weights))
         if len(self.classes) > 1:
             # A prototype with no label of its own doesn't borrow its neighbour's.
@@ -188,11 +185,20 @@ class Scorer:
             weights=weights,
             label=self.classes[label],
             confidence=confidence,
-            novelty_score=distance / typical,
+            novelty_score=distance / self._typical(checks),
             is_novel=distance > self.tail.threshold(false_alarm_rate / checks),
             marks=_NO_MARKS.repeat(len(rows)),
             notes=calibration.shortfall(false_alarm_rate),
         )
+
+    def threshold(self, false_alarm_rate: float, checks: int = 1) -> float:
+        """The novelty score past which `answer` flags a sample."""
+        return self.tail.threshold(false_alarm_rate / checks) / self._typical(checks)
+
+    def _typical(self, checks: int) -> float:
+        if checks == 1:
+            return self.novelty.calibration.typical
+        return max(self.tail.threshold(1 - 0.5 ** (1 / checks)), 0.5)
 
 
 def gap_patterns(x: Array) -> tuple[Array, Array]:
