@@ -29,7 +29,7 @@ from gmat_app.routes.common import (
 from gmat_app.store import batches, labels, models, samples
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow
-from gmat_app.uploads import ReadQuery, Spool, Upload, UploadQuery
+from gmat_app.uploads import PreviewQuery, Spool, Upload, UploadQuery
 
 router = new_router("Batches")
 
@@ -191,9 +191,9 @@ async def add_batch(
 
 @router.post(MODEL + "/preview", dependencies=WRITE, openapi_extra=SAMPLES_BODY)
 async def preview_batch(
-    name: Name, query: Annotated[ReadQuery, Query()], request: Request, context: Context
+    name: Name, query: Annotated[PreviewQuery, Query()], request: Request, context: Context
 ) -> Preview:
-    """Reads a file as `batches` would, but stores nothing. `PATCH` the model to override the `input`."""
+    """Reads a file as `batches` would, but stores nothing. `columns` overrides what it infers."""
 
     def look(upload: Upload) -> Preview:
         preview = Preview(input=None, rows=0, labelled=0, notes=[], samples=[], labels=[], times=[], meta=[])
