@@ -68,10 +68,10 @@ def reconstructed_array(rebuilt: Any) -> Array:
     )
 
 
-def as_json(loaded: Loaded, samples: Samples, results: list[dict[str, Any]]) -> Response:
+def as_json(loaded: Loaded, samples: Samples, results: list[dict[str, Any]], **more: Any) -> Response:
     if samples.ids is not None:
         results = [{"id": key, **result} for key, result in zip(samples.ids, results, strict=True)]
-    reply: dict[str, Any] = {"version": loaded.version, "results": results}
+    reply: dict[str, Any] = {"version": loaded.version, "results": results, **more}
     if samples.notes:
         reply["notes"] = samples.notes
     return Response(orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
