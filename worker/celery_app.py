@@ -60,7 +60,7 @@ def work(settings: ServiceSettings, queues: Sequence[str], device: str, concurre
     @pulse.busy()
     def run(job_id: str) -> None:
         with carrying_on("Running a job"), closing(Database(settings)) as db, closing(Broker(url)) as broker:
-            if run_job(db, settings, job_id, device):
+            if run_job(db, settings, job_id, device, lambda: broker.dispatch(db)):
                 broker.dispatch(db)
 
     name = workers.name_of(os.getpid())

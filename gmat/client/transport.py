@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
@@ -119,8 +119,12 @@ class Transport:
         params: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
         repeatable: bool = True,
+        into: IO[bytes] | None = None,
     ) -> httpx.Response:
-        """A request that is not `repeatable` is sent again only when the service can't have acted on it."""
+        """A request that is not `repeatable` is sent again only when the service can't have acted on it.
+
+        With `into`, a good reply's body goes to that file as it arrives, in place of what the file held.
+        """
         headers = {"Idempotency-Key": _as_header(idempotency_key)} if idempotency_key else {}
         if body is not None:
             headers |= {"Content-Type": body.content_type, "Content-Length": str(body.size)}
@@ -131,7 +135,12 @@ class Transport:
             pause = min(LONGEST_PAUSE, 0.25 * 2**attempt) * random.uniform(0.5, 1)
             content = None if body is None else body.blocks()
             try:
-                reply = self._http.request(method, path, content=content, params=given, headers=headers)
+                with self._http.stream(method, path, content=content, params=given, headers=headers) as reply:
+                    if into is None or not reply.is_success:
+                        reply.read()
+                    else:
+                        into.truncate(into.seek(0))
+                        into.writelines(reply.iter_bytes())
             except (httpx.RequestError, socksio.SOCKSError) as error:
                 sent = not isinstance(error, _UNSENT)
                 if last or (sent and not repeatable):
