@@ -63,7 +63,7 @@ def _learn_held(before: State, batch: Batch, run: Run) -> tuple[State, Rows, Lea
     The earlier model and the rows come back too, in the new scaling.
     """
     rows = _read(batch, before.space.fixed, run)
-    run.warnings += slips(rows.names, before.classes)
+    run.warnings += slips((rows.names[code] for code in rows.label.tolist() if code >= 0), before.classes)
     missing = missing_readings(before, batch, rows)
     if before.leaves:
         _warn_if_forgetful(before, run)
