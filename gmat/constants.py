@@ -50,6 +50,7 @@ class Constants(BaseModel):
     patch_width: Annotated[int, Field(ge=1, le=1024)]  # a patch's features are averaged down to this many
     patch_ridge: _Positive  # of the patches' mean variance, that is added to each before whitening
     patch_context: _Share  # of a patch's heat, that comes from its two hottest neighbours
+    photo_parts: Annotated[int, Field(ge=2)]  # of the false-alarm rate: the whole has 1, patches the rest
 
     # Trained encoders
     code_floor: _Positive  # in place of `floor`
@@ -110,6 +111,7 @@ DEFAULTS = Constants(
     patch_width=384,
     patch_ridge=0.01,
     patch_context=0.5,
+    photo_parts=10,
     code_floor=0.05,
     gap_refills=5,
     reach=3,
