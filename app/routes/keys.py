@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from anyio import from_thread
+from fastapi import Header
 from pydantic import Field
 from sqlalchemy import ColumnElement, func, or_, select, true
 
@@ -21,6 +22,7 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
+from gmat_app.routes.retries import earlier_try
 from gmat_app.settings import new_key
 from gmat_app.store.models import NAME_PATTERN
 from gmat_app.store.tables import AuditRow, KeyRow, ModelRow
@@ -29,6 +31,15 @@ router = new_router("Keys")
 
 MAX_MODELS = 100
 OPEN_METRICS = "/metrics names every model and needs no key. Set GMAT_METRICS_NEED_KEY=true to close it."
+
+RetryKey = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=256,
+        description="A retry with the same one replaces the secret of the first try's key.",
+    ),
+]
 
 
 class KeyRequest(Body):
@@ -77,16 +88,19 @@ async def get_identity(context: Context) -> Identity:
 
 
 @router.post("/v1/admin/keys", status_code=201, dependencies=NARROWED_ADMIN)
-def create_key(body: KeyRequest, context: Context) -> NewKey:
+def create_key(body: KeyRequest, context: Context, idempotency_key: RetryKey = None) -> NewKey:
     """A key that is limited to some models makes only keys that are limited to some of those."""
     if not context.caller.covers(body.models):
         raise ForbiddenError("This key may make keys only for its own models. Name some of them in `models`.")
     secret, models = new_key(), body.models and sorted(set(body.models))
     with context.write() as session:
-        key = KeyRow(name=body.name, scope=body.scope, models=models, digest=digest(secret.encode()))
+        earlier = earlier_try(session, context, idempotency_key, body.model_dump_json())
+        first = session.get(KeyRow, earlier["id"], with_for_update=True) if earlier else None
+        key = first or KeyRow(name=body.name, scope=body.scope, models=models)
+        key.digest = digest(secret.encode())
         session.add(key)
         session.flush()
-        context.audit = {"id": key.id, "name": key.name, "scope": key.scope, "models": models}
+        context.audit |= {"id": key.id, "name": key.name, "scope": key.scope, "models": models}
         existing = session.scalars(select(ModelRow.name).where(ModelRow.name.in_(models or ()))).all()
     from_thread.run(context.state.keyring.refresh)
     notes = [f"There is no model named {name!r} yet." for name in models or () if name not in existing]

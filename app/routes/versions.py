@@ -17,6 +17,7 @@ from gmat_app.routes.common import (
     READ,
     Body,
     Context,
+    IdempotencyKey,
     Name,
     Number,
     Page,
@@ -24,6 +25,7 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
+from gmat_app.routes.retries import earlier_try
 from gmat_app.store import batches, models, transfer, versions
 from gmat_app.store.tables import ActivationRow, BatchRow, ModelRow, VersionRow, VersionStatus
 
@@ -132,7 +134,7 @@ def prune_version(name: Name, number: Number, context: Context) -> None:
 
 @router.post(ADMIN_MODEL + "/prune", dependencies=ADMIN)
 def prune_versions(name: Name, body: Prune, context: Context) -> Pruned:
-    """Prunes the older inactive versions. The active one and held ones stay."""
+    """Prunes the inactive versions but those that served last. The active one and held ones stay."""
     with context.changing(name) as (session, model):
         surplus = versions.beyond(session, model, body.keep)
         for version in surplus:
@@ -165,7 +167,13 @@ def export_version(
     dependencies=ADMIN,
     openapi_extra={"requestBody": {"required": True, "content": MODEL_FILE}},
 )
-async def import_version(name: Name, request: Request, context: Context, activate: bool = True) -> Imported:
+async def import_version(
+    name: Name,
+    request: Request,
+    context: Context,
+    activate: bool = True,
+    idempotency_key: IdempotencyKey = None,
+) -> Imported:
     """Adds a model file as a version, and creates the model if need be. Prototypes keep their ids."""
 
     def store(body: IO[bytes]) -> Imported:
@@ -180,11 +188,14 @@ async def import_version(name: Name, request: Request, context: Context, activat
             model = session.scalar(select(ModelRow).filter_by(name=name).with_for_update())
             settings = learner.settings.model_dump(mode="json", exclude_defaults=True)
             model = model or models.create(session, ModelRow(name=name, chosen_settings=settings))
-            version = transfer.add(
-                session, model, learner, provenance, activate=activate, actor=context.caller.name
-            )
+            if earlier := earlier_try(session, context, idempotency_key, model.id, str(activate), file):
+                version = versions.get(session, model, earlier["version"])
+            else:
+                version = transfer.add(
+                    session, model, learner, provenance, activate=activate, actor=context.caller.name
+                )
             session.flush()
-            context.audit = {"version": version.number}
+            context.audit["version"] = version.number
             reply = Imported(**dict(Version.model_validate(version)), notes=notes)
         context.state.registry.refresh(name)
         return reply

@@ -3,7 +3,7 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from gmat.errors import LimitError, NotTrainedError
@@ -141,9 +141,20 @@ def learned_batches(session: Session, version: VersionRow) -> set[str]:
 
 
 def beyond(session: Session, model: ModelRow, keep: int) -> list[VersionRow]:
-    """The inactive versions after the newest `keep`. A held one waits for an admin's decision."""
-    inactive = select(VersionRow).filter_by(model_id=model.id, status=VersionStatus.INACTIVE)
-    return list(session.scalars(inactive.order_by(VersionRow.number.desc()).offset(keep)))
+    """The inactive versions but the `keep` that served last. A held one waits for an admin's decision."""
+    ended = (
+        select(ActivationRow.previous, func.max(ActivationRow.created_at).label("at"))
+        .filter_by(model_id=model.id)
+        .group_by(ActivationRow.previous)
+        .subquery()
+    )
+    inactive = (
+        select(VersionRow)
+        .filter_by(model_id=model.id, status=VersionStatus.INACTIVE)
+        .join(ended, ended.c.previous == VersionRow.number)  # only an activation makes a version inactive
+        .order_by(ended.c.at.desc(), VersionRow.number.desc())
+    )
+    return list(session.scalars(inactive.offset(keep)))
 
 
 def prune(session: Session, model: ModelRow, version: VersionRow) -> None:
