@@ -19,7 +19,7 @@ class ModelSettings(Settings):
         default=3600, ge=0, le=1e9, description="How long `until_learned` waits, leaving time to roll back."
     )
     keep_versions: int | None = Field(
-        default=None, ge=0, le=100_000, description="Prune inactive versions beyond the newest so many."
+        default=None, ge=0, le=100_000, description="Prune inactive versions but so many that served last."
     )
     thin_versions: bool = Field(
         default=True, description="Without `keep_versions`: keep fewer routine updates, the older they are."
