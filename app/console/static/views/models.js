@@ -2,15 +2,21 @@ import { may, post, session } from "../api.js";
 import { ask, button } from "../controls.js";
 import { h } from "../dom.js";
 import { count, describeInput, whole } from "../format.js";
+import { importButton } from "../importing.js";
 import { live } from "../live.js";
 import { badge, empty, field, figures, heading, select } from "../widgets.js";
 
-export const models = (context) => live(context, () => context.all("v1/models"), list);
+export const models = (context) =>
+  live(
+    context,
+    () => context.all("v1/models"),
+    (found) => list(context, found),
+  );
 
-function list(found) {
+function list(context, found) {
   const missing = session.identity.models?.filter((name) => !found.some((model) => model.name === name));
   const mayAdd = may("admin") && missing?.length !== 0;
-  const add = mayAdd && button("New model", () => create(missing), "primary");
+  const add = mayAdd && [importButton(context), button("New model", () => create(missing), "primary")];
   if (!found.length) {
     const how = mayAdd ? "Create one, and drop a file on it." : "An admin can create one.";
     return empty(

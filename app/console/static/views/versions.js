@@ -1,7 +1,10 @@
-import { may, post, remove, respond } from "../api.js";
+import { activateButton } from "../activating.js";
+import { may, remove, respond } from "../api.js";
 import { ask, button } from "../controls.js";
 import { h } from "../dom.js";
-import { count, sentence, whole } from "../format.js";
+import { saveFile } from "../downloads.js";
+import { sentence, whole } from "../format.js";
+import { importButton } from "../importing.js";
 import { live } from "../live.js";
 import { reportView } from "../report.js";
 import { announce } from "../saving.js";
@@ -24,6 +27,7 @@ function list(context, items, history) {
     return empty(
       "No versions yet",
       "Every job that learns something adds one, which you can compare or roll back to.",
+      importButton(context),
     );
   const row = (each) => [
     h("a.whole", { href: href(`versions/${each.number}`) }, `Version ${each.number}`),
@@ -43,6 +47,7 @@ function list(context, items, history) {
     heading(
       "Versions",
       model.active_version && `Version ${model.active_version} answers requests.`,
+      importButton(context),
       canCompare && h("a.button", { href: href("compare") }, "Compare"),
     ),
     panel(null, longTable(["Version", "Status", "Made by", "Prototypes", "Created", ""], items, row, 25)),
@@ -51,9 +56,20 @@ function list(context, items, history) {
   ];
 }
 
-export async function version(context) {
-  const { get, href, id, model, path } = context;
-  const found = await get(`${path}/versions/${id}`);
+export function version(context) {
+  const { get, id, path } = context;
+  const load = async () => [(await get(path)).active_version, await get(`${path}/versions/${id}`)];
+  return live(context, load, ([active, found]) => page(withActive(context, active), found));
+}
+
+/** For a part that has read which version is active since its page was opened. */
+export const withActive = (context, number) => ({
+  ...context,
+  model: { ...context.model, active_version: number },
+});
+
+function page(context, found) {
+  const { href, model } = context;
   const { number, status, parent } = found;
   const against = status === "active" ? parent : model.active_version;
   const actions = status !== "pruned" && [
@@ -85,47 +101,25 @@ export function heldNotice({ number, status, held_reason: reason }) {
   return reason && notice("warn", [h("strong", lead), reason]);
 }
 
-export function activateButton({ adminPath, model, refresh }, { number, status, held_reason: reason }, look) {
-  if (!may("admin") || !["held", "inactive"].includes(status)) return null;
-  const isBack = status === "inactive" && number < model.active_version;
-  const name = `${isBack ? "Roll back to" : "Activate"} version ${number}`;
-  const verb = isBack ? "Roll back" : "Activate";
-  const activate = (version) => post(`${adminPath}/versions/${version}/activate`);
+function prune({ adminPath, refresh }, { number, status }) {
+  const next = " The next update learns its batches again, unless you exclude them under Data.";
 
   async function submit() {
-    const reply = await activate(number);
-    const [pending, erased] = [reply.pending_batches.length, reply.erased_batches.length];
-    const said = [
-      `Version ${number} is active.`,
-      pending > 0 &&
-        `${count(pending, "batch is", "batches are")} pending again: exclude any corrupt one under Data.`,
-      erased > 0 && `${count(erased, "erased batch", "erased batches")} can't be learned again.`,
-    ];
-    const undo = () => activate(model.active_version).then(refresh);
-    announce(said.filter(Boolean).join(" "), model.active_version && undo);
+    await remove(`${adminPath}/versions/${number}`);
+    announce(`Version ${number} is pruned.`);
     await refresh();
   }
 
-  const text = "It answers every request from now on. Stored batches that it hasn't learned become pending.";
-  const confirm = () =>
-    ask({ name: `${name}?`, text, fields: reason && notice("warn", reason), verb, submit });
-  return button(look === "quiet" ? verb : name, confirm, look, { "aria-label": name });
-}
-
-function prune({ adminPath, refresh }, { number, status }) {
-  const next = " The next update learns its batches again, unless you exclude them under Data.";
   ask({
     name: `Erase the weights of version ${number}?`,
     text: `Its record stays, but it can never be activated again.${status === "held" ? next : ""}`,
     verb: "Erase",
     look: "danger",
-    submit: () => remove(`${adminPath}/versions/${number}`).then(refresh),
+    submit,
   });
 }
 
 async function download({ adminPath, model }, number) {
   const response = await respond("GET", `${adminPath}/versions/${number}/export`);
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: `${model.name}-${number}.gmat` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveFile(await response.blob(), `${model.name}-${number}.gmat`);
 }
