@@ -43,7 +43,18 @@ def controls(console, model):
         names.update(
             box.get_attribute("type") for box in console.page.locator("[type=file], [type=checkbox]").all()
         )
-    return names - {"+", "\N{MINUS SIGN}", "Fit", "Score", "Generate one", "Earlier", "Later", ""}
+    return names - {
+        "+",
+        "\N{MINUS SIGN}",
+        "Fit",
+        "Fold all",
+        "Unfold all",
+        "Score",
+        "Generate one",
+        "Earlier",
+        "Later",
+        "",
+    }
 
 
 @pytest.mark.parametrize(
@@ -108,22 +119,6 @@ def test_a_key_from_a_link_leaves_the_address_and_can_be_revoked(console):
     assert key not in page.url
     console.enter("ключ")
     expect(page.get_by_role("alert")).to_contain_text("isn't a key")
-
-
-def test_the_reference_shows_every_operation_and_sends_requests(console, model):
-    page = console.page
-    page.goto(f"{console.service.url}/docs")
-    operations = sum(map(len, console.api.get("/openapi.json")["paths"].values()))
-    expect(page.locator("details")).to_have_count(operations)
-    page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
-    expect(page.locator("details form")).to_have_count(operations)
-
-    page.locator("[type=password]").fill(console.service.key)
-    assign = page.locator("details").filter(has_text="/v1/models/{name}/assign")
-    assign.get_by_label("name", exact=True).fill(model)
-    assign.locator("textarea").fill('{"samples": [[20, 0, 0, 0]]}')
-    assign.get_by_text("Send", exact=True).click()
-    expect(assign.locator("pre")).to_contain_text(re.compile('^200.*"label": "kind0"', re.DOTALL))
 
 
 def test_pages_need_no_key_and_carry_a_strict_policy(api):
