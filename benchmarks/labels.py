@@ -70,12 +70,12 @@ class Upload:
     def other(self, label: str) -> str:
         return str(self.random.choice(self.classes[self.classes != label]))
 
-    def found(self, listed: Array) -> dict[str, float]:
-        """`listed` has the most doubtful first."""
+    def found(self, listed: Array, ranked: Array) -> dict[str, float]:
+        """`ranked` has the most doubtful first, and may go on past those `listed`."""
         return {
             "listed": len(listed),
             "wrong among them": int(np.isin(listed, self.wrong).sum()),
-            f"among the first {WRONG}": int(np.isin(listed[:WRONG], self.wrong).sum()),
+            f"among the first {WRONG}": int(np.isin(ranked[:WRONG], self.wrong).sum()),
         }
 
     def accuracy(self, model: GMAT) -> float:
@@ -84,7 +84,8 @@ class Upload:
 
 def corrected(upload: Upload) -> Figures:
     model, x = GMAT.from_bytes(upload.model.to_bytes(memory=True)), upload.x(upload.train)
-    figures = upload.found(np.array([int(doubt.sample_id) for doubt in model.doubts(x, upload.given)], int))
+    listed = np.array([int(doubt.sample_id) for doubt in model.doubts(x, upload.given)], int)
+    figures = upload.found(listed, listed)
     figures["accuracy before"] = upload.accuracy(model)
     model.teach(x, upload.truth, previous={str(row): upload.given[row] for row in upload.wrong})
     right = model.predict(upload.x(upload.train[upload.wrong])) == upload.truth[upload.wrong]
@@ -98,6 +99,7 @@ def corrected(upload: Upload) -> Figures:
 def cleanlab(upload: Upload) -> Figures:
     """Its usual recipe: five-fold logistic regression, here on gmat's features and at the best of three C."""
     from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
 
     x, y = upload.model.embed(upload.x(upload.train)), upload.classes.searchsorted(upload.given)
     x = (x - x.mean(0)) / np.sqrt(x.var(0).sum())
@@ -106,7 +108,8 @@ def cleanlab(upload: Upload) -> Figures:
         for c in (3, 30, 300)
     ]
     best = max(tried, key=lambda shares: np.log(shares[np.arange(len(y)), y]).mean())
-    return upload.found(find_label_issues(y, best, return_indices_ranked_by="self_confidence", n_jobs=1))
+    listed = find_label_issues(y, best, return_indices_ranked_by="self_confidence", n_jobs=1)
+    return upload.found(listed, get_label_quality_scores(y, best).argsort())
 
 
 def updates(upload: Upload) -> Figures:

@@ -91,14 +91,13 @@ def _by_editing(session: Session, model: ModelRow, ids: set[int], *, merging: bo
 def _by_training(session: Session, model: ModelRow) -> Losses:
     if (lost := prototypes.lost_by_training(session, model)) is None:
         return Losses(summary="")
-    version = versions.get(session, model)
-    nodes, current = prototypes.tree(version), set(prototypes.current_ids(version))
+    current = set(prototypes.current_ids(versions.get(session, model)))
     whole = prototypes.labelled_whole(session, model)
     return Losses(
         summary=f"Training afresh would put at risk: {lost}.",
         names=[
             NameFate(prototype=prototype, name=name, fate="uncertain" if prototype in current else "lost")
-            for prototype, name in _names(session, model, set(nodes)).items()
+            for prototype, name in _names(session, model, set(prototypes.named(session, model))).items()
         ],
         labels=[LostLabel(prototype=p, label=label) for p, label in whole.items()][:LABELS_LISTED],
     )

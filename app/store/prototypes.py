@@ -53,6 +53,15 @@ def labelled_whole(session: Session, model: ModelRow) -> dict[int, str]:
     return {prototype: word.label for prototype, word in said.items() if word.label and prototype in nodes}
 
 
+def named(session: Session, model: ModelRow) -> dict[int, str]:
+    """The names in the active version's tree, without the retired bearers of one that has passed on."""
+    active, known = versions.get(session, model), rows(session, model)
+    names = {node["id"]: name for node in active.tree if (name := known[node["id"]].name)}
+    current = set(current_ids(active))
+    borne = {name for prototype, name in names.items() if prototype in current}
+    return {prototype: name for prototype, name in names.items() if prototype in current or name not in borne}
+
+
 def lost_by_training(session: Session, model: ModelRow) -> str | None:
     """What learning from nothing would lose, in words."""
     if model.active_version is None:
@@ -63,7 +72,7 @@ def lost_by_training(session: Session, model: ModelRow) -> str | None:
         session, model, ~batches.STORED, ~BatchRow.excluded, BatchRow.learned_at.is_not(None)
     )
     losses = {
-        "prototype names": sum(known[node["id"]].name is not None for node in active.tree),
+        "prototype names": len(named(session, model)),
         "labels given to whole prototypes": len(labelled_whole(session, model)),
         "imported prototypes": sum(known[prototype].origin is not None for prototype in current),
         "erased batches that it has learned": len(erased),

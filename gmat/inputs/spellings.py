@@ -1,6 +1,7 @@
 """Labels that are probably one label, typed in two ways."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from gmat.inputs.labels import show
@@ -11,13 +12,13 @@ MOST_WARNINGS = 10
 
 
 def slips(new: Iterable[str], known: Iterable[str]) -> list[str]:
-    """A warning for each of `new` that differs from a known or earlier label in case, or by one keystroke.
+    """A warning for each of `new` that differs from a known or commoner label in case, or by one keystroke.
 
     >>> slips(["card_lots", "level 2"], ["card_lost", "level 1"])
     ["The new label 'card_lots' is very like 'card_lost'. If it is a slip, correct it."]
     """
     old, spelled, found = dict.fromkeys(known), dict[tuple[str, ...], str](), []
-    fresh = [label for label in dict.fromkeys(new) if label not in old][:MOST_COMPARED]
+    fresh = [label for label, _ in Counter(new).most_common() if label not in old][:MOST_COMPARED]
     for label in [*list(old)[:MOST_COMPARED], *fresh] if fresh else ():
         keys = _keys(label)
         if label not in old and (like := next((spelled[key] for key in keys if key in spelled), None)):

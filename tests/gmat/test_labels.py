@@ -127,6 +127,29 @@ def test_a_new_label_warns_on_a_known_kind_and_not_on_a_new_one(kinds):
     assert "labelled 'again' look like what was learned as '0'" in warning
 
 
+@pytest.mark.filterwarnings("ignore::gmat.errors.HeldWarning")  # the two prototypes share its samples
+def test_a_new_label_warns_on_a_known_kind_that_is_more_varied_than_the_rest():
+    random = np.random.default_rng(0)
+
+    def draw(kind, rows):
+        return 20 * np.eye(64)[kind] + random.normal(size=(rows, 64)) * (1 if kind == 0 else 0.5)
+
+    model = GMAT().fit(np.concatenate([draw(kind, 60) for kind in range(10)]), np.arange(600) // 60)
+    (warning,) = model.partial_fit(draw(0, 60), ["again"] * 60).report.warnings
+    assert "labelled 'again' look like what was learned as '0'" in warning
+
+
+@pytest.mark.filterwarnings("ignore::gmat.errors.HeldWarning")
+@pytest.mark.parametrize(("mistaken", "right", "held"), [(5, 0, True), (5, 2, False), (15, 6, True)])
+def test_a_hold_takes_more_mistaken_samples_than_chance_would_give(mistaken, right, held):
+    kinds = Kinds(64)
+    x = np.concatenate([kinds(mistaken, [0])[0], kinds(right, [1])[0]])
+    report = GMAT().fit(*kinds(600)).partial_fit(x, [1] * len(x)).report
+    told = report.held_reason if held else report.warnings[0]
+    assert "labelled '1' look like what was learned as '0'" in told
+    assert (report.held_reason is not None) == held
+
+
 def test_a_kind_under_another_label_is_noticed_among_that_labels_own(kinds):
     model = GMAT().fit(*kinds(600))
     x = np.concatenate([kinds(20, [0])[0], kinds(30, [1])[0]])
@@ -158,7 +181,7 @@ def test_slips_are_reported_by_each_way_of_learning():
     x, y = Kinds(2)(90)
     labels = np.array(["refund", "delivery", "invoice"])[y].tolist()
     model = GMAT().fit(x, [*labels[:-1], labels[-1].upper()])
-    assert "very like" in model.report.warnings[0]
+    assert f"{labels[-1].upper()!r} is very like {labels[-1]!r}" in model.report.warnings[0]
     model.teach(x, [labels[0] + "s", *labels[1:]], previous={"0": labels[0], "89": labels[-1].upper()})
     assert "very like" in model.report.warnings[0]
     assert "very like" in model.label_prototype(model.prototypes[0].id, "Invoice").report.warnings[0]

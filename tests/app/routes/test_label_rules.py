@@ -111,7 +111,9 @@ def test_names_pass_on_as_the_dry_runs_say(api):
 
     answer(api, {"prototype": prototype_of(api, 2), "label": "whole"})
     losses = api.get(f"{M}/losses", action="train")
-    assert {each["name"] for each in losses["names"] if each["fate"] == "uncertain"} == {"large", "apart"}
+    fates = sorted((each["name"], each["fate"]) for each in losses["names"])
+    assert fates == [("apart", "uncertain"), ("large", "uncertain"), ("small", "lost")]
+    assert "prototype names (3)" in losses["summary"]
     assert [each["label"] for each in losses["labels"]] == ["whole"]
     api.run("train", {"replace": True})
     assert names(api) == [(60, ""), (60, "apart"), (90, "large")]
