@@ -1,4 +1,4 @@
-"""Teaches a running service a dated stream and handwritten digits through its API, and tells what happened."""
+"""Teaches a running service a dated stream and handwritten digits through its API, and tells how it went."""
 
 import html
 import json

@@ -46,7 +46,9 @@ def test_night_traffic_at_the_peak_is_flagged_and_explained(model, unclocked, ou
 def test_the_checks_share_the_false_alarm_rate(model):
     fresh = traffic(400, 2, "2024-03-01")
     assert 0.005 < model.assign(fresh).is_novel.mean() < 0.02
-    assert 0.07 < model.assign(fresh, false_alarm_rate=0.1).is_novel.mean() < 0.13
+    found = model.assign(fresh, false_alarm_rate=0.1)
+    assert 0.07 < found.is_novel.mean() < 0.13
+    np.testing.assert_array_equal(found.is_novel, found.novelty_score > model.novelty_threshold(0.1))
 
 
 def test_each_row_is_judged_alone_and_the_file_keeps_the_clock(model, outage):

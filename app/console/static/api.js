@@ -1,5 +1,7 @@
 // The key, and requests to the public API. Addresses are relative, so a proxy may add a prefix.
 
+import { inScreenWords } from "./wording.js";
+
 const RANK = { read: 0, write: 1, admin: 2 };
 const STORED_AS = "gmat.key";
 
@@ -20,19 +22,22 @@ export const session = {
   },
 };
 
-/** Fires "change" when this tab or another has changed something, and "leave" when another has signed out. */
+/**
+ * Fires "change" when this tab or another has changed something, "answer" when another has labelled a sample,
+ * and "leave" when another has signed out.
+ */
 export const changes = new EventTarget();
 const tabs = new BroadcastChannel("gmat");
-tabs.onmessage = ({ data }) => changes.dispatchEvent(new Event(data));
+tabs.onmessage = ({ data }) => changes.dispatchEvent(new CustomEvent(data.type, data));
 
-export const tellOtherTabs = (type) => tabs.postMessage(type);
+export const tellOtherTabs = (type, detail) => tabs.postMessage({ type, detail });
 
 export const may = (scope) => RANK[session.identity.scope] >= RANK[scope];
 
 export class Problem extends Error {
-  constructor(detail, { status = 0, code = null } = {}) {
+  constructor(detail, { status = 0, code = null, columns = null } = {}) {
     super(detail);
-    Object.assign(this, { status, code });
+    Object.assign(this, { status, code, columns });
   }
 }
 
@@ -71,7 +76,7 @@ export async function respond(method, path, { query, body, headers, signal } = {
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   const detail = problem.detail ?? `The service answered with status ${response.status}. Try again.`;
-  throw new Problem(detail, { status: response.status, code: problem.code });
+  throw new Problem(inScreenWords(detail), { ...problem, status: response.status });
 }
 
 export async function send(method, path, options) {
@@ -106,7 +111,27 @@ async function change(method, path, body, query) {
 
 export const post = (path, body, query) => change("POST", path, body, query);
 export const patch = (path, body, query) => change("PATCH", path, body, query);
-export const remove = (path) => change("DELETE", path);
+export const remove = (path, query) => change("DELETE", path, undefined, query);
+
+export const isConflict = (error) => ["label_changed", "name_changed"].includes(error.code);
+
+/**
+ * Gives a function that saves a value in place of the one that was `seen`. If someone else's is there by
+ * then, it fails and says so, and the next try replaces theirs. `save` takes the value and what is expected.
+ */
+export function replacing(seen, save) {
+  let expected = seen;
+  return async (value, ...more) => {
+    try {
+      const reply = await save(value, expected, ...more);
+      expected = value;
+      return reply;
+    } catch (error) {
+      if (isConflict(error)) expected = undefined;
+      throw error;
+    }
+  };
+}
 
 /** `get` and `all` (every page of a list), which stop when the signal says that their page was left. */
 export function reader(signal) {

@@ -9,7 +9,8 @@ import { settle } from "./saving.js";
 import { empty, loading, wasLeft } from "./widgets.js";
 import { workspace } from "./workspace.js";
 import { compare } from "./views/compare.js";
-import { data } from "./views/data.js";
+import { batch, data } from "./views/data.js";
+import { doubts } from "./views/doubts.js";
 import { events } from "./views/events.js";
 import { job, jobs } from "./views/jobs.js";
 import { keys } from "./views/keys.js";
@@ -21,6 +22,7 @@ import { prototype } from "./views/prototype.js";
 import { prototypes } from "./views/prototypes.js";
 import { review } from "./views/review.js";
 import { samples, similar } from "./views/samples.js";
+import { score } from "./views/score.js";
 import { settings } from "./views/settings.js";
 import { signIn } from "./views/sign-in.js";
 import { tree } from "./views/tree.js";
@@ -38,9 +40,11 @@ const VIEWS = {
   tree: { name: "Tree", group: "Explore", view: tree, trained: true },
   map: { name: "Map", group: "Explore", view: map, trained: true },
   try: { name: "Try a sample", group: "Explore", view: trySample, trained: true },
-  data: { name: "Data", group: "Learn", view: data },
+  score: { name: "Score a file", group: "Explore", view: score, scope: "write", needsVersion: true },
+  data: { name: "Data", group: "Learn", view: data, item: batch },
   review: { name: "Review", group: "Learn", view: review, scope: "write" },
   label: { name: "Label", group: "Learn", view: label, scope: "write" },
+  doubts: { name: "Doubts", group: "Learn", view: doubts, scope: "write", needsVersion: true },
   jobs: { name: "Jobs", group: "Manage", view: jobs, item: job },
   versions: { name: "Versions", group: "Manage", view: versions, item: version },
   compare: { name: "Compare", under: "versions", view: compare },

@@ -44,6 +44,26 @@ export function columnsTable(columns, samples, changed) {
   return longTable(["Column", "Type", "Read as", "First values"], columns, row);
 }
 
+/** For a table that was refused, so that nothing is known but its columns' `names`. */
+export function typeMenus(names, changed, read) {
+  function row({ id: name }) {
+    function onchange({ target }) {
+      if (target.value) changed.set(name, { name, type: target.value });
+      else changed.delete(name);
+      read();
+    }
+
+    const attributes = { value: changed.get(name)?.type ?? "", "aria-label": `Type of ${name}`, onchange };
+    return [h("bdi", name), select([["", "Detect"], ...TYPES], attributes)];
+  }
+
+  return longTable(
+    ["Column", "Type"],
+    names.map((id) => ({ id })),
+    row,
+  );
+}
+
 function readings(column) {
   const flags = FLAGS.filter(([flag]) => column[flag]).map(([, , label]) => label);
   return [...flags, ...(column.missing ?? []).map((marker) => `${marker} is no reading`)].join(", ");
@@ -79,8 +99,10 @@ function controls(inferred, changed) {
   }
 
   function retype({ target }) {
-    if (target.value === inferred.type) changed.delete(name);
-    else changed.set(name, { name, type: target.value });
+    changed.set(
+      name,
+      target.value === inferred.type ? { ...inferred, reason: null } : { name, type: target.value },
+    );
     draw();
   }
 

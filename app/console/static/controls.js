@@ -1,8 +1,10 @@
 // Buttons, forms, dialogs and fields that do something. Each does it through `attempt`.
 
+import { isConflict, replacing, respond } from "./api.js";
 import { fill, h } from "./dom.js";
 import { recall, remember } from "./places.js";
 import { announce, attempt } from "./saving.js";
+import { field } from "./widgets.js";
 
 /** A button whose `work` may take a while or fail. `look` is primary, danger, quiet or plain. */
 export function button(text, work, look = "plain", attributes = {}) {
@@ -39,21 +41,55 @@ export function ask({ name, text, fields, verb, look = "primary", submit }) {
   dialog.showModal();
 }
 
-/** A text box that calls `save` on Enter or when it is left, and is marked until that has succeeded. */
+/**
+ * A dialog that replaces one text, and offers to undo that. `save` is as `replacing` takes it, and may give
+ * `warnings`. An empty box saves null. `said` puts the saved value in words.
+ */
+export function askText({ name, label, hint, seen, offered = seen, list, save, said, mayUndo = true }) {
+  const input = h("input", { value: offered ?? "", maxlength: 256, autocomplete: "off", list: list?.id });
+  const replace = replacing(seen, save);
+  let wasOthers = false; // undoing would then bring back a value that was already gone
+
+  async function submit() {
+    const value = input.value.trim() || null;
+    const reply = await replace(value).catch((error) => {
+      wasOthers ||= isConflict(error);
+      throw error;
+    });
+    announce(said(value), mayUndo && !wasOthers && (() => replace(seen)), reply?.warnings);
+  }
+
+  ask({ name, fields: [field(label, input, hint), list], verb: "Save", submit });
+  input.select();
+}
+
+const savings = new Set();
+
+/** Waits for the boxes that are being saved, and fails if any on the page still isn't. */
+export async function inputsSaved() {
+  await Promise.all(savings);
+  if (document.querySelector(".unsaved"))
+    throw new Error("Something on this page isn't saved. Save it first.");
+}
+
+/**
+ * A text box that calls `save` on Enter or when it is left, and is marked until that has succeeded.
+ * `save` may give `warnings`.
+ */
 export function savedInput(name, attributes, save) {
-  let saved = attributes.value;
+  let [saved, warnings] = [attributes.value, []];
   const state = h("small");
 
   function mark() {
     const isUnsaved = element.classList.toggle("unsaved", input.value.trim() !== saved);
-    state.textContent = isUnsaved ? "Not saved. Enter saves it." : "";
+    state.textContent = isUnsaved ? "Not saved. Enter saves it." : warnings.join(" ");
   }
 
   async function flush() {
     while (input.value.trim() !== saved) {
       const value = input.value.trim();
       saved = null; // if no answer comes, the service may hold either
-      await save(value);
+      warnings = (await save(value))?.warnings ?? [];
       saved = value;
     }
     mark();
@@ -73,7 +109,12 @@ export function savedInput(name, attributes, save) {
     });
   }
 
-  const onchange = () => attempt(input, commit, { lead: `${name} "${input.value.trim()}" wasn't saved.` });
+  function onchange() {
+    const saving = attempt(input, commit, { lead: `${name} "${input.value.trim()}" wasn't saved.` });
+    savings.add(saving);
+    saving.finally(() => savings.delete(saving));
+  }
+
   const onkeydown = (event) => event.key === "Enter" && !event.isComposing && onchange();
   const input = h("input", { ...attributes, "aria-label": name, oninput: mark, onchange, onkeydown });
   const element = h(".saved-input", input, state);
@@ -128,6 +169,13 @@ export async function paged(name, list, fetchPage, draw, first) {
   while (page.next && pages < recall(name, 1)) await extend();
   const more = button("Show more", showMore, "more", { hidden: !page.next });
   return [list, more];
+}
+
+/** Saves the reply to a request as a file. */
+export async function download(name, path, query) {
+  const href = URL.createObjectURL(await (await respond("GET", path, { query })).blob());
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function dropZone({ text, hint, accept, multiple, take }) {

@@ -1,20 +1,10 @@
 // The changes that people make to prototypes: rename, label, split and merge.
 
-import { may, patch, post } from "./api.js";
-import { ask, button } from "./controls.js";
-import { h } from "./dom.js";
+import { may, patch } from "./api.js";
+import { askText, button } from "./controls.js";
 import { count, title } from "./format.js";
-import { startJob } from "./learning.js";
-import { announce } from "./saving.js";
-import { field } from "./widgets.js";
-
-export function knownLabels(prototypes) {
-  const labels = prototypes.flatMap((one) => [...Object.keys(one.labels), one.pending_label ?? []].flat());
-  return [...new Set(labels)].sort(new Intl.Collator("en", { numeric: true }).compare);
-}
-
-export const labelList = (labels) =>
-  h("datalist", { id: "labels" }, ...labels.map((value) => h("option", { value })));
+import { giveAnswer, labelList, saidOfLabel } from "./labelling.js";
+import { askToReplace } from "./losses.js";
 
 /** The buttons that this key may use. `changed` is called once `prototype` holds its new name or label. */
 export function editButtons(context, prototype, changed, look) {
@@ -30,63 +20,66 @@ export function editButtons(context, prototype, changed, look) {
 }
 
 function rename({ path, version }, prototype, changed) {
-  const input = h("input", {
-    value: prototype.name ?? prototype.suggested_name ?? "",
-    maxlength: 256,
-    autocomplete: "off",
-  });
-
-  async function save(name) {
-    prototype.name = (await patch(`${path}/prototypes/${prototype.id}`, { name }, { version })).name;
+  async function save(name, expected) {
+    prototype.name = (
+      await patch(`${path}/prototypes/${prototype.id}`, { name, expected }, { version })
+    ).name;
     changed();
   }
 
-  ask({
+  askText({
     name: `Rename prototype ${prototype.id}`,
-    fields: field("Name", input, "It shows in every answer, and in every version. Empty removes it."),
-    verb: "Save",
-    async submit() {
-      const before = prototype.name;
-      await save(input.value);
-      announce(prototype.name ? "Name saved." : "Name removed.", () => save(before ?? ""));
-    },
+    label: "Name",
+    hint: "It shows in every answer, and in every version. Empty removes it.",
+    seen: prototype.name,
+    offered: prototype.name ?? prototype.suggested_name,
+    save,
+    said: (name) => (name ? "Name saved." : "Name removed."),
   });
-  input.select();
 }
 
-function relabel({ path }, prototype, changed) {
-  const value = prototype.pending_label ?? prototype.label ?? "";
-  const input = h("input", { value, maxlength: 256, autocomplete: "off", list: "labels" });
-  ask({
+function relabel(context, prototype, changed) {
+  const isPending = prototype.pending_label != null || prototype.pending_withdrawal;
+
+  async function save(label, expected) {
+    const reply = await giveAnswer(context, { prototype: prototype.id, label, expected });
+    Object.assign(prototype, { pending_label: label, pending_withdrawal: label == null });
+    changed();
+    return reply;
+  }
+
+  askText({
     name: `Label ${title(prototype)}`,
-    fields: field("Label", input, `For all ${count(prototype.support, "sample")}. Empty withdraws it.`),
-    verb: "Save",
-    async submit() {
-      const label = input.value.trim() || null;
-      await post(`${path}/labels`, { labels: [{ prototype: prototype.id, label }] });
-      prototype.pending_label = label;
-      changed();
-      announce(`Label ${label ? "saved" : "withdrawn"}. The next update learns that.`);
-    },
+    label: "Label",
+    hint: `For all ${count(prototype.support, "sample")}. Empty withdraws it.`,
+    seen: isPending ? prototype.pending_label : prototype.label,
+    list: labelList(context, "known-labels"),
+    save,
+    said: saidOfLabel,
+    // Giving a mixed prototype its main label again would overrule the others.
+    mayUndo: isPending || Object.keys(prototype.labels).length < 2,
   });
-  input.select();
 }
 
-function split(context, prototype) {
-  ask({
+const split = (context, prototype) =>
+  askToReplace(context, {
+    kind: "grow",
+    body: { prototype: prototype.id },
+    prototypes: [prototype.id],
     name: `Split ${title(prototype)}?`,
-    text: "Its parts get new ids in a new version. The other prototypes stay, and you can roll back.",
+    text: "Its parts get new ids in a new version, and the other prototypes stay.",
     verb: "Split",
-    submit: () => startJob(context, "grow", { prototype: prototype.id }),
   });
-}
 
-export function merge(context, prototypes) {
-  const names = prototypes.slice(0, 6).map(title).join(", ") + (prototypes.length > 6 ? " and the rest" : "");
-  ask({
-    name: `Merge ${prototypes.length} prototypes?`,
-    text: `${names} become one, with a new id, in a new version. You can roll back.`,
+export function merge(context, chosen) {
+  const names = chosen.slice(0, 6).map(title).join(", ") + (chosen.length > 6 ? " and the rest" : "");
+  const prototypes = chosen.map(({ id }) => id);
+  return askToReplace(context, {
+    kind: "merge",
+    body: { prototypes },
+    prototypes,
+    name: `Merge ${chosen.length} prototypes?`,
+    text: `${names} become one, with a new id, in a new version.`,
     verb: "Merge",
-    submit: () => startJob(context, "merge", { prototypes: prototypes.map(({ id }) => id) }),
   });
 }

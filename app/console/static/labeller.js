@@ -1,25 +1,30 @@
 // Asks for one label after another, from the keyboard.
 
-import { post } from "./api.js";
+import { isConflict, replacing } from "./api.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
+import { giveAnswer } from "./labelling.js";
 import { neighbours } from "./members.js";
 import { circumstances, sampleView } from "./samples.js";
-import { announce, attempt } from "./saving.js";
-import { field, later, meter, panel } from "./widgets.js";
+import { announce, attempt, dismissal } from "./saving.js";
+import { field, later, meter, notice, panel } from "./widgets.js";
 
 const SUGGESTIONS = 12;
 const NEAREST = 4;
 
 /**
- * `labels` are those known so far, and gains the new ones. `finish` runs once every answer is saved.
- * Gives the element, and `resume`, which shows the question last seen.
+ * `labels` are those known so far, and gains the new ones. `finish` runs once every answer is saved, and
+ * `reopen` when a question is shown after that. Gives the element, and `resume`, which shows the last one.
  */
-export function labeller(context, picks, labels, finish) {
-  const { model, path } = context;
+export function labeller(context, picks, labels, { finish, reopen }) {
+  const { model } = context;
   const [about, nearest] = [h(".facts"), h("div")];
   const answers = new Map();
   const unsaved = new Map();
+  const remarks = h(".notices", { role: "status" });
+  const savers = picks.map(({ sample_id }) =>
+    replacing(null, (label, expected, action) => giveAnswer(context, { sample_id, label, expected, action })),
+  );
   const [progress, shown, reason, trouble] = [h(".share"), h(".subject"), h("p.muted"), h(".trouble")];
   const options = h(".row", { id: "suggestions", role: "listbox", "aria-label": "Known labels" });
   const input = h("input", {
@@ -40,6 +45,8 @@ export function labeller(context, picks, labels, finish) {
   function show(index) {
     [at, wasEdited, isEnding] = [index, false, false];
     const earlier = answers.get(at);
+    if (element.hidden) reopen();
+    element.hidden = false;
     fill(progress, meter(at / picks.length), `${at + 1} of ${picks.length}`);
     fill(shown, sampleView(model.input, picks[at].sample));
     fill(reason, picks[at].reason.replace(/^./, sentence));
@@ -99,19 +106,37 @@ export function labeller(context, picks, labels, finish) {
     attempt(trouble, flush, { place: trouble });
   }
 
+  /** It stays until it is dismissed or its question is answered again, as the person has moved on by now. */
+  function remark(index, text) {
+    const again = h("button", { type: "button", onclick: () => show(index) }, "Go back to it");
+    const message = notice("warn", `Answer ${index + 1} ${text}`, again);
+    message.dataset.index = index;
+    message.append(dismissal(message));
+    remarks.append(message);
+  }
+
+  async function saveOne(index, { label = null, action }) {
+    remarks.querySelector(`[data-index="${index}"]`)?.remove();
+    try {
+      const { warnings } = await savers[index](label, action);
+      if (warnings) remark(index, `is saved. ${warnings.join(" ")}`);
+    } catch (error) {
+      if (error.status === 410) return remark(index, "wasn't saved. Its sample was erased meanwhile.");
+      if (!isConflict(error)) throw error;
+      answers.delete(index);
+      remark(index, `wasn't saved. ${error.message}`);
+    }
+  }
+
   /** One answer that is refused holds up no other. A map's loop also reaches what is added meanwhile. */
   async function flush() {
     const errors = new Map();
     for (const [index, given] of unsaved) {
-      try {
-        await post(`${path}/labels`, { labels: [{ sample_id: picks[index].sample_id, ...given }] });
-      } catch (error) {
-        if (error.status === 410) announce(`Sample ${index + 1} was erased meanwhile, and takes no answer.`);
-        else errors.set(index, error);
-      }
+      await saveOne(index, given).catch((error) => errors.set(index, error));
       if (errors.has(index)) continue;
+      const latest = unsaved.get(index);
       unsaved.delete(index);
-      if (answers.get(index) !== given) unsaved.set(index, answers.get(index));
+      if (latest !== given) unsaved.set(index, latest);
     }
     element.classList.toggle("unsaved", unsaved.size > 0);
     if (errors.size) {
@@ -119,13 +144,27 @@ export function labeller(context, picks, labels, finish) {
         errors.size > 1 ? `${errors.size} answers weren't` : `Answer ${[...errors.keys()][0] + 1} wasn't`;
       throw new Error(`${which} saved. ${[...errors.values()][0].message} Enter tries again.`);
     }
-    if (isEnding) await finish(picks.length - answers.size);
+    if (!isEnding) return;
+    await finish(picks.length - answers.size);
+    element.hidden = true;
+  }
+
+  function dismiss() {
+    const [index, before] = [at, answers.get(at)];
+    answer({ action: "irrelevant" });
+    announce(`Sample ${index + 1} is marked as not relevant.`, async () => {
+      if (before) answers.set(index, before);
+      else answers.delete(index);
+      unsaved.set(index, before?.label ? before : { label: null });
+      show(index);
+      save();
+    });
   }
 
   function accept() {
     const label = matches[highlighted] ?? input.value.trim();
     if (label) answer({ label });
-    else if (unsaved.size) save();
+    else if (unsaved.size || isEnding) save();
   }
 
   function onkeydown(event) {
@@ -143,7 +182,7 @@ export function labeller(context, picks, labels, finish) {
   const action = (look, text, key, onclick) =>
     h(`button.${look}`, { type: "button", onclick }, text, h("kbd", key));
   const skip = action("plain", "Skip", "→", () => (answers.has(at) ? advance() : answer({ action: "skip" })));
-  const irrelevant = action("plain", "Not relevant", "Del", () => answer({ action: "irrelevant" }));
+  const irrelevant = action("plain", "Not relevant", "Del", dismiss);
   const back = action("quiet", "Back", "←", () => show(at - 1));
   const stop = h("button.quiet", { type: "button", onclick: end }, "End this round");
   const alike = h(
@@ -169,5 +208,5 @@ export function labeller(context, picks, labels, finish) {
     alike,
   );
   show(0);
-  return { element, resume: () => show(at) };
+  return { element: [remarks, element], resume: () => show(at) };
 }

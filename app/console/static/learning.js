@@ -1,7 +1,7 @@
 // Starting jobs, and following them.
 
 import { isPassing, may, pause, post } from "./api.js";
-import { button } from "./controls.js";
+import { button, inputsSaved } from "./controls.js";
 
 export const isOpen = (job) => ["queued", "running"].includes(job.status);
 
@@ -12,7 +12,13 @@ export async function startJob({ adminPath, go }, kind, body = {}) {
 }
 
 /** An update trains a model that has no version, and unlike `train` it can't replace one made meanwhile. */
-export const learn = (context) => startJob(context, "update");
+export const learn = (context) => inputsSaved().then(() => startJob(context, "update"));
+
+/** What becomes of the active version once another replaces it. */
+export const wayBack = ({ settings, active_version: version }) =>
+  settings.keep_versions === 0
+    ? `This can't be undone: the model keeps no inactive version, so version ${version} will be erased.`
+    : "You can roll back.";
 
 export function learnButton(context, look = "primary") {
   const text = context.model.active_version ? "Start an update" : "Start training";

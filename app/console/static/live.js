@@ -15,7 +15,7 @@ const parts = new Set();
 /**
  * Resolves to an element with what `draw` makes of what `load` gives, and redraws it when that changes.
  * Data that is not `isSettled` is read again at once.
- * It waits while a person types or selects text in it, or has a dialog open.
+ * It waits while a person types or selects text in it, has not saved what they typed, or has a dialog open.
  */
 export async function live(
   { signal, refresh },
@@ -107,7 +107,8 @@ function isInUse(place) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && place.contains(selection.anchorNode);
   return (
-    isSelected || Boolean(place.querySelector(":is(input, select):focus") ?? document.querySelector("dialog"))
+    isSelected ||
+    Boolean(place.querySelector(":is(input, select):focus, .unsaved") ?? document.querySelector("dialog"))
   );
 }
 

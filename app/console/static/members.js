@@ -6,11 +6,13 @@ import { paged } from "./controls.js";
 import { directoryOf } from "./directory.js";
 import { h } from "./dom.js";
 import { apart, count, LOCAL_ZONE } from "./format.js";
+import { sampleLabel } from "./labelling.js";
 import { drivenBy } from "./live.js";
+import { portrait } from "./novelty.js";
 import { remembering } from "./places.js";
-import { circumstances, sampleView } from "./samples.js";
+import { circumstances } from "./samples.js";
 import { behindNotice } from "./volumes.js";
-import { badge, labelChip, select } from "./widgets.js";
+import { badge, select } from "./widgets.js";
 
 const PAGE = 24;
 const MEMBER_ORDERS = {
@@ -67,22 +69,22 @@ export function memberList(context, directory, filter, firstOrder = "Newest firs
 
 export const cardList = ({ model }, cards) => h(`ul.cards.${model.input.kind}`, cards);
 
-/** A stored sample with its time, its meta and the ways on from it. `lead` goes above those. */
-export function memberCard({ href, model }, member, lead) {
-  const { id, label, is_novel: isNovel } = member;
-  const link = (view, text) => h("a.button.quiet", { href: href(view, { sample: id }) }, text);
+/** A stored sample with its label, its time, its meta and the ways on from it. `lead` goes above those. */
+export function memberCard(context, member, lead, answered) {
+  const { href, model } = context;
+  const link = (view, text) => h("a.button.quiet", { href: href(view, { sample: member.id }) }, text);
   return h(
     "li.card.member",
-    { "data-key": id },
-    h(`.portrait.${model.input.kind}`, sampleView(model.input, member.sample, { brief: true })),
+    { "data-key": member.id },
+    portrait(context, member),
     h(
       ".facts",
       lead,
-      (isNovel || label != null) &&
-        h("p.labels", isNovel && badge("Novel", "warn"), label != null && labelChip(label)),
+      member.is_novel && h("p", badge("Novel", "warn")),
+      sampleLabel(context, member, answered),
       circumstances(member),
     ),
-    h(".tools", link("similar", "Similar"), link("try", "Explain")),
+    h(".tools", model.active_version && [link("similar", "Similar"), link("try", "Explain")]),
   );
 }
 

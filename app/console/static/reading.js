@@ -1,9 +1,10 @@
 // How a file is to be read: which columns hold labels, ids, texts, times and meta, and how they are written.
 
 import { fill, h } from "./dom.js";
-import { LOCAL_ZONE } from "./format.js";
+import { LOCAL_ZONE, shortened, whole } from "./format.js";
 import { keep, kept } from "./places.js";
-import { field, select } from "./widgets.js";
+import { checkbox, field, select } from "./widgets.js";
+import { NAMES } from "./wording.js";
 
 const FOLDERS = [
   ["", "Labels, if there are several"],
@@ -28,26 +29,36 @@ const USUAL_NAMES = {
   time_column: /^(time|timestamp|date|datetime|(created|opened|received)([ _]at)?)$/i,
 };
 const BODY_NAMES = /^(text|message|sentence|body)$/i;
+const NAME_LENGTH = 200;
+
+export const nameOfFiles = ([first, ...rest]) =>
+  shortened(first.name, NAME_LENGTH) + (rest.length ? ` and ${whole(rest.length)} more` : "");
 
 /** The fields for one file. `changed` is called when they say something new, and once when they are ready. */
-export function readingOptions(model, file, changed) {
+export function readingOptions(model, file, changed, isFirst) {
   const hasColumns = HAS_COLUMNS.test(file.name);
   const known = new Set();
   const names = h("datalist", { id: "columns" });
   const usual = model.time_and_meta;
   const options = {
     label_column: columnInput("None"),
-    text_column: columnInputs("Text column", "Another column of text", model.input?.text_column),
+    text_column: columnInputs(NAMES.text_column, "Another column of text", model.input?.text_column),
     id_column: columnInput("None"),
     time_column: columnInput(usual.time_column ?? model.input?.series?.time ?? "None"),
-    meta_columns: columnInputs("Meta columns", "Another meta column", usual.meta_columns),
+    meta_columns: columnInputs(NAMES.meta_columns, "Another meta column", usual.meta_columns),
     time_zone: h("input", { list: "zones", placeholder: usual.time_zone ?? "UTC", autocomplete: "off" }),
     date_order: select(DATE_ORDERS, {}),
     decimal: select(DECIMALS, {}),
     encoding: h("input", { placeholder: "Detect" }),
     sheet: h("input", { placeholder: "The only one" }),
   };
-  const query = () => Object.fromEntries(Object.entries(options).map(([name, { value }]) => [name, value]));
+  const series =
+    isFirst &&
+    (model.input?.kind ?? "table") === "table" &&
+    !model.input?.series &&
+    seriesOptions(options.time_column);
+  const values = () => Object.fromEntries(Object.entries(options).map(([name, { value }]) => [name, value]));
+  const query = () => ({ ...values(), series: series ? series.value() : null });
 
   function suggest(columns) {
     for (const name of columns) known.add(name);
@@ -65,20 +76,22 @@ export function readingOptions(model, file, changed) {
     h("summary", "More options"),
     h(
       ".inputs.broad",
-      field("Order of dates", options.date_order),
+      field(NAMES.date_order, options.date_order),
       field("Decimal mark", options.decimal),
       field("Encoding", options.encoding),
       field("Sheet", options.sheet),
     ),
   );
-  const fields = hasColumns ? [columnFields(options, model.input?.kind), more] : folderField(file, options);
+  const fields = hasColumns
+    ? [columnFields(options, model.input?.kind), series?.element, more]
+    : folderField(file, options);
   const oninput = ({ target }) => known.has(target.value) && changed();
   return {
     element: h(".stack", { onchange: changed, oninput }, fields, hasColumns && [names, zoneList()]),
     query,
     suggest,
     unfold: () => (more.open = true),
-    keepChoices: () => hasColumns && keep(`columns.${model.name}`, query()),
+    keepChoices: () => hasColumns && keep(`columns.${model.name}`, values()),
   };
 }
 
@@ -113,13 +126,48 @@ function columnFields(options, kind) {
   const several = ({ element }, hint) => h(".field", element, h("small", hint));
   return h(
     ".inputs.broad",
-    field("Label column", options.label_column, "The known answers, if there are any."),
+    field(NAMES.label_column, options.label_column, "The known answers, if there are any."),
     (kind ?? "text") === "text" && several(options.text_column, "Learns from these alone, joined in order."),
-    field("Id column", options.id_column, "Your own name for each sample."),
-    field("Time column", options.time_column, "When each happened. Without a time, it is when it arrives."),
-    field("Time zone", options.time_zone, "Of the times that name none."),
+    field(NAMES.id_column, options.id_column, "Your own name for each sample."),
+    field(
+      NAMES.time_column,
+      options.time_column,
+      "When each happened. Without a time, it is when it arrives.",
+    ),
+    field(NAMES.time_zone, options.time_zone, "Of the times that name none."),
     several(options.meta_columns, "Kept and shown with each sample, and not learned."),
   );
+}
+
+function seriesOptions(time) {
+  const entity = columnInput("None");
+  const past = h("input", { type: "number", min: 4, placeholder: "16" });
+  const fields = h(
+    ".inputs.broad",
+    { hidden: true },
+    field("Entity column", entity, "Whose reading each row is, if there are several."),
+    field("Window", past, "How many rows make the recent past."),
+  );
+
+  function onchange({ target }) {
+    fields.hidden = !target.checked;
+    if (target.checked && !time.value) time.focus();
+  }
+
+  const choice = checkbox("A series: judge each row with those just before it", {
+    onchange,
+  });
+
+  function value() {
+    const series = {
+      time: time.value,
+      entity: entity.value || undefined,
+      window: Number(past.value) || undefined,
+    };
+    return choice.control.checked ? JSON.stringify(series) : null;
+  }
+
+  return { element: [choice, fields], value };
 }
 
 function folderField(file, options) {

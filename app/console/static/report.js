@@ -8,6 +8,7 @@ import { number, percent, whole } from "./format.js";
 import { cycleTable, hasSplits, strengthChart } from "./growth.js";
 import { Portraits } from "./portraits.js";
 import { figures, later, longTable, meter, notice, panel } from "./widgets.js";
+import { inScreenWords } from "./wording.js";
 
 const NAMED = 40;
 
@@ -26,7 +27,7 @@ export function reportView(context, version, report) {
     ["Time", `${number(report.seconds)} s`],
   ]);
   return [
-    report.warnings.map((warning) => notice("warn", warning)),
+    report.warnings.map((warning) => notice("warn", inScreenWords(warning))),
     panel(null, summary),
     version.status !== "pruned" && later(() => changes(context, version.number, report)),
     cyclesPanel(report.cycles ?? []),

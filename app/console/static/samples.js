@@ -1,6 +1,6 @@
 // Draws one sample of any kind.
 
-import { h, svg } from "./dom.js";
+import { fill, h, svg } from "./dom.js";
 import { cell } from "./format.js";
 import { moment } from "./widgets.js";
 
@@ -9,15 +9,15 @@ const LISTED_NUMBERS = 8;
 const FLOAT32_DIGITS = 7;
 const MOST_BARS = 96;
 
-/** A `dated` one has its time beside it, so a series' row goes without. */
-export function sampleView(input, sample, { brief = false, dated = brief } = {}) {
+/** A `dated` one has its time beside it, so a series' row goes without. Fields that are `odd` come first. */
+export function sampleView(input, sample, { brief = false, dated = brief, odd = [] } = {}) {
   if (sample == null) return h("p.muted", "No longer stored.");
   if (input.kind === "text" && typeof sample === "string") {
     return h(brief ? "blockquote.brief" : "blockquote", { dir: "auto" }, sample);
   }
   if (typeof sample === "string") return h("img.picture.photo", { src: sample, alt: "A photo" });
   const isShown = ([name]) => !dated || name !== input.series?.time;
-  if (!Array.isArray(sample)) return fieldList(Object.entries(sample).filter(isShown), brief);
+  if (!Array.isArray(sample)) return fieldList(Object.entries(sample).filter(isShown), brief, odd);
   if (Array.isArray(sample[0])) return picture(input, sample);
   if (sample.length > LISTED_NUMBERS) return strip(sample);
   return h("p.numbers", `[${sample.map((value) => Number(value.toPrecision(FLOAT32_DIGITS))).join(", ")}]`);
@@ -37,19 +37,24 @@ export function circumstances({ time, meta }, zone) {
 
 const isProse = (value) => typeof value === "string" && value.length > 30;
 
-function fieldList(entries, brief) {
-  const shown = brief ? entries.slice(0, BRIEF_FIELDS) : entries;
-  return h(
-    "dl.fields",
-    shown.map(([name, value]) =>
+function fieldList(entries, brief, odd = []) {
+  const line = ([name, value]) =>
+    h(
+      isProse(value) ? ".prose" : "div",
+      h("dt.clip", { title: name }, name),
       h(
-        isProse(value) ? ".prose" : "div",
-        h("dt.clip", { title: name }, name),
-        h(brief || !isProse(value) ? "dd.clip" : "dd", { dir: "auto" }, cell(value)),
+        brief || !isProse(value) ? "dd.clip" : "dd",
+        { dir: "auto", title: cell(value) },
+        odd.includes(name) ? h("mark", cell(value)) : cell(value),
       ),
-    ),
-    shown.length < entries.length && h("small", `and ${entries.length - shown.length} more`),
-  );
+    );
+  const lines = entries.toSorted(([a], [b]) => odd.includes(b) - odd.includes(a));
+  const rest = brief ? lines.splice(BRIEF_FIELDS) : [];
+  const first = h("dl.fields", lines.map(line));
+  if (!rest.length) return first;
+  const others = h("dl.fields");
+  const ontoggle = () => fill(others, rest.map(line));
+  return h("div", first, h("details", { ontoggle }, h("summary", h("small", `${rest.length} more`)), others));
 }
 
 /** `rgba` gives each cell's colour. */

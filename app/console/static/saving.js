@@ -43,16 +43,23 @@ function trouble(message, retry) {
     { role: "alert" },
     h("p", message),
     h("button", { type: "button", onclick: retry }, "Try again"),
-    h("button", { type: "button", onclick: () => element.remove() }, "Dismiss"),
   );
+  element.append(dismissal(element));
   return element;
 }
 
-/** Says what was done. `undo` takes it back. */
-export function announce(text, undo) {
+export const dismissal = (message) =>
+  h("button", { type: "button", onclick: () => message.remove() }, "Dismiss");
+
+/** Says what was done. `undo` takes it back. With `warnings` it stays until it is dismissed. */
+export function announce(text, undo, warnings = []) {
   const control = h("button");
   const lead = "It wasn't undone.";
-  say(text, undo && (() => attempt(control, () => undo().then(() => announce("Undone.")), { lead })));
+  const takeBack = undo && (() => attempt(control, () => undo().then(() => announce("Undone.")), { lead }));
+  const message = say([text, ...warnings].join(" "), takeBack);
+  if (!warnings.length) return;
+  message.classList.add("warn");
+  message.append(dismissal(message));
 }
 
 /**
@@ -87,7 +94,7 @@ function say(text, undo) {
   }
 
   function expire() {
-    if (!message.isConnected) return;
+    if (!message.isConnected || message.matches(".warn")) return;
     if (message.matches(":hover, :focus-within")) return setTimeout(expire, 1000);
     message.remove();
     settle();

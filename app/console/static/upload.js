@@ -1,16 +1,17 @@
 // From chosen files to a batch: shows how the service reads them, takes corrections, and stores them.
 
-import { filesForm, isPassing, may, patch, post, send } from "./api.js";
-import { columnsTable } from "./columns.js";
+import { filesForm, isPassing, may, post, send } from "./api.js";
+import { columnsTable, typeMenus } from "./columns.js";
 import { button, form } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { count, describeInput, whole } from "./format.js";
 import { learn } from "./learning.js";
 import { redraw } from "./live.js";
-import { readingOptions } from "./reading.js";
+import { nameOfFiles, readingOptions } from "./reading.js";
 import { gallery } from "./samples.js";
 import { announce } from "./saving.js";
-import { failure, figures, labelChip, loading, moment, notice, panel } from "./widgets.js";
+import { checkbox, failure, figures, labelChip, loading, moment, notice, panel } from "./widgets.js";
+import { inScreenWords, NAMES } from "./wording.js";
 
 export function upload(context, files, cancel) {
   const { model, path } = context;
@@ -23,10 +24,22 @@ export function upload(context, files, cancel) {
     store(may("admin") ? "plain" : "primary", "store", may("admin") ? "Store only" : "Store"),
   ].filter(Boolean);
   let [asked, reading, previewed] = [null, new AbortController(), null];
-  let [isStored, wasUnanswered] = [false, false];
+  let isStored = false;
 
   // These lie outside the form, so that Enter in one of them reads the file again and doesn't store it.
-  const { element: options, query, suggest, unfold, keepChoices } = readingOptions(model, files[0], read);
+  const {
+    element: options,
+    suggest,
+    unfold,
+    keepChoices,
+    ...chosen
+  } = readingOptions(model, files[0], read, isBlank);
+
+  function query() {
+    const said = chosen.query();
+    const isTable = !said.text_column.length;
+    return { ...said, columns: isTable && changed.size ? JSON.stringify([...changed.values()]) : null };
+  }
 
   /** The last preview and the buttons stay where they are meanwhile, so a click that ends the typing counts. */
   function read() {
@@ -43,12 +56,17 @@ export function upload(context, files, cancel) {
     try {
       preview = await send("POST", `${path}/preview`, { body: filesForm(files), query: query(), signal });
       suggest(preview.input.columns?.map(({ name }) => name) ?? []);
-      redraw(found, previewOf(preview, isBlank && may("admin") && changed));
+      redraw(found, previewOf(preview, isBlank && changed));
     } catch (error) {
       if (signal.aborted) return null;
       asked = null;
       if (error.code === "ambiguous") unfold();
-      fill(found, failure(error), isPassing(error) && h(".row", button("Read it again", read)));
+      if (error.columns) suggest(error.columns);
+      redraw(found, [
+        failure(error),
+        isPassing(error) && h(".row", button("Read it again", read)),
+        error.columns && typeMenus(error.columns, changed, read),
+      ]);
     }
     found.ariaBusy = null;
     for (const each of stores) each.disabled = !preview;
@@ -56,41 +74,36 @@ export function upload(context, files, cancel) {
   }
 
   async function submit(choice) {
-    const preview = await previewed;
-    if (!preview) return;
-    if (!isStored) await storeAs(preview);
+    if (!(await previewed)) return;
+    if (!isStored) await storeThem();
     isStored = true; // if the job then fails to start, another try must not store them again
     await (choice === "learn" ? learn(context) : context.refresh());
   }
 
-  async function storeAs({ input }) {
-    const isRetyped = input.columns && changed.size > 0;
-    if (isRetyped) {
-      // The preview spells a declared column's name as it was declared.
-      const declared = (model.input?.columns ?? []).filter(({ name }) => !changed.has(name));
-      const edited = input.columns.flatMap(({ name }) => changed.get(name) ?? []);
-      // Once a try that got no answer has stored the batch, the input is fixed as it should be.
-      if (!wasUnanswered)
-        await patch(path, { input: { ...model.input, kind: "table", columns: [...declared, ...edited] } });
-    }
-    try {
-      const filename = files.length === 1 ? files[0].name : "";
-      const batch = await post(`${path}/batches`, filesForm(files), { ...query(), filename });
-      const again = batch.duplicate_of ? " The same ones were sent before." : "";
-      announce(`Stored ${count(batch.rows, "sample")}.${again}`);
-      keepChoices();
-    } catch (error) {
-      wasUnanswered = isPassing(error);
-      if (isRetyped && !wasUnanswered) await patch(path, { input: model.input }).catch(() => {});
+  async function storeThem() {
+    const filename = nameOfFiles(files);
+    const skip = skipping.control.checked || null;
+    const batch = await post(`${path}/batches`, filesForm(files), {
+      ...query(),
+      filename,
+      skip_stored_ids: skip,
+    }).catch((error) => {
+      if (error.code === "duplicate_id") skipping.hidden = false;
       throw error;
-    }
+    });
+    keepChoices();
+    if (!batch) return announce("Nothing was stored: every id already is.");
+    const skipped = batch.skipped ? `, and left out ${whole(batch.skipped)}` : "";
+    const warnings = batch.duplicate_of ? ["The same ones were sent before."] : [];
+    announce(`Stored ${count(batch.rows, "sample")}${skipped}.`, null, warnings);
   }
 
+  const skipping = Object.assign(checkbox(NAMES.skip_stored_ids, {}), { hidden: true });
   return panel(
-    h("bdi", files.length > 1 ? count(files.length, "file") : files[0].name),
+    h("bdi", nameOfFiles(files)),
     options,
     found,
-    form(submit, h(".row", stores, button("Choose another file", cancel, "quiet"))),
+    form(submit, skipping, h(".row", stores, button("Choose another file", cancel, "quiet"))),
   );
 }
 
@@ -107,7 +120,7 @@ function previewOf({ input, rows, labelled, notes, samples, labels, times, meta 
       ["First time", times[0] ? moment(times[0]) : "Its arrival"],
       kept.length > 0 && ["Kept as meta", h("span.labels", kept.map(labelChip))],
     ]),
-    notes.map((note) => notice("info", note)),
+    notes.map((note) => notice("info", inScreenWords(note))),
     input.columns ? columnsTable(input.columns, samples, changed) : gallery(input, samples),
   ];
 }

@@ -1,9 +1,12 @@
 """A screen shows the present state, tells numbers apart, and is as it was after Back."""
 
+import re
+
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
-from tests.harness.api import blobs
+from tests.harness.api import blobs, eventually
 
 
 def test_a_list_follows_the_service_and_says_when_it_cannot(console):
@@ -57,3 +60,51 @@ def test_cards_tell_close_numbers_apart_and_keep_their_place_after_back(console)
         expect(shown).to_have_count(30)
         expect(page.get_by_label("Order")).to_have_value("By label")
         assert abs(link.bounding_box()["y"] - top) < 40
+
+
+def test_a_wide_rows_card_leads_with_the_field_that_is_novel(console, name):
+    api = console.api
+    rows = [
+        {f"sensor {at}": value for at, value in enumerate(row)}
+        for row in np.random.default_rng(0).normal(1013.85, 0.05, (80, 9)).round(2).tolist()
+    ]
+    api.create(name, capture=True)
+    api.upload(rows, name=name)
+    api.run("train", name=name)
+    api.assign([rows[0] | {"sensor 8": 1014.45}], name=name)
+    eventually(lambda: api.items(f"/v1/models/{name}/captures"), "the capture")
+    console.sign_in()
+    console.open(f"{name}/review")
+    expect(console.cards.locator("dl > div").first).to_have_text("sensor 81014.45")
+    expect(console.cards).to_contain_text(re.compile(r"sensor 8 is 1,?014\.4\d?, expected 1,?013\.\d"))
+    console.page.get_by_text("3 more").click()
+    expect(console.cards.locator("dt")).to_have_count(9)
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("There is no model named 'a.b'. Create it with POST /v1/models.", "There is no model named 'a.b'."),
+        ("There is no job 'x'. GET /v1/jobs lists them.", "There is no job 'x'."),
+        (
+            "body.settings.false_alarm_rate: Input should be less than 1.",
+            '"False-alarm rate": Input should be less than 1.',
+        ),
+        (
+            "Column 'time_zone' names no zone. Give time_zone if it isn't UTC.",
+            "Column 'time_zone' names no zone. Give \"Time zone\" if it isn't UTC.",
+        ),
+        ("Sample 'Try it. GET me one.' has no label.", "Sample 'Try it. GET me one.' has no label."),
+    ],
+)
+def test_messages_get_the_screens_words_and_keep_the_users(reword, said, shown):
+    assert reword(said) == shown
+
+
+@pytest.fixture(scope="module")
+def reword(browser, service):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(service.url)
+        call = "async (text) => (await import('./console/wording.js')).inScreenWords(text)"
+        yield lambda text: page.evaluate(call, text)

@@ -1,16 +1,11 @@
 """Slips and a cut network: a change is made once, can be undone, and never only seems to be saved."""
 
-from uuid import uuid4
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.harness.api import blobs, eventually
-
-
-@pytest.fixture
-def name():
-    return f"m{uuid4().hex}"
 
 
 @pytest.fixture
@@ -31,8 +26,8 @@ def test_a_double_click_discards_one_sample_and_that_can_be_undone(console, name
     console.shows("4 samples captured")
     console.button("Undo").click()
     expect(console.cards).to_have_count(4)
-    console.shows("5 samples captured")
-    console.page.get_by_label("Show").select_option("All that an update learns")
+    console.shows("5 samples captured", "Not shown: 1 familiar sample", "threshold")
+    console.button("Show all").click()
     expect(console.cards).to_have_count(5)
 
     console.cut("**/captures/*")
@@ -43,6 +38,29 @@ def test_a_double_click_discards_one_sample_and_that_can_be_undone(console, name
     console.button("Start an update").click()
     console.shows("Version 2 is active")
     assert console.api.get(f"/v1/models/{name}/versions/2")["report"]["rows"] == 4
+
+
+def test_a_discard_outlasts_a_reload_and_another_tab_hears_of_it(console, name, captures):
+    other = console.other_tab()
+    other.sign_in()
+    other.open(f"{name}/review")
+    other.cards.last.get_by_label("Label").fill("theirs")
+    other.page.keyboard.press("Enter")
+    expect(other.page.get_by_text("Label saved.")).to_be_visible()
+    console.expected_failures.append("status of 409")
+    console.cards.last.get_by_label("Label").fill("mine")
+    console.button("Start an update").click()
+    expect(console.alert).to_contain_text(["now has the label 'theirs'", "isn't saved"])
+    console.cards.last.get_by_label("Label").press("Enter")
+    expect(console.cards.last).not_to_contain_text("Not saved")
+
+    console.button("Discard").first.click()
+    console.page.reload()
+    eventually(lambda: len(captures()) == 4, "the discard")
+    other.page.evaluate("dispatchEvent(new Event('online'))")  # in place of its next look, 20 seconds on
+    other.button("Look again").click()
+    expect(other.cards).to_have_count(3)
+    expect(other.cards.last.get_by_label("Label")).to_have_value("mine")
 
 
 def test_a_label_that_was_not_saved_says_so_until_enter_saves_it(console, captures):
@@ -86,6 +104,8 @@ def test_a_round_of_questions_outlasts_slips_and_a_cut_and_can_be_ended(console,
     asked = [query["sample_id"] for query in api.items(f"/v1/models/{name}/queries")]
     console.sign_in()
     console.open(f"{name}/label")
+    console.button("Answer those").click()
+    console.shows("1 of 3")
     page.keyboard.insert_text("x")
     for key in ("Home", "Delete", "Delete"):
         page.keyboard.press(key)
@@ -104,7 +124,7 @@ def test_a_round_of_questions_outlasts_slips_and_a_cut_and_can_be_ended(console,
     page.keyboard.press("Enter")
     console.button("Back to the last question").click()
     console.enter("three")
-    console.shows("saved, for the next update")
+    console.shows("3 answers are saved")
     assert [api.get(f"/v1/models/{name}/samples/{each}")["label"] for each in asked] == [
         "one",
         "two",
@@ -148,7 +168,7 @@ def test_storing_from_a_stale_page_keeps_the_ids_and_the_click_after_typing_coun
 def test_what_would_be_erased_or_retired_is_said_first(console, name):
     page, api = console.page, console.api
     api.trained(name=name)
-    api.upload(*blobs(2), name=name)
+    last = api.upload(*blobs(2), name=name)
     api.run("update", name=name)
     console.sign_in()
     console.open(f"{name}/settings")
@@ -159,11 +179,30 @@ def test_what_would_be_erased_or_retired_is_said_first(console, name):
     expect(dialog).to_contain_text("180 stored samples will be erased. 1 inactive version will be erased.")
     console.confirm("Cancel")
     console.shows("Not saved yet")
+    api.call("PATCH", f"/v1/models/{name}/prototypes/0", {"name": "the small one"})
+    api.call("PATCH", f"/v1/models/{name}", {"settings": {"keep_versions": 5}})
     console.button("Grow").click()
-    expect(dialog).to_contain_text("is retired")
+    expect(dialog).to_contain_text(re.compile("is retired.*You can roll back.*the small one"))
+    console.confirm("Cancel")
+    expect(page.get_by_label("Inactive versions")).to_have_value("0")  # typing outlasts another's change
+    api.call("PATCH", f"/v1/models/{name}", {"settings": {"keep_versions": 0}})
+    console.button("Train from nothing").click()
+    expect(dialog).to_contain_text(re.compile("version 2 will be erased.*pass on only if.*the small one"))
     console.confirm("Cancel")
 
+    api.call("PATCH", f"/v1/models/{name}/prototypes/1", {"name": "the other"})
+    console.open(f"{name}/prototypes")
+    for prototype in (0, 1):
+        page.get_by_label(f"Select prototype {prototype}").check()
+    console.button("Merge").click()
+    expect(dialog).to_contain_text(re.compile("would be lostthe .*pass onthe "))
+    console.confirm("Cancel")
+
+    api.call("POST", f"/v1/models/{name}/labels", {"labels": [{"sample_id": f"{last}:0", "label": "new"}]})
     console.open(f"{name}/data")
+    console.button("Erase").first.click()
+    expect(dialog).to_contain_text("Erase 60 samples?The model has not learned 1 label yet")
+    console.confirm("Cancel")
     console.button("Exclude").first.click()
     console.shows("Excluded", "still in the model")
     expect(console.button("Include")).to_be_focused()

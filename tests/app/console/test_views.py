@@ -5,6 +5,7 @@ import zipfile
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 from playwright.sync_api import expect
 from sklearn.datasets import load_digits
@@ -122,7 +123,7 @@ def test_novel_samples_are_explained_reviewed_and_learned(console):
     eventually(lambda: "third" in [each["label"] for each in api.items(captures)], "the label")
 
     console.link("Explain").first.click()
-    console.shows("Novel.", "What makes it novel", "expected", "Weights", "Rebuilt")
+    console.shows("Novel.", "threshold", "What makes it novel", "expected", "Weights", "Rebuilt")
     page.get_by_label("Numbers").fill("20, 0, zero, 0")
     console.button("Score").click()
     expect(page.get_by_role("alert")).to_have_text('"zero" is not a number.')
@@ -131,6 +132,9 @@ def test_novel_samples_are_explained_reviewed_and_learned(console):
     console.button("Score").click()
     console.shows("Familiar.")
     expect(page.locator(".bars li").first).to_contain_text("kind0100%")
+    console.button("Count it in the volumes").dblclick()
+    console.shows("Counted in the volumes")
+    eventually(lambda: sum(each["count"] for each in api.items(f"/v1/models/{name}/activity")) == 121)
 
     console.link("Review").click()
     console.button("Start an update").click()
@@ -325,3 +329,23 @@ def test_a_dot_on_the_map_opens_its_sample(console):
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] - 4)
     console.link("Explain it").click()
     console.shows("Weights", "Rebuilt")
+
+
+def test_a_file_is_scored_downloaded_and_erased(console, name):
+    api = console.api
+    api.create(name)
+    api.upload([dict(zip("abcd", row, strict=True)) for row in blobs(0, 1)[0]], name=name)
+    api.run("train", name=name)
+    console.sign_in("write")
+    console.open(f"{name}/score")
+    console.drop_file("day.csv", "a,b,c,d,note\n20,0,0,0,usual\n90,90,90,0,odd\n")
+    console.button("Score").click()
+    console.shows("scored 2 samples, and flagged 1 as novel")
+    with console.page.expect_download() as saved:
+        console.button("Download CSV").click()
+    scored = pd.read_csv(saved.value.path())
+    assert scored[["note", "is_novel"]].to_numpy().tolist() == [["usual", False], ["odd", True]]
+    console.link("Score a file").click()
+    console.button("Erase").click()
+    console.confirm("Erase")
+    expect(console.link("day.csv")).to_have_count(0)

@@ -6,6 +6,8 @@ import { follow, isOpen } from "../learning.js";
 import { live } from "../live.js";
 import { cyclesPanel, reportView } from "../report.js";
 import { empty, failure, heading, longTable, notice, panel, statusBadge, wasLeft, when } from "../widgets.js";
+import { inScreenWords } from "../wording.js";
+import { downloads, scoredInWords } from "./score.js";
 
 const SHOWN = 100;
 
@@ -23,7 +25,7 @@ function list({ href }, { items, next }) {
     h("a", { href: href(`jobs/${each.id}`) }, kindOf(each), each.automatic && " (automatic)"),
     statusBadge(each.status),
     when(each.created_at),
-    each.error ??
+    (each.error && inScreenWords(each.error)) ??
       (each.version && h("a", { href: href(`versions/${each.version}`) }, `Version ${each.version}`)),
   ];
   return [
@@ -56,8 +58,17 @@ export async function job(context) {
   return [top(cancel), panel(null, progress), growth];
 }
 
+/** Shows in `place` the progress of the job that is being `submitted`, and gives its result. */
+export async function runWithProgress(context, place, submitted) {
+  const [bar, show] = progressBar();
+  fill(place, bar);
+  const ended = await submitted.then((queued) => follow(context, queued, show)).finally(() => fill(place));
+  if (ended.status !== "succeeded") throw new Error(inScreenWords(ended.error ?? "The job was cancelled."));
+  return ended.result;
+}
+
 /** An element, and the function that shows a job's state in it. */
-export function progressBar() {
+function progressBar() {
   const [stage, share, bar] = [h("span"), h("span.muted"), h("progress", { "aria-label": "Progress" })];
 
   function show(now) {
@@ -77,14 +88,18 @@ function whyNoVersion(kind, { prototypes, warnings }) {
   return `At ${count(prototypes, "prototype")}, the model had reached "Most prototypes" in its Settings`;
 }
 
-async function outcome(context, { kind, status, error, version: number, result, cycles }) {
+async function outcome(context, { id, kind, status, error, version: number, result, cycles }) {
   const link = (view, text) => h("a.button", { href: context.href(view) }, text);
-  if (status === "failed") return [failure({ message: error }), cyclesPanel(cycles)];
+  if (status === "failed") return [failure({ message: inScreenWords(error) }), cyclesPanel(cycles)];
   if (status === "cancelled")
     return [notice("info", "It was cancelled, and changed nothing."), cyclesPanel(cycles)];
   if (kind === "queries" || kind === "doubts") {
     const text = `It picked ${count(result[kind].length, "sample")} for a person to look at.`;
-    return notice("good", text, may("write") && link("label", "Label samples"));
+    return notice("good", text, may("write") && link(kind === "doubts" ? "doubts" : "label", "Look at them"));
+  }
+  if (kind === "scoring") {
+    const notes = result.notes.map((note) => notice("info", inScreenWords(note)));
+    return [notice("good", scoredInWords(result), may("write") && downloads(context, id)), notes];
   }
   if (!number) {
     const said = notice("info", `${whyNoVersion(kind, result)}, so no version was made.`);

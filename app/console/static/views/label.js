@@ -1,12 +1,14 @@
-import { post } from "../api.js";
+import { post, remove } from "../api.js";
 import { button, form } from "../controls.js";
 import { fill, h } from "../dom.js";
-import { knownLabels } from "../editing.js";
-import { count, percent, whole } from "../format.js";
+import { count, whole } from "../format.js";
 import { labeller } from "../labeller.js";
-import { follow, learnButton } from "../learning.js";
-import { empty, field, heading, notice, panel, select } from "../widgets.js";
-import { progressBar } from "./jobs.js";
+import { knownLabels, labellerName } from "../labelling.js";
+import { learnButton } from "../learning.js";
+import { live } from "../live.js";
+import { keep } from "../places.js";
+import { empty, field, heading, later, notice, panel, select } from "../widgets.js";
+import { runWithProgress } from "./jobs.js";
 
 const STRATEGIES = [
   ["auto", "Automatic (recommended)"],
@@ -18,79 +20,99 @@ const STRATEGIES = [
 ];
 
 export async function label(context) {
-  const { all, href, model, path } = context;
+  const { all, get, href, model, path } = context;
   const top = heading("Label", "The model asks about the samples that would teach it most.");
   if (!model.stored_rows) {
     const add = h("a.button.primary", { href: href("data") }, "Add data");
     return [top, empty("No samples to ask about", "It picks among stored samples that have no label.", add)];
   }
-  const [open, prototypes] = await Promise.all([
-    all(`${path}/queries`),
-    model.active_version ? all(`${path}/prototypes`) : [],
-  ]);
-  const labels = new Set(knownLabels(prototypes));
-  const place = h(".stack", { tabindex: -1 });
+  const [asking, offers] = [h(".stack"), h(".stack", { tabindex: -1 })];
+  let offering = new AbortController();
 
-  function begin(picks) {
-    const round = labeller(context, picks, labels, finish);
+  function withdrawOffers() {
+    offering.abort();
+    fill(offers);
+  }
 
-    function resume() {
-      fill(place, round.element);
-      round.resume();
-    }
+  async function begin(picks) {
+    const labels = new Set(await knownLabels(context));
+    const round = labeller(context, picks, labels, { finish, reopen: withdrawOffers });
 
     async function finish(left) {
-      const back = button(left ? `Go on with the ${whole(left)} left` : "Back to the last question", resume);
-      offer((await context.get(path)).pending_labels, back);
-      place.focus(); // on no control, where one Enter too many would start something
+      if (left) await remove(`${path}/queries`, { labeller: labellerName() }); // for others to be asked
+      offer(button(left ? `Go on with the ${whole(left)} left` : "Back to the last question", round.resume));
+      offers.focus(); // on no control, where one Enter too many would start something
     }
 
-    resume();
+    withdrawOffers();
+    fill(asking, round.element);
+    round.resume();
   }
 
-  function offer(pending, back) {
-    const budget = h("input", { type: "number", min: 1, max: 1000, value: 20, required: true });
-    const strategy = select(STRATEGIES, {});
-    const working = h("div");
+  function offer(back) {
+    offering = new AbortController();
+    const signal = AbortSignal.any([offering.signal, context.signal]);
 
-    async function pick(kind, body) {
-      const [bar, show] = progressBar();
-      fill(working, bar);
-      const submitted = post(`${path}/${kind}`, body);
-      const job = await submitted
-        .then((queued) => follow(context, queued, show))
-        .finally(() => fill(working));
-      if (job.status !== "succeeded") throw new Error(job.error ?? "The job was cancelled.");
-      const picks = job.result[kind].filter((each) => each.sample_id != null);
-      if (picks.length) return begin(kind === "doubts" ? picks.map(asQuestion) : picks);
-      const none =
-        kind === "doubts" ? "No label looks doubtful." : "Every stored sample is labelled or skipped.";
-      fill(working, notice("info", none));
+    async function load() {
+      const [now, open] = await Promise.all([get(path), get(`${path}/queries`, { limit: 1 })]);
+      return { pending: now.pending_labels, isAsking: open.items.length > 0 };
     }
 
-    const choose = form(
-      () => pick("queries", { budget: Number(budget.value), strategy: strategy.value }),
-      h(".inputs.broad", field("How many", budget), field("Which ones", strategy)),
-      h(
-        ".row",
-        h("button.primary", "Pick samples"),
-        model.active_version && button("Check doubtful labels", () => pick("doubts")),
-      ),
-      working,
-    );
-    const waiting = `${count(pending, "answer is", "answers are")} saved, for the next update to learn.`;
+    async function takeOver() {
+      const open = await all(`${path}/queries`);
+      await (open.length ? begin(open) : context.refresh());
+    }
+
+    const draw = ({ pending, isAsking }) => [
+      pending > 0 &&
+        notice(
+          "good",
+          `${count(pending, "answer is", "answers are")} saved, for the next update to learn.`,
+          learnButton(context),
+        ),
+      isAsking &&
+        notice(
+          "info",
+          "Some questions are open, and aren't picked again. Someone else may be answering them.",
+          button("Answer those", takeOver),
+        ),
+    ];
     fill(
-      place,
-      pending > 0 ? notice("good", waiting, back, learnButton(context)) : back && h(".row", back),
-      panel("Ask for samples", choose),
+      offers,
+      later(() => live({ ...context, signal }, load, draw)),
+      back && h(".row", back),
+      picker(context, begin),
     );
   }
 
-  open.length ? begin(open) : offer(model.pending_labels);
-  return [top, place];
+  const mine = await all(`${path}/queries`, { labeller: labellerName() });
+  await (mine.length ? begin(mine) : offer());
+  return [top, asking, offers];
 }
 
-function asQuestion(doubt) {
-  const reason = `Labelled "${doubt.label}", but similar samples say "${doubt.suggested}"`;
-  return { ...doubt, reason: `${reason} (${percent(doubt.confidence)}).` };
+function picker(context, begin) {
+  const budget = h("input", { type: "number", min: 1, max: 1000, value: 20, required: true });
+  const strategy = select(STRATEGIES, {});
+  const onchange = () => keep("labeller", name.value.trim() || null);
+  const name = h("input", { value: labellerName(), maxlength: 64, autocomplete: "off", onchange });
+  const working = h("div");
+
+  async function pick() {
+    const body = { budget: Number(budget.value), strategy: strategy.value, labeller: labellerName() };
+    const { queries } = await runWithProgress(context, working, post(`${context.path}/queries`, body));
+    const picks = queries.filter((each) => each.sample_id != null);
+    if (picks.length) return begin(picks);
+    fill(working, notice("info", "Every stored sample is labelled, skipped or being asked about."));
+  }
+
+  const fields = h(
+    ".inputs.broad",
+    field("How many", budget),
+    field("Which ones", strategy),
+    field("Your name", name, "Others get other questions, and see who gave a label."),
+  );
+  return panel(
+    "Ask for samples",
+    form(pick, fields, h(".row", h("button.primary", "Pick samples")), working),
+  );
 }

@@ -10,7 +10,7 @@ import { volumeOf } from "../volumes.js";
 import { bars, empty, figures, heading, later, moment, nameOf, panel } from "../widgets.js";
 import { labelsOf } from "./prototypes.js";
 
-const TYPICAL = 4;
+const TYPICAL = 3;
 
 export async function prototype(context) {
   const { get, id, model, path, version, within } = context;
@@ -48,9 +48,16 @@ export async function prototype(context) {
       h("a", { href: context.href(`versions/${found.created_in}`) }, `Version ${found.created_in}`),
     ],
   ]);
-  const examples = found.examples?.map((example) =>
-    memberCard(context, { ...example, id: example.sample_id }),
-  );
+  const examples = found.examples?.slice(0, TYPICAL);
+
+  async function typical() {
+    const stored = examples.map(({ sample_id: each }) => get(`${path}/samples/${encodeURIComponent(each)}`));
+    return cardList(
+      context,
+      (await Promise.all(stored)).map((sample) => memberCard(context, sample)),
+    );
+  }
+
   const volume = (directory, dates, items) => volumeOf(directory, dates, items, found.id);
   const isSuggested = found.name == null && found.suggested_name != null;
   return [
@@ -77,9 +84,7 @@ export async function prototype(context) {
     examples &&
       panel(
         "Typical samples",
-        examples.length
-          ? cardList(context, examples.slice(0, TYPICAL))
-          : h("p.muted", "None was found among those stored."),
+        examples.length ? later(typical) : h("p.muted", "None was found among those stored."),
       ),
     hasPixels(model.input) && panel("Generated from it", later(generated)),
     context.isActive && may("write") && panel("Members", memberList(context, null, { prototype: found.id })),

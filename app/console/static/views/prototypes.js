@@ -2,8 +2,9 @@ import { may } from "../api.js";
 import { button } from "../controls.js";
 import { isMatch } from "../directory.js";
 import { fill, h } from "../dom.js";
-import { editButtons, knownLabels, labelList, merge } from "../editing.js";
+import { editButtons, merge } from "../editing.js";
 import { count, percent, title } from "../format.js";
+import { live } from "../live.js";
 import { remembering } from "../places.js";
 import { Portraits } from "../portraits.js";
 import { badge, empty, heading, labelChip, nameOf, select } from "../widgets.js";
@@ -17,9 +18,29 @@ const ORDERS = {
   "By label": (a, b) => !a.label - !b.label || collator.compare(a.label, b.label),
 };
 
+const saidOf = ({ name, pending_label, pending_withdrawal }) => ({ name, pending_label, pending_withdrawal });
+
 export async function prototypes(context) {
   const { all, path, version } = context;
   const items = await all(`${path}/prototypes`, { version });
+  const describers = new Map();
+  let isFirst = true;
+
+  /** Within a version, only what people say of its prototypes can change. */
+  async function load() {
+    const now = isFirst ? items : await all(`${path}/prototypes`, { version });
+    isFirst = false;
+    return now.map(saidOf);
+  }
+
+  function update(said) {
+    items.forEach((item, at) => {
+      if (JSON.stringify(saidOf(item)) === JSON.stringify(said[at])) return;
+      Object.assign(item, said[at]);
+      describers.get(item)();
+    });
+  }
+
   const total = items.reduce((sum, { support }) => sum + support, 0);
   // After a first training everything is new, which says nothing.
   const hasOld = items.some((item) => item.created_in < version);
@@ -51,6 +72,7 @@ export async function prototypes(context) {
     }
 
     describe();
+    describers.set(item, describe);
     const onchange = (event) => choose(item, event.target.checked);
     const mayMerge = may("admin") && context.isActive && items.length > 1;
     return h(
@@ -107,7 +129,7 @@ export async function prototypes(context) {
     grid,
     nothing,
     mergeBar,
-    labelList(knownLabels(items)),
+    await live(context, load, update, { tag: ".notices" }),
   ];
 }
 
@@ -115,7 +137,7 @@ function facts({ within }, item, total) {
   return [
     h(
       "h2",
-      h("a.cover.clip", { href: within(`prototypes/${item.id}`) }, nameOf(item)),
+      h("a.cover", { href: within(`prototypes/${item.id}`) }, nameOf(item)),
       (item.name ?? item.suggested_name) && h("small", `#${item.id}`),
     ),
     h("p.muted", `${count(item.support, "sample")} · ${percent(item.support / (total || 1))}`),
@@ -123,7 +145,8 @@ function facts({ within }, item, total) {
   ];
 }
 
-export function labelsOf({ label, labels, pending_label: pending }) {
+export function labelsOf({ label, labels, pending_label: pending, pending_withdrawal: isWithdrawn }) {
+  if (isWithdrawn && label != null) return [h("s", labelChip(label)), h("small", "withdrawn, pending")];
   if (pending != null) return [labelChip(pending), h("small", "pending")];
   return label == null ? h("small", "No label") : [labelChip(label), h("small", percent(labels[label]))];
 }

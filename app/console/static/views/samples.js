@@ -4,6 +4,7 @@ import { paged } from "../controls.js";
 import { directoryOf } from "../directory.js";
 import { h } from "../dom.js";
 import { count, dateAndTime } from "../format.js";
+import { sampleLabel } from "../labelling.js";
 import { cardList, memberCard, memberList, neighbours } from "../members.js";
 import { circumstances, sampleView } from "../samples.js";
 import { empty, heading, labelChip, later, moment, nameOf, notice, panel } from "../widgets.js";
@@ -114,7 +115,11 @@ export async function similar(context) {
       h(
         ".columns",
         h(".subject", sampleView(model.input, found.sample)),
-        h(".facts", found.label != null && h("p", labelChip(found.label)), circumstances(found)),
+        h(
+          ".facts",
+          query.capture ? found.label != null && h("p", labelChip(found.label)) : sampleLabel(context, found),
+          circumstances(found),
+        ),
       ),
     ),
     later(() => neighbours(context, asked, NEIGHBOURS), "Looking…"),

@@ -1,50 +1,42 @@
 import { patch, remove } from "../api.js";
 import { ask, button, form } from "../controls.js";
 import { h } from "../dom.js";
-import { count, whole } from "../format.js";
-import { startJob } from "../learning.js";
+import { count } from "../format.js";
+import { live } from "../live.js";
+import { askToReplace, unlearnedIn } from "../losses.js";
 import { announce } from "../saving.js";
 import { checkbox, field, heading, panel, select } from "../widgets.js";
+import { NAMES } from "../wording.js";
 
 const DAY = 86_400_000;
+const NEVER_THINNED = 18; // the newest inactive versions
 const share = { min: 0, max: 1, step: "any", required: true };
 const NUMBERS = {
-  granularity: [
-    "Granularity",
-    "Above 1 finds finer kinds, below 1 coarser ones.",
-    { ...share, min: 0.1, max: 10 },
-  ],
-  max_prototypes: ["Most prototypes", "Growth stops at this count.", { min: 1, required: true }],
-  false_alarm_rate: ["False-alarm rate", "The share of familiar samples flagged as novel.", share],
-  min_retention: ["Least retention", "An update is held if an old prototype keeps less.", share],
-  auto_update_rows: ["Update by itself after", "This many new samples. Empty means never.", { min: 1 }],
-  auto_update_seconds: [
-    "Longest wait for an update",
-    "In seconds, for a quiet stream. Empty means no limit.",
-    { min: 0, step: "any" },
-  ],
-  memory_rows: [
-    "Samples to remember",
-    "They let updates find kinds that arrive bit by bit.",
-    { min: 0, required: true },
-  ],
-  keep_versions: ["Inactive versions to keep", "Older ones are pruned. Empty sets no limit.", { min: 0 }],
+  granularity: ["Above 1 finds finer kinds, below 1 coarser ones.", { ...share, min: 0.1, max: 10 }],
+  max_prototypes: ["Growth stops at this count.", { min: 1, required: true }],
+  false_alarm_rate: ["The share of familiar samples flagged as novel.", share],
+  min_retention: ["An update is held if an old prototype keeps less.", share],
+  auto_update_rows: ["This many new samples. Empty means never.", { min: 1 }],
+  auto_update_seconds: ["In seconds, for a quiet stream. Empty means no limit.", { min: 0, step: "any" }],
+  memory_rows: ["They let updates find kinds that arrive bit by bit.", { min: 0, required: true }],
+  capture_limit: ["Of the strangest, and as many of the rest.", { min: 1, required: true }],
+  keep_versions: ["Those that served last stay. Empty sets no limit.", { min: 0 }],
 };
 
 export async function settings(context) {
+  const load = async () => (await context.get(context.path)).settings;
   return [
     heading("Settings", "The defaults are meant to be left alone."),
-    panel(null, editor(context)),
+    panel(null, await live(context, load, (now) => editor(context, now))),
     upkeep(context),
   ];
 }
 
-function editor(context) {
-  const { model, path, refresh } = context;
-  const now = model.settings;
-  const numbers = Object.entries(NUMBERS).map(([name, [label, hint, limits]]) => {
+function editor(context, now) {
+  const { path, refresh } = context;
+  const numbers = Object.entries(NUMBERS).map(([name, [hint, limits]]) => {
     const input = h("input", { type: "number", value: now[name], ...limits });
-    return { name, input, element: field(label, input, hint) };
+    return { name, input, element: field(NAMES[name], input, hint) };
   });
   const capture = checkbox("Capture some of what is scored, for review and the next update", {
     checked: now.capture,
@@ -68,7 +60,7 @@ function editor(context) {
     const changes = Object.fromEntries(chosen.filter(([name, value]) => value !== now[name]));
     // On its own, a null would also turn the thinning off.
     if (changes.keep_versions === null) changes.thin_versions = thin.control.checked;
-    const losses = await lossesBy(context, changes);
+    const losses = await lossesBy(context, changes, { ...now, ...changes });
 
     async function submit() {
       await patch(path, { settings: changes });
@@ -96,23 +88,39 @@ function editor(context) {
 }
 
 /** What the service would erase once these settings are saved, in sentences. */
-async function lossesBy({ all, path }, { retention, keep_versions: keep }) {
+async function lossesBy(
+  context,
+  changes,
+  { retention, keep_versions: keep, thin_versions: thins, capture_limit: most },
+) {
+  const { all, get, path } = context;
   const losses = [];
-  if (retention != null && retention !== "keep") {
+  if ("retention" in changes && retention !== "keep") {
+    const isOld = ({ created_at: time }) => Date.now() - new Date(time) > retention * DAY;
     const isDue = (batch) =>
-      retention === "until_learned"
-        ? batch.learned
-        : Date.now() - new Date(batch.created_at) > retention * DAY;
-    const due = (await all(`${path}/batches`)).filter((batch) => !batch.erased_at && isDue(batch));
-    const rows = (batches) => batches.reduce((sum, batch) => sum + batch.rows, 0);
-    const unlearned = rows(due.filter((batch) => !batch.learned));
-    const lost = unlearned ? `, ${whole(unlearned)} of them never learned` : "";
-    if (due.length) losses.push(`${count(rows(due), "stored sample")} will be erased${lost}.`);
+      !batch.erased_at && (retention === "until_learned" ? batch.learned : isOld(batch));
+    const due = (await all(`${path}/batches`)).filter(isDue);
+    const rows = due.reduce((sum, batch) => sum + batch.rows, 0);
+    // Under "until learned" a batch waits for its pending labels.
+    const lost = retention !== "until_learned" && (await unlearnedIn(context, due));
+    const captured = retention === "until_learned" ? [] : (await all(`${path}/captures`)).filter(isOld);
+    if (rows) losses.push(`${count(rows, "stored sample")} will be erased.`);
+    if (lost) losses.push(`Of that, the model has not learned ${lost} yet.`);
+    if (captured.length) losses.push(`${count(captured.length, "captured sample")} will be erased.`);
   }
-  if (keep != null) {
-    const surplus =
-      (await all(`${path}/versions`)).filter(({ status }) => status === "inactive").length - keep;
-    if (surplus > 0) losses.push(`${count(surplus, "inactive version")} will be erased.`);
+  if ("capture_limit" in changes) {
+    const { captured_rows: rows } = await get(path);
+    if (rows > most)
+      losses.push(`Up to ${count(rows - most, "captured sample")} will be erased as others come.`);
+  }
+  if (("keep_versions" in changes || "thin_versions" in changes) && (keep != null || thins)) {
+    const inactive = (await all(`${path}/versions`)).filter(({ status }) => status === "inactive").length;
+    const surplus = inactive - (keep ?? NEVER_THINNED);
+    const versions = count(surplus, "inactive version");
+    if (surplus > 0)
+      losses.push(
+        keep == null ? `Up to ${versions} will be erased by the next update.` : `${versions} will be erased.`,
+      );
   }
   return losses;
 }
@@ -121,29 +129,29 @@ function upkeep(context) {
   const { model, path } = context;
   const line = (text, action) => h(".row.apart", h("p", text), action);
 
-  function retrain() {
-    ask({
+  const retrain = () =>
+    askToReplace(context, {
+      kind: "train",
+      body: { replace: true },
       name: "Train from nothing?",
-      text: "Every prototype gets a new id and loses its name, and erased batches are forgotten. You can roll back.",
+      text: "Every prototype gets a new id. Only the stored samples count, so erased batches are forgotten.",
       verb: "Train",
-      submit: () => startJob(context, "train", { replace: true }),
     });
-  }
 
-  function grow() {
-    ask({
+  const grow = () =>
+    askToReplace(context, {
+      kind: "grow",
       name: "Grow the model?",
-      text: "Each prototype that is split is retired, even a named one, and its parts get new ids. You can roll back.",
+      text: "Each prototype that is split is retired, and its parts get new ids. The largest part takes its name.",
       verb: "Grow",
-      submit: () => startJob(context, "grow"),
     });
-  }
 
-  function erase() {
+  async function erase() {
+    const { stored_rows: rows, prototypes } = await context.get(path);
     const typed = h("input", { autocomplete: "off" });
     ask({
       name: `Delete ${model.name}?`,
-      text: "Its samples, labels, names and versions are erased for good.",
+      text: `Its ${count(rows, "stored sample")} and ${count(prototypes, "prototype")} are erased for good, with their labels, names and versions.`,
       fields: field("Type its name to confirm", typed),
       verb: "Delete",
       look: "danger",

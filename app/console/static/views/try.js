@@ -1,12 +1,14 @@
-import { filesForm, may, send } from "../api.js";
+import { filesForm, may, post, send } from "../api.js";
 import { button, form } from "../controls.js";
 import { fill, h } from "../dom.js";
 import { editorFor } from "../editors.js";
 import { apart, cell, colour, hasPixels, number, percent, sentence } from "../format.js";
 import { heatMap } from "../heat.js";
 import { neighbours } from "../members.js";
+import { scoreInWords } from "../novelty.js";
 import { Portraits } from "../portraits.js";
 import { deviationPicture, picture, pictureOfFile, sampleView } from "../samples.js";
+import { announce } from "../saving.js";
 import { bars, empty, figures, heading, labelChip, later, longTable, notice, panel } from "../widgets.js";
 
 const WEIGHTS = 5;
@@ -72,6 +74,7 @@ export async function trySample(context) {
   if (query.capture) {
     const capture = (await all(`${path}/captures`)).find(({ id }) => id === query.capture);
     if (capture) use(capture.sample);
+    else fill(result, empty("This sample is no longer captured", "An update may have taken it."));
   }
   return [
     heading("Try a sample", "See how the model answers, and why. The sample isn't stored."),
@@ -88,10 +91,12 @@ function rounded(row) {
 async function answer(context, prototypes, sample) {
   const { model, path, signal, version } = context;
   const body = sample instanceof File ? filesForm([sample]) : { samples: [sample] };
-  const call = async (route, query) =>
-    (await send("POST", `${path}/${route}`, { body, signal, query: { version, ...query } })).results[0];
+  const call = async (route, query) => {
+    const reply = await send("POST", `${path}/${route}`, { body, signal, query: { version, ...query } });
+    return { ...reply, ...reply.results[0] };
+  };
   const assigned = await call("assign", { capture: false }); // alone first, so that a bad sample is refused once
-  const [{ weights, features }, rebuilt] = await Promise.all([
+  const [{ weights, features, novelty_threshold: threshold }, rebuilt] = await Promise.all([
     call("explain", { top: WEIGHTS }),
     call("reconstruct"),
   ]);
@@ -116,7 +121,7 @@ async function answer(context, prototypes, sample) {
       "Label",
       h("span.labels", labelChip(assigned.label), h("small", percent(assigned.confidence))),
     ],
-    ["Novelty score", number(assigned.novelty_score)],
+    ["Novelty score", scoreInWords(assigned.novelty_score, threshold)],
   ]);
   const labels = new Map(prototypes.map(({ id, label }) => [id, label]));
   const shares = weights.map((each) => ({
@@ -132,7 +137,7 @@ async function answer(context, prototypes, sample) {
     ".stack",
     !marks.some(({ type }) => type === "blank") && verdict,
     ...amiss,
-    panel(null, summary),
+    panel(null, summary, may("write") && context.isActive && h(".row", recorder(path, body))),
     features.heat_map && (await whereOnPhoto(model.input, sample, features)),
     model.input.kind !== "image" && // single pixels, or a backbone's features, say little in words
       h(
@@ -149,6 +154,17 @@ async function answer(context, prototypes, sample) {
       ),
     panel("Reconstruction", await sideBySide(model.input, sample, rebuilt, features)),
   );
+}
+
+function recorder(path, body) {
+  async function record() {
+    await post(`${path}/assign`, body, { record: true, capture: false });
+    control.replaceWith(h("small", "Counted in the volumes."));
+    announce("Counted. The sample itself isn't stored.");
+  }
+
+  const control = button("Count it in the volumes", record, "quiet");
+  return control;
 }
 
 function findings(name, found) {

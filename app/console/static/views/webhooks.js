@@ -1,4 +1,4 @@
-import { post, remove, session } from "../api.js";
+import { isPassing, post, remove, session } from "../api.js";
 import { ask, button, secretNotice } from "../controls.js";
 import { h } from "../dom.js";
 import { count, sentence, whole } from "../format.js";
@@ -50,12 +50,26 @@ export async function webhooks(context) {
       Object.entries(EVENT_TYPES).map(([type, { name }]) => [type, name]),
       "With none ticked, it gets all.",
     );
+    const earlier = new Set((await context.all(PATH)).map(({ id }) => id));
+    let unanswered = null;
+
+    /** A try that got no answer may have made one, whose secret nobody has seen. */
+    async function make(wanted) {
+      const isOrphan = (hook) => !earlier.has(hook.id) && hook.url === unanswered;
+      for (const { id } of unanswered ? (await context.all(PATH)).filter(isOrphan) : [])
+        await remove(`${PATH}/${id}`);
+      return post(PATH, wanted).catch((error) => {
+        if (isPassing(error)) unanswered = wanted.url;
+        throw error;
+      });
+    }
+
     ask({
       name: "New webhook",
       fields: [field("Address", url), field("Model", model), types.element],
       verb: "Create",
       async submit() {
-        const made = await post(PATH, { url: url.value, model: model.value || null, types: types.chosen() });
+        const made = await make({ url: url.value, model: model.value || null, types: types.chosen() });
         secrets.append(
           secretNotice(made.id, ["the signing secret of ", h("bdi", new URL(made.url).host)], made.secret),
         );
