@@ -76,6 +76,10 @@ class Placer:
         made = None if self._pretrained is None else verdicts.fixed[:, : self._pretrained.width]
         return Placed(verdicts.assigned, verdicts.fixed, made)
 
+    def assign(self, samples: Samples, rate: float) -> Assignments:
+        """The same without a look at photos' patches, which takes the backbone and moves no prototype."""
+        return self._judge.verdicts(samples, rate, fixed=self.features(samples)).assigned
+
     def past(self, samples: Samples, others: Iterable[Samples]) -> list[Samples]:
         """Those rows of a series' other chunks that the answers to these depend on.
 

@@ -233,7 +233,9 @@ class Predictor:
 
         For a current prototype that is each of `other`'s that takes a good share of its samples in `data`.
         """
-        before, after = self.assign(data).prototype, other.assign(data).prototype
+        before, after = (
+            each._chunked(data, lambda found: found.assigned.prototype) for each in (self, other)
+        )
 
         def takers(prototype: int) -> list[int]:
             ids, counts = np.unique(after[before == prototype], return_counts=True)
