@@ -153,7 +153,8 @@ def _explained(loaded: Loaded, samples: Samples, top: int | None, earlier: int) 
     for result in results:
         for weight in result["weights"]:
             weight["name"] = loaded.names.get(weight["prototype"])
-    return replies.as_json(loaded, answered(samples, earlier), results)
+    threshold = loaded.model.novelty_threshold(loaded.settings.false_alarm_rate)
+    return replies.as_json(loaded, answered(samples, earlier), results, novelty_threshold=threshold)
 
 
 def _embedded(loaded: Loaded, samples: Samples, npz: bool) -> Response:
