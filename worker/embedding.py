@@ -3,6 +3,8 @@
 import time
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from sqlalchemy.orm import Session
 
@@ -16,7 +18,12 @@ from gmat_app.store.tables import BatchRow
 from gmat_worker import pieces, shards
 from gmat_worker.lease import Lease
 
+if TYPE_CHECKING:
+    from gmat.features.embedder import Embedder
+
 SHARE = 0.5  # of a job's progress. The library counts about as much for reading such samples
+
+_embedders: "WeakKeyDictionary[GMAT, Embedder]" = WeakKeyDictionary()
 
 
 def prepare(lease: Lease, learner: GMAT, version: int | None, stored: Collection[BatchRow]) -> None:
@@ -29,7 +36,7 @@ def prepare(lease: Lease, learner: GMAT, version: int | None, stored: Collection
         chunks, rows = pieces.of_batches(lease, stored, spec)
         if not chunks or (first := pieces.Reader(lease).samples(chunks[0])) is None:
             return []
-        key = learner.embedder(first).key
+        key = _embedder(learner, first).key
         spans = [span for chunk in chunks for span in chunk.cut(embeddings.SPAN_ROWS[str(spec.kind)])]
         return stored_shards.grouped(lease.read(partial(embeddings.lacking, spans=spans, key=key)), rows)
 
@@ -46,7 +53,7 @@ def embed(lease: Lease, learner: GMAT, plan: Plan) -> shards.Done:
     found = {span: part for span in plan.pieces if (part := reader.samples(span)) is not None}
     if not found:
         return shards.Done(lambda _: None)
-    embedder = learner.embedder(next(iter(found.values())))
+    embedder = _embedder(learner, next(iter(found.values())))
     spans = lease.read(partial(embeddings.lacking, spans=list(found), key=embedder.key))
     features = embedder(Samples.concat([found[span] for span in spans])) if spans else None
 
@@ -58,6 +65,13 @@ def embed(lease: Lease, learner: GMAT, plan: Plan) -> shards.Done:
                 embeddings.put(session, _first(span), features[mine], embedder.key)
 
     return shards.Done(store)
+
+
+def _embedder(learner: GMAT, samples: Samples) -> "Embedder":
+    """Made once, since an untrained model runs its network to make one."""
+    if learner not in _embedders:
+        _embedders[learner] = learner.embedder(samples)
+    return _embedders[learner]
 
 
 def _first(span: Piece) -> Place:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, delete, exists, func, insert, select
+from sqlalchemy import Select, delete, exists, func, insert, or_, select
 from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples
@@ -57,7 +57,8 @@ def finished(session: Session, model: ModelRow, job: JobRow, settings: ServiceSe
     if job.status != JobStatus.SUCCEEDED:
         how = "failed" if job.status == JobStatus.FAILED else "was cancelled"
         raise ConflictError(f"Job {job.id} {how}, so it has no result.", code="no_result")
-    if (scoring := session.get(ScoringRow, job.id)) is None or _is_over(model, job, settings):
+    scoring, end = session.get(ScoringRow, job.id), expiry(model, job, settings)
+    if scoring is None or (end and end <= now()):
         raise gone(job.id)
     return scoring
 
@@ -68,19 +69,13 @@ def gone(job_id: str) -> GoneError:
 
 
 def expiry(model: ModelRow, job: JobRow, settings: ServiceSettings) -> datetime | None:
+    return job.finished_at and job.finished_at + _life(model, settings)
+
+
+def _life(model: ModelRow, settings: ServiceSettings) -> timedelta:
     """A result repeats samples, so a model's retention in days holds for it too."""
-    retention = model.settings.retention
-    days = (
-        settings.scoring_result_days
-        if isinstance(retention, str)
-        else min(retention, settings.scoring_result_days)
-    )
-    return job.finished_at and job.finished_at + timedelta(days=days)
-
-
-def _is_over(model: ModelRow, job: JobRow, settings: ServiceSettings) -> bool:
-    end = expiry(model, job, settings)
-    return end is not None and (job.status != JobStatus.SUCCEEDED or end <= now())
+    retention, days = model.settings.retention, settings.scoring_result_days
+    return timedelta(days=days if isinstance(retention, str) else min(retention, days))
 
 
 def versions_in_use(model: ModelRow) -> Select[int]:
@@ -144,13 +139,17 @@ class Stale:
 
 def stale(session: Session, settings: ServiceSettings) -> Stale:
     """A file goes once its job has ended in any way."""
-    has_file = exists().where(ScoringChunkRow.job_id == JobRow.id)
-    query = select(ModelRow, JobRow, has_file).select_from(ScoringRow).join(JobRow).join(ModelRow)
-    ended = session.execute(query.where(JobRow.finished_at.is_not(None))).all()
-    return Stale(
-        results=[job.id for model, job, _ in ended if _is_over(model, job, settings)],
-        files=[job.id for _, job, has_file in ended if has_file],
-    )
+    ended = select(JobRow.id).join(ScoringRow).where(JobRow.finished_at.is_not(None))
+    results: list[str] = []
+    for model in session.scalars(
+        select(ModelRow).where(ModelRow.id.in_(ended.with_only_columns(JobRow.model_id)))
+    ).all():
+        is_over = or_(
+            JobRow.status != JobStatus.SUCCEEDED, JobRow.finished_at <= now() - _life(model, settings)
+        )
+        results += session.scalars(ended.where(JobRow.model_id == model.id, is_over))
+    files = session.scalars(ended.where(exists().where(ScoringChunkRow.job_id == JobRow.id)))
+    return Stale(results=results, files=list(files))
 
 
 def forget(session: Session, old: Stale) -> None:

@@ -2,6 +2,7 @@
 
 hold: it waits, reporting progress, and writes its process id to `held`. die: its process is killed.
 exhaust: it asks torch for more memory than any machine has.
+hold-shards: each shard of a scoring, which has 30 rows, writes its process id to `shard-FIRST_ROW` and waits.
 """
 
 import os
@@ -13,6 +14,7 @@ import torch
 
 from gmat import GMAT
 from gmat.records import Step
+from gmat_worker import pieces, scoring, shards
 from gmat_worker.__main__ import main
 
 RIG = Path(os.environ["RIG"])
@@ -35,5 +37,16 @@ def rigged(learn):
     return run
 
 
+@shards.kind
+def score(lease, learner, plan):
+    if (RIG / "hold-shards").exists():
+        (draft := RIG / str(os.getpid())).write_text(str(os.getpid()))
+        draft.rename(RIG / f"shard-{plan.pieces[0].start}")
+    while (RIG / "hold-shards").exists():
+        time.sleep(0.02)
+    return scoring.score(lease, learner, plan)
+
+
+pieces.ROWS = 30
 GMAT.fit, GMAT.partial_fit = rigged(GMAT.fit), rigged(GMAT.partial_fit)
 main()
