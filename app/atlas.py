@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache, cached
 
 from gmat.inputs import Samples
-from gmat_app.store import batches, embeddings, samples
+from gmat_app.store import batches, embeddings, placements, samples
 from gmat_app.store.database import Database
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, ModelRow
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gmat import GMAT
 
 ROWS = 2000
-PHOTO_ROWS = 200  # the patches of each cost a pass through the backbone
+PHOTO_ROWS = 200  # each is a large file to read, and one that isn't embedded yet takes the backbone
 NEWEST_BATCHES = 100
 REMEMBERED = 32
 
@@ -39,38 +39,48 @@ class Atlas:
     ) -> dict[Place, tuple[int, float, bool]]:
         """Each sample's prototype, novelty score and flag."""
 
-        def assign(part: Samples) -> list[Any]:
-            answer = learner.assign(part, false_alarm_rate=rate)
-            columns = (answer.prototype.tolist(), answer.novelty_score.tolist(), answer.is_novel.tolist())
+        def assign(places: list[Place], part: Samples) -> list[Any]:
+            answer = learner.placer.assign(part, rate)
+            is_novel = answer.is_novel
+            if _takes_photos(model):  # their patches were checked when they came, which takes the backbone
+                with self._db.read() as session:
+                    is_novel |= placements.flags(session, places[0].batch_id, [place.row for place in places])
+            columns = (answer.prototype.tolist(), answer.novelty_score.tolist(), is_novel.tolist())
             return list(zip(*columns, strict=True))
 
         rate = model.settings.false_alarm_rate
         return self._survey(model, ("assignments", version, rate), assign)
 
     def positions(self, model: ModelRow, version: int, learner: "GMAT") -> dict[Place, list[float]]:
-        return self._survey(model, ("positions", version), lambda part: learner.project(part).tolist())
+        return self._survey(model, ("positions", version), lambda _, part: learner.project(part).tolist())
 
     def _survey(
-        self, model: ModelRow, topic: tuple[Any, ...], measure: Callable[[Samples], list[Any]]
+        self, model: ModelRow, topic: tuple[Any, ...], measure: Callable[[list[Place], Samples], list[Any]]
     ) -> dict[Place, Any]:
         with self._db.read() as session:
             stored = batches.find(session, model, batches.USABLE)[-NEWEST_BATCHES:]
-        spec = model.input or {}
-        rows = PHOTO_ROWS if spec.get("kind") == "image" and spec.get("backbone") else ROWS
+        rows = PHOTO_ROWS if _takes_photos(model) else ROWS
+        placed = _takes_photos(model) and tuple(batch.unplaced_from for batch in stored)
 
         def survey() -> dict[Place, Any]:
             with self._working:
                 with self._db.read() as session:
                     found = list(samples.fetch(session, _draw(stored, rows)))
                 pairs = (
-                    zip(places, measure(self._kept(places, part)), strict=True) for places, part in found
+                    zip(places, measure(places, self._kept(places, part)), strict=True)
+                    for places, part in found
                 )
                 return dict(chain.from_iterable(pairs))
 
-        return self._once((model.id, topic, *(batch.id for batch in stored)), survey)
+        return self._once((model.id, topic, placed, *(batch.id for batch in stored)), survey)
 
     def _kept(self, places: list[Place], part: Samples) -> Samples:
         return replace(part, ids=list(map(str, places)), lookup=embeddings.lookup(samples.reader(self._db)))
+
+
+def _takes_photos(model: ModelRow) -> bool:
+    spec = model.input or {}
+    return spec.get("kind") == "image" and bool(spec.get("backbone"))
 
 
 def _draw(stored: list[BatchRow], rows: int) -> list[Place]:

@@ -64,13 +64,14 @@ def _overruled(
     lease: Lease, device: str, snapshot: Snapshot, stock: Stock, heirs: Mapping[int, labels.Said]
 ) -> Iterator[tuple[Place, labels.Said]]:
     learner, said = snapshot.learner(lease, device), stock.answers.said
+    rate = learner.settings.false_alarm_rate
     for chunk in Stored(lease, stock.learned, stock.answers.labels):
         if not (rows := [row for row, label in enumerate(chunk.labels or ()) if label is not None]):
             continue
         part = chunk.take(rows)
         places = filter(None, map(Place.parse, part.ids or ()))
         for place, label, owner in zip(
-            places, part.labels or (), learner.assign(part).prototype, strict=True
+            places, part.labels or (), learner.placer.assign(part, rate).prototype, strict=True
         ):
             word = heirs.get(int(owner))
             if word and word.label != label and (place not in said or said[place].number < word.number):

@@ -88,6 +88,17 @@ def read(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) ->
     )
 
 
+def flags(session: Session, batch_id: str, rows: Sequence[int]) -> Array:
+    """Whether each of these rising rows was novel when it came. False for one that isn't placed yet."""
+    query = select(SpanRow.start, SpanRow.placements).where(SpanRow.batch_id == batch_id, STORED)
+    query = query.where(SpanRow.start <= rows[-1], SpanRow.start + SpanRow.rows > rows[0])
+    novel = [
+        start + np.flatnonzero(np.frombuffer(placed, PLACEMENT)["is_novel"])
+        for start, placed in session.execute(query)
+    ]
+    return np.isin(rows, np.concatenate([[], *novel]))
+
+
 def erase(session: Session, model: ModelRow, batch: BatchRow, *, for_good: bool) -> None:
     """Call it before the chunks go. Retention leaves the counts; a deletion, even a later one, doesn't."""
     session.execute(delete(EmbeddingRow).filter_by(batch_id=batch.id))

@@ -3,18 +3,21 @@
 import io
 from collections import Counter
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import func, select, update
 
 from gmat import GmatError
 from gmat.features.backbones import BackboneSpace
+from gmat.features.photo import PhotoSpace
 from gmat_app.store import jobs
 from gmat_app.store import shards as stored_shards
 from gmat_app.store.tables import EmbeddingRow, JobRow, ScoredRow, ShardRow, now
 from gmat_worker import pieces, shards
 from gmat_worker.runner import run_job
 from tests.harness.api import blobs
+from tests.harness.photos import SIDE, save_resnet, surfaces
 from tests.harness.sentences import sentence_model
 
 M = "/v1/models/m"
@@ -187,3 +190,26 @@ def test_a_stored_text_is_embedded_once_whatever_reads_it(api, tmp_path, monkeyp
     api.call("DELETE", f"{M}/batches/{batch}")
     with api.db.read() as session:
         assert session.scalar(select(func.sum(EmbeddingRow.rows))) == 80
+
+
+def test_a_stored_photo_is_embedded_once_and_the_map_runs_no_network(api, tmp_path, monkeypatch):
+    monkeypatch.setenv("GMAT_IMAGE_MODEL", save_resnet(tmp_path / "model"))
+    embedded, embed, rng = Counter(), BackboneSpace.embed, np.random.default_rng(0)
+    monkeypatch.setattr(
+        BackboneSpace, "embed", lambda self, items: embedded.update(items) or embed(self, items)
+    )
+
+    def upload(photos):
+        np.save(file := io.BytesIO(), photos)
+        return api.call("POST", f"{M}/batches", content=file.getvalue())["id"]
+
+    api.call("POST", "/v1/models", {"name": "m", "input": {"photo_side": SIDE}})
+    upload(surfaces(rng, 20))
+    api.run("train")
+    api.get(f"{M}/map")  # which loads the version, and warms it up on a photo of its own
+    spotted = upload(surfaces(rng, 1, spot=(50, 50)))
+    api.run("queries", {"budget": 1})
+    monkeypatch.delattr(PhotoSpace, "patches")
+    flags = {each["sample_id"]: each["is_novel"] for each in api.get(f"{M}/map")["samples"]}
+    assert flags[f"{spotted}:0"] and sum(flags.values()) < 5
+    assert list(embedded.values()) == [1] * (20 + 1 + 1)
