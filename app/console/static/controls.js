@@ -2,6 +2,7 @@
 
 import { isConflict, replacing, respond } from "./api.js";
 import { fill, h } from "./dom.js";
+import { saveFile } from "./downloads.js";
 import { recall, remember } from "./places.js";
 import { announce, attempt } from "./saving.js";
 import { field } from "./widgets.js";
@@ -173,9 +174,7 @@ export async function paged(name, list, fetchPage, draw, first) {
 
 /** Saves the reply to a request as a file. */
 export async function download(name, path, query) {
-  const href = URL.createObjectURL(await (await respond("GET", path, { query })).blob());
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveFile(await (await respond("GET", path, { query })).blob(), name);
 }
 
 export function dropZone({ text, hint, accept, multiple, take }) {
