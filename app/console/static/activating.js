@@ -3,6 +3,7 @@
 import { may, post } from "./api.js";
 import { ask, button } from "./controls.js";
 import { count } from "./format.js";
+import { wayBack } from "./learning.js";
 import { announce } from "./saving.js";
 import { notice } from "./widgets.js";
 
@@ -35,11 +36,10 @@ export function activateButton(context, { number, status, held_reason: reason },
       await refresh();
     }
 
-    const erased = `Version ${before} is erased at once, since Settings keep no inactive version. This can't be undone.`;
     ask({
       name: `${name}?`,
       text: ["It answers every request from now on.", ...unlearned(number, versions, batches)].join(" "),
-      fields: [reason && notice("warn", reason), before && !isKept && notice("warn", erased)],
+      fields: [reason && notice("warn", reason), before && !isKept && notice("warn", wayBack(model))],
       verb,
       submit,
     });

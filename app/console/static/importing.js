@@ -21,7 +21,7 @@ async function askForFile({ all, model }) {
     const { number, notes } = await post(`v1/admin/models/${into}/import`, file.files[0], {
       activate: !active,
     });
-    announce([`Imported as version ${number}.`, ...notes].join(" "));
+    announce(`Imported as version ${number}.`, null, notes);
     location.assign(
       `#/models/${into}/${active ? `compare?from=${active}&to=${number}` : `versions/${number}`}`,
     );

@@ -61,7 +61,7 @@ def test_compare_opens_on_the_held_version_and_shows_what_it_forgets(console, na
     expect(page.get_by_label("To", exact=True)).to_have_value("3")
     expect(page.get_by_role("row").nth(1)).to_contain_text("Forgetting")
     console.button("Activate version 3").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Version 1 is erased at once")
+    expect(page.get_by_role("dialog")).to_contain_text("version 1 will be erased")
     console.confirm("Activate")
     expect(page.get_by_text("Version 3 is active.", exact=True)).to_be_visible()
     expect(console.button("Undo")).to_have_count(0)

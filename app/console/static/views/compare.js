@@ -81,6 +81,7 @@ async function comparison(context, versions, numbers) {
   const rows = [...new Set([...from.byId.keys(), ...to.byId.keys()])]
     .map((id) => ({ id, change: changeOf(id) }))
     .sort((a, b) => rank.indexOf(a.change) - rank.indexOf(b.change) || a.id - b.id);
+  const counted = rank.filter((change) => retention.length || !["Forgetting", "Moved"].includes(change));
   const tally = (change) => [change, whole(rows.filter((row) => row.change === change).length)];
   const cells = ({ id, change }) => [
     badge(change, TONES[change]),
@@ -104,7 +105,7 @@ async function comparison(context, versions, numbers) {
     h(".row", choice("from", "From"), h("span.muted", "to"), choice("to", "To")),
     heldNotice(from),
     from.number !== to.number && heldNotice(to),
-    panel(null, figures([["Prototypes", `${from.prototypes} → ${to.prototypes}`], ...rank.map(tally)])),
+    panel(null, figures([["Prototypes", `${from.prototypes} → ${to.prototypes}`], ...counted.map(tally)])),
     !retention.length &&
       h("small", "Forgetting is measured only from a version to the update that follows it."),
     settings.length > 0 && panel("Settings that differ", table(["Setting", ...names], settings)),

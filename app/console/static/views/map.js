@@ -2,6 +2,7 @@ import { may } from "../api.js";
 import { atlas } from "../atlas.js";
 import { fill, h } from "../dom.js";
 import { finder } from "../finder.js";
+import { sampleLabel } from "../labelling.js";
 import { recall } from "../places.js";
 import { Portraits } from "../portraits.js";
 import { sampleView } from "../samples.js";
@@ -48,10 +49,11 @@ export async function map(context) {
 }
 
 async function describe(context, { sample_id: id, is_novel: isNovel }, prototype) {
-  const { sample } = await context.get(`${context.path}/samples/${encodeURIComponent(id)}`);
+  const stored = await context.get(`${context.path}/samples/${encodeURIComponent(id)}`);
   return h(
     ".stack",
-    sampleView(context.model.input, sample, { brief: true }),
+    sampleView(context.model.input, stored.sample, { brief: true }),
+    sampleLabel(context, stored),
     h(".row", new Portraits(context).link(prototype), isNovel && badge("Novel", "warn")),
     h(
       ".row",

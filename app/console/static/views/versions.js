@@ -1,8 +1,7 @@
 import { activateButton } from "../activating.js";
-import { may, remove, respond } from "../api.js";
-import { ask, button } from "../controls.js";
+import { may, remove } from "../api.js";
+import { ask, button, download } from "../controls.js";
 import { h } from "../dom.js";
-import { saveFile } from "../downloads.js";
 import { sentence, whole } from "../format.js";
 import { importButton } from "../importing.js";
 import { live } from "../live.js";
@@ -69,14 +68,15 @@ export const withActive = (context, number) => ({
 });
 
 function page(context, found) {
-  const { href, model } = context;
+  const { adminPath, href, model } = context;
   const { number, status, parent } = found;
+  const exported = `${adminPath}/versions/${number}/export`;
   const against = status === "active" ? parent : model.active_version;
   const actions = status !== "pruned" && [
     h("a.button", { href: href("prototypes", { version: number }) }, "Browse"),
     against &&
       h("a.button", { href: href("compare", { from: against, to: number }) }, `Compare with ${against}`),
-    may("admin") && button("Export", () => download(context, number)),
+    may("admin") && button("Export", () => download(`${model.name}-${number}.gmat`, exported)),
     may("admin") &&
       status !== "active" &&
       button(status === "held" ? "Turn down" : "Prune", () => prune(context, found)),
@@ -117,9 +117,4 @@ function prune({ adminPath, refresh }, { number, status }) {
     look: "danger",
     submit,
   });
-}
-
-async function download({ adminPath, model }, number) {
-  const response = await respond("GET", `${adminPath}/versions/${number}/export`);
-  saveFile(await response.blob(), `${model.name}-${number}.gmat`);
 }
