@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import sys
-import time
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from gmat_app.settings import ServiceSettings
 
 STREAM, MODEL = "pumps-demo", "digits-demo"
-WATCH_SECONDS = 15
 
 
 def run_demo(settings: "ServiceSettings", url: str, key: str) -> None:
@@ -61,10 +59,7 @@ def replay(client: "Client", now: datetime) -> None:
     client.create(STREAM, input=demo_stream.INPUT)
     for batch in batches:
         client.learn(STREAM, batch)
-        client.activity(STREAM, step="week")  # waits until the service has placed them
-    deadline = time.monotonic() + WATCH_SECONDS
-    while not client.events(STREAM, types="kind_surged") and time.monotonic() < deadline:
-        time.sleep(0.2)  # the worker looks for surges after that
+        client.events(STREAM)  # waits until the service has judged them
     for event in sorted(client.events(STREAM), key=lambda event: event.time):
         if event.type.startswith("kind"):
             say(f"  {event.time.astimezone(now.tzinfo):%a %d %b}: {event.summary}")

@@ -106,6 +106,7 @@ class ExplainReply(Reply):
     model_config = _example(
         {
             "version": 3,
+            "novelty_threshold": 2.4,
             "results": [
                 {
                     "weights": [{"prototype": 7, "name": "idle", "weight": 0.93, "distance": 6.2}],
@@ -129,6 +130,7 @@ class ExplainReply(Reply):
     )
 
     results: list[Explained]
+    novelty_threshold: float = Field(description="The `novelty_score` past which a sample is novel.")
 
 
 class Embedding(Result):

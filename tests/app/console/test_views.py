@@ -251,7 +251,7 @@ def test_a_held_version_says_why_and_can_be_activated(console):
     reason = api.run("update", name=name)["result"]["held_reason"]
     console.sign_in()
     console.open(name)
-    console.link("See why").click()
+    console.main.get_by_role("link", name="See why").click()
     console.shows(reason)
     with console.page.expect_download() as export:
         console.button("Export").click()

@@ -81,6 +81,9 @@ def test_names_and_the_false_alarm_rate_apply_at_once(api, model):
     assert 0.3 < flagged(false_alarm_rate=0.5) < 0.7
     api.call("PATCH", "/v1/models/m", {"settings": {"false_alarm_rate": 0.5}})
     assert 0.3 < flagged() < 0.7
+    threshold = api.call("POST", "/v1/models/m/explain", {"samples": familiar[:1]})["novelty_threshold"]
+    results = score(api, "assign", familiar)
+    assert column(results, "is_novel") == [each > threshold for each in column(results, "novelty_score")]
 
 
 def test_an_unlabelled_model_answers_null(api):
