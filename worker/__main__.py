@@ -57,6 +57,7 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
     from gmat_worker import devices  # brings in torch
 
     device = devices.resolve(settings.device)
+    os.environ.setdefault("GMAT_BACKBONE_DEVICE", device)  # where the pretrained models run
     threads = devices.default_threads(processes=options.concurrency, beside_api=options.embedded)
     devices.cap_threads(settings.worker_threads or threads)
     queues = options.queue or (
