@@ -101,6 +101,22 @@ def test_ten_updates_at_once_learn_every_batch_exactly_once(cluster):
     assert api.get("/v1/models/ten")["pending_rows"] == 0
 
 
+@pytest.mark.parametrize(("victim", "attempts"), [(0, 2), (1, 1)], ids=["its own worker", "a helper"])
+def test_both_workers_share_a_scoring_and_either_may_be_killed(cluster, victim, attempts):
+    api, name = cluster.api, f"shared{victim}"
+    api.trained(name=name)
+    marks = [cluster.rig.folder / f"shard-{row}" for row in (0, 30)]
+    with cluster.rig.fault("hold-shards"):
+        for mark in marks:
+            mark.unlink(missing_ok=True)
+        job = api.call("POST", f"/v1/models/{name}/scorings")["id"]
+        eventually(lambda: all(mark.exists() for mark in marks), "both workers to take a shard")
+        os.kill(int(marks[victim].read_text()), signal.SIGKILL)
+    assert api.wait(job)["attempts"] >= attempts
+    rows = api.http.get(f"/v1/models/{name}/scorings/{job}/result").text.splitlines()[1:]
+    assert [int(row.partition(",")[0]) for row in rows] == list(range(120))
+
+
 def test_a_quiet_stream_gets_one_update_though_two_replicas_sweep(cluster):
     api, path = cluster.api, "/v1/models/quiet"
     api.trained(name="quiet")
