@@ -53,6 +53,14 @@ def test_the_texts_that_are_cut_are_counted_and_marked(short_sighted):
     assert note.format("2 of 4") in short_sighted.partial_fit(texts).report.warnings
 
 
+def test_a_split_without_the_texts_gives_each_half_its_own_words(monkeypatch):
+    model = fitted(LOST + LATE, monkeypatch, ["lost"] * len(LOST) + ["late"] * len(LATE))
+    (merged,) = model.merge([each.id for each in model.prototypes]).forget().prototypes
+    model.grow(prototype=merged.id)
+    lost, late = (set(model.profile(each).words) for each in model.assign([LOST[0], LATE[0]]).prototype)
+    assert {"card", "stole"} <= lost and {"delivered", "delayed"} <= late and not lost & late
+
+
 def test_topics_after_a_long_notice_are_told_apart_and_explained(monkeypatch):
     notice = NOTICE * 14  # more than the model takes at once
     model = fitted([notice + text for text in LOST + LATE], monkeypatch)
