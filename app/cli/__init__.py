@@ -8,6 +8,7 @@ import typer
 from gmat.errors import GmatError
 from gmat_app.cli import (
     activity,
+    bulk,
     events,
     keys,
     labelling,
@@ -28,7 +29,19 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, learning, scoring, activity, signals, labelling, labels, models, versions, events):
+for module in (
+    processes,
+    learning,
+    scoring,
+    bulk,
+    activity,
+    signals,
+    labelling,
+    labels,
+    models,
+    versions,
+    events,
+):
     cli.add_typer(module.commands)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(webhooks.commands, name="webhooks")

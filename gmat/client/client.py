@@ -12,6 +12,7 @@ from uuid import uuid4
 from gmat.client import replies
 from gmat.client.activity import Activity
 from gmat.client.administration import Administration
+from gmat.client.bulk import Bulk
 from gmat.client.connection import Json, admin_path, given, model_path
 from gmat.client.errors import ApiError
 from gmat.client.events import Events
@@ -29,7 +30,7 @@ from gmat.records import Doubt
 log = logging.getLogger("gmat.client")
 
 
-class Client(Storing, Labelling, Activity, Signals, Events, Administration):
+class Client(Storing, Bulk, Labelling, Activity, Signals, Events, Administration):
     """A connection to a gmat service, which threads may share.
 
     `url` defaults to GMAT_URL, then to http://127.0.0.1:8000. `key` defaults to GMAT_KEY, then to
@@ -120,9 +121,6 @@ class Client(Storing, Labelling, Activity, Signals, Events, Administration):
 
     def merge(self, name: str, prototypes: Iterable[int], *, wait: bool = True) -> Job:
         return self._submit(f"{admin_path(name)}/merge", wait, prototypes=list(prototypes))
-
-    def job(self, job_id: str) -> Job:
-        return Job(**self._api.json("GET", f"/v1/jobs/{segment(job_id)}"))
 
     def jobs(self, name: str | None = None, *, status: str | None = None, limit: int = 100) -> list[Job]:
         """Newest first."""

@@ -73,6 +73,10 @@ def use_everything(client, name, tmp_path):
         == ["0"]
         == [client.open_queries(name)[0].sample_id]
     )
+    scoring = client.score(name, images[:3], output=tmp_path / "scored.csv")
+    assert list(pd.read_csv(tmp_path / "scored.csv").label) == ["dark"] * 3
+    assert [each.id for each in client.scorings(name)] == [scoring.id]
+    client.delete_scoring(name, scoring.id)
     client.release_queries(name)
     assert client.open_queries(name) == client.doubts(name) == client.open_doubts(name) == []
     assert [each.label for each in client.labels(name)] == ["dark", "light"]
