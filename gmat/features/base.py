@@ -1,6 +1,7 @@
 """The interface between a user's samples and the fixed feature space that prototypes live in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -18,13 +19,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """One sample beside its prototype. Each array has one entry per feature."""
+    """One sample beside its prototype, with an entry per feature in each array. Or many, with a row each."""
 
     value: Array  # NaN where missing
     expected: Array  # given the sample's other features
     spread: Array  # the standard deviation around `expected`
     evidence: Array  # nats for the winning prototype against the runner-up; 0 where missing
-    rival: Array | None = None  # what the runner-up expects, if there is one
+    rival: Array | None = None  # text: what the runner-up expects, if there is one
+
+    def __getitem__(self, index: int | None) -> "Comparison":
+        return Comparison(**{name: array[index] for name, array in vars(self).items() if array is not None})
 
 
 class Space(ABC):
@@ -59,6 +63,16 @@ class Space(ABC):
     @abstractmethod
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
         """The comparison of one sample, in the user's own terms."""
+
+    def explain_each(self, samples: Samples, comparisons: Comparison) -> Iterator[Features]:
+        """`explain` for many samples, in order."""
+        return (self.explain(samples.take([row]), comparisons[row]) for row in range(len(samples)))
+
+    def readings(self, name: str, values: Array) -> list[float]:
+        """Values of the feature of one of `numbers`, in the user's units."""
+        features = np.zeros((len(values), self.width))
+        features[:, self.numbers[name]] = values
+        return [row[name] for row in self.decode(features)]
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -2,76 +2,32 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 
 from gmat.constants import Constants
+from gmat.features import table_findings
 from gmat.features.base import Comparison, Space, unrounded
 from gmat.features.steps import grain, step_of
+from gmat.features.table_fields import Field
 from gmat.inputs import Column, InputSpec, Samples
-from gmat.inputs.columns import category_key
 from gmat.inputs.options import MAX_CATEGORIES
-from gmat.records import FINDINGS, Array, Features, Finding
+from gmat.records import FINDINGS, Array, Features
 
 _FARTHEST = 1e6  # scaled values are clipped here, so that their squares stay small
 _KNEE_STEPS = 3  # a count's knee lies at least so many steps above 0
 _FEW_ZEROS = 0.02
 _ZERO_GAP = 0.7  # once bent, about the way from 0 to the knee
-_USUAL = 2.0  # standard deviations: the range that an explanation calls expected
-
-
-@dataclass(kw_only=True)
-class _Field:
-    """Where one column lies among the features. There, a value is `(bent(value) - centre) / scale`.
-
-    The defaults are what a file without that entry means, so they can never change.
-    """
-
-    name: str
-    type: str
-    feature: int  # of a category column: the one for values never seen
-    centre: float = 0.0
-    scale: float = 1.0
-    step: float = 0.0  # between neighbouring values, once bent; 0 if they are continuous
-    gap: float = 0.0  # between the values of a column that has only two, or between its zeros and its amounts
-    knee: float = 0.0  # beyond it the scale is logarithmic; 0 if it is linear throughout
-    is_constant: bool = False
-    categories: dict[str, int] = field(default_factory=dict)
-    is_folded: bool = False  # whether case and spaces don't count in them
-    skips_unseen: bool = False  # whether a value never seen is a gap in the features of the known ones
-
-    @property
-    def features(self) -> list[int]:
-        return [self.feature, *self.categories.values()]
-
-    def bent(self, values: Array) -> Array:
-        """Unlike a logarithm, this takes 0 and refunds too."""
-        return np.arcsinh(values / self.knee) if self.knee else values
-
-    def unbent(self, values: Any) -> Any:
-        return self.knee * np.sinh(np.clip(values, -200, 200)) if self.knee else values
-
-    def key(self, word: str) -> str:
-        return category_key(word) if self.is_folded else word
-
-    @cached_property
-    def places(self) -> dict[str, int]:
-        return {self.key(word): feature for word, feature in self.categories.items()}
-
-    @property
-    def is_open(self) -> bool:
-        """Whether an unseen value says nothing of a row's prototype, as none has been learned."""
-        return self.skips_unseen and len(self.categories) < MAX_CATEGORIES
 
 
 class TableSpace(Space):
     name = "table"
     distinct_features = provisional = True
 
-    def __init__(self, spec: InputSpec, constants: Constants, fields: list[_Field]) -> None:
+    def __init__(self, spec: InputSpec, constants: Constants, fields: list[Field]) -> None:
         self.spec, self.constants = spec, constants
         self._fields = fields
         self.width = sum(len(column.features) for column in fields)
@@ -152,7 +108,7 @@ class TableSpace(Space):
         return dither
 
     def decode(self, features: Array) -> list[dict[str, Any]]:
-        columns = [_decode(column, features) for column in self._fields]
+        columns = [column.decode(features[:, column.features]) for column in self._fields]
         names = [column.name for column in self._fields]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
@@ -162,7 +118,7 @@ class TableSpace(Space):
         for column in self._fields:
             if column.type == "number":
                 is_still = column.is_constant and spread[column.feature] < 2 * self.constants.floor
-                low, high = _around(column, mean[column.feature], spread[column.feature])
+                low, high = column.around(mean[column.feature], spread[column.feature])
                 spreads[column.name] = 0.0 if is_still else (high - low) / 2
                 continue
             if column.type == "boolean":
@@ -177,18 +133,13 @@ class TableSpace(Space):
         return spreads
 
     def explain(self, sample: Samples, comparison: Comparison) -> Features:
-        row = sample.to_json(0)
-        off = np.abs(comparison.value - comparison.expected) / comparison.spread
-        present = [column for column in self._fields if row[column.name] is not None]
+        return next(self.explain_each(sample, comparison[None]))
 
-        def strongest(scores: list[float], least: float) -> list[Finding]:
-            ranked = sorted(zip(scores, present, strict=True), key=lambda pair: -pair[0])[:FINDINGS]
-            return [_finding(c, row[c.name], comparison, score) for score, c in ranked if score > least]
+    def explain_each(self, samples: Samples, comparisons: Comparison) -> Iterator[Features]:
+        return table_findings.explain(self._fields, samples.data, comparisons)
 
-        return Features(
-            deviating=strongest([float(np.nanmax(off[column.features])) for column in present], _USUAL),
-            deciding=strongest([float(comparison.evidence[column.features].sum()) for column in present], 0),
-        )
+    def readings(self, name: str, values: Array) -> list[float]:
+        return next(column for column in self._fields if column.name == name).decode(values[:, None])
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return {"fields": [asdict(column) for column in self._fields]}, {}
@@ -197,11 +148,11 @@ class TableSpace(Space):
     def from_state(
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self:
-        return cls(spec, constants, [_Field(**column) for column in meta["fields"]])
+        return cls(spec, constants, [Field(**column) for column in meta["fields"]])
 
 
-def _fit(column: Column, feature: int, values: Array) -> _Field:
-    blank = _Field(name=column.name, type=column.type, feature=feature)
+def _fit(column: Column, feature: int, values: Array) -> Field:
+    blank = Field(name=column.name, type=column.type, feature=feature)
     if column.type == "category":
         blank = replace(blank, is_folded=not column.exact, skips_unseen=True)
         return replace(blank, **_fit_categories(len(_new_words(blank, values))))
@@ -214,7 +165,7 @@ def _fit(column: Column, feature: int, values: Array) -> _Field:
     return replace(replace(blank, **_fit_numbers(blank.bent(values))), step=step / blank.knee, gap=gap)
 
 
-def _new_words(column: _Field, values: Array) -> list[str]:
+def _new_words(column: Field, values: Array) -> list[str]:
     """The commonest spelling of each category that the column lacks and has room for, commonest first."""
     new: dict[str, str] = {}
     for word, _ in Counter(values.tolist()).most_common():
@@ -256,64 +207,3 @@ def _fit_numbers(values: Array) -> dict[str, Any]:
     tame = values.clip(*np.quantile(values, [0.02, 0.98], method="nearest")) - centre
     scale = float(tame.std() or (values - centre).std())
     return {"centre": centre, "scale": max(scale, step, gap, 1e-200), "step": step, "gap": gap}
-
-
-def _decode(column: _Field, features: Array) -> list[Any]:
-    if column.type == "category":
-        words = list(column.categories)
-        if not words:
-            return [None] * len(features)
-        return [words[place] for place in features[:, column.features[1:]].argmax(axis=1).tolist()]
-    values = features[:, column.feature].astype(np.float64) * column.scale + column.centre
-    values[np.abs(values) < 1e-9 * column.scale] = 0  # what rounding leaves of a 0
-    return (values > 0.5 if column.type == "boolean" else column.unbent(values)).tolist()
-
-
-def _around(column: _Field, middle: float, margin: float) -> tuple[float, float]:
-    """The ends of a range of a number's feature, in the user's units."""
-    low, high = column.unbent(
-        (float(middle) + np.array([-margin, margin], np.float64)) * column.scale + column.centre
-    )
-    return float(low), float(high)
-
-
-def _finding(column: _Field, value: Any, comparison: Comparison, score: float) -> Finding:
-    expected = _decode(column, comparison.expected[None])[0]
-    low = high = None
-    if column.type == "number":
-        margin = _USUAL * float(comparison.spread[column.feature])
-        low, high = _around(column, comparison.expected[column.feature], margin)
-        width = min(high - low, 10 * abs(low) or math.inf) if column.knee else high - low
-        places = 1 - math.floor(math.log10(max(width, 1e-300)) - 0.25)
-        text = f"{_number(value, places + 2)}, expected {_span(low, high, places)}"
-    elif value == expected or (column.is_folded and expected and column.key(value) == column.key(expected)):
-        text = f"{_word(value)}, as expected"
-    else:
-        is_new = column.type == "category" and column.key(value) not in column.places
-        text = f"{_word(value)}{' (never seen before)' if is_new else ''}, expected {_word(expected)}"
-    return Finding(
-        name=column.name,
-        value=value,
-        expected=expected,
-        low=low,
-        high=high,
-        score=score,
-        text=f"{column.name} is {text}",
-    )
-
-
-def _number(value: float, places: int) -> str:
-    return f"{round(value, places) + 0.0:.15g}"
-
-
-def _span(low: float, high: float, places: int) -> str:
-    """Both ends with the same decimals, and no more of them than either needs."""
-    ends = [_number(end, places) for end in (low, high)]
-    if not any("e" in end for end in ends):
-        decimals = max(len(end.partition(".")[2]) for end in ends)
-        ends = [f"{float(end):.{decimals}f}" for end in ends]
-    return " to ".join(ends)
-
-
-def _word(value: str | bool | None) -> str:
-    return value if isinstance(value, str) else {True: "true", False: "false", None: "nothing"}[value]

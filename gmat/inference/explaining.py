@@ -1,25 +1,26 @@
-"""What the prototypes make of a sample: its reconstruction, and what each feature was expected to be."""
+"""What the prototypes make of a sample: its reconstruction and its explanation."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import torch
 
-from gmat.features import Comparison
-from gmat.inference.scoring import Scorer, Scores, gap_patterns
-from gmat.mixture.woodbury import woodbury
-from gmat.records import Array, Weight
-
-MOST_FAULTS = 8
-MOST_LEAVES = 64  # in format 1, a faulty row is also tried against this many of the largest leaves
+from gmat.inference import findings
+from gmat.inference.blocks import Block, pieces
+from gmat.inference.comparing import compare
+from gmat.inference.gaps import PAIRS, Gaps, posterior
+from gmat.inference.judging import Judge, Verdicts
+from gmat.inference.scoring import Scorer
+from gmat.inputs import Samples
+from gmat.records import Array, Explanation, Features
 
 
 def _coordinates(scorer: Scorer, leaf: int, x: Array) -> Array:
     """The rows' expected positions along a leaf's axes, given the features that they have."""
-    patterns, which = gap_patterns(x)
-    along, gap = np.empty((len(x), scorer.factors.shape[1])), np.nan_to_num(x - scorer.mean[leaf])
-    for k, gaps in enumerate(patterns):
-        inverse = woodbury(*map(torch.from_numpy, (scorer.factors[leaf], scorer.noise[leaf], ~gaps)))
-        solved = np.linalg.solve(inverse.root.numpy().T, inverse.projection.numpy())
-        along[which == k] = gap[which == k] @ solved.T
+    factors, noise = scorer.factors[[leaf]].astype(float), scorer.noise[[leaf]].astype(float)
+    residual, along = np.nan_to_num(x - scorer.mean[leaf]), np.empty((len(x), factors.shape[1]))
+    for rows in pieces(len(x), PAIRS // 4):
+        along[rows] = posterior(factors, noise, residual[None, rows], Gaps(x[rows]))[0][0]
     return along
 
 
@@ -47,65 +48,64 @@ def reconstruct(scorer: Scorer, x: Array) -> Array:
     return rebuilt
 
 
-def _against(scorer: Scorer, leaves: Array, x: Array) -> tuple[Array, Array, Array]:
-    """Leaves x features: the mean and variance given all the others, and the part of the squared distance."""
-    seen, mean, noise = ~np.isnan(x), scorer.mean[leaves], scorer.noise[leaves].astype(np.float64)
-    loadings = woodbury(*map(torch.from_numpy, (scorer.factors[leaves], noise, seen))).loadings.numpy()
-    gap = np.where(seen, x - mean, 0)
-    fitted, unsure = (loadings.mT @ (loadings @ (gap / noise)[:, :, None]))[:, :, 0], (loadings**2).sum(1)
-    pull, precision = (gap - fitted) / noise, np.maximum(1 - unsure / noise, 1e-12) / noise
-    expected = np.where(seen, x - pull / precision, mean + fitted)
-    return expected, np.where(seen, 1 / precision, noise + unsure), gap * pull
+def filled(judge: Judge, x: Array) -> Array:
+    """Rows of features, with their reconstructions in their gaps."""
+    gappy = np.flatnonzero(np.isnan(x).any(1))
+    x = x.astype(float) if len(gappy) else x
+    for piece in pieces(len(gappy), judge.rows_at_once):
+        rows = x[gappy[piece]]
+        x[gappy[piece]] = np.where(np.isnan(rows), reconstruct(judge.scorer, rows), rows)
+    return x
 
 
-def _given_the_sound(scorer: Scorer, x: Array, own: Array) -> tuple[Array, Array]:
-    """Each feature's mean and variance given only the features that aren't at fault.
-
-    One faulty field would otherwise choose the leaf, and make every field that it correlates with look wrong.
-    So the feature whose absence best explains the row, under any of the prototype's leaves, is set
-    aside until the rest agree.
-    """
-    x, leaves = x.copy(), np.flatnonzero(scorer.owner == scorer.owner[own[0]])
-    if not scorer.constants.wild:
-        leaves = np.union1d(own, np.argsort(-scorer.log_support - scorer.log_share)[:MOST_LEAVES])
-    for _ in range(MOST_FAULTS + 1):
-        expected, variance, part = _against(scorer, leaves, x)
-        off = np.nan_to_num(np.square(x - expected) / variance)
-        cost = part.sum(1) - 2 * scorer.bias[leaves]
-        best = cost.argmin()
-        if off[best].max() < scorer.constants.faulty**2:
-            break
-        x[off[(cost - off.max(1)).argmin()].argmax()] = np.nan
-    return expected[best], variance[best]
-
-
-def compare(scorer: Scorer, x: Array, weights: Array, *, shared_noise: bool, fields: list[int]) -> Comparison:
-    """One row beside the heaviest leaf of its prototype, and that of the runner-up. See `Space.fields`."""
-    order = scorer.ids[np.argsort(-scorer.per_prototype(weights[None])[0], kind="stable")]
-    leaves = np.array([np.where(scorer.owner == p, weights, -1).argmax() for p in order[:2]])
-    (expected, *rivals), (variance, *_), parts = _against(scorer, leaves, x)
-    if shared_noise:
-        share = np.full_like(variance, scorer.constants.explained_noise)
-        share[fields] = 1
-        variance = scorer.rest[leaves[0]] + share * variance
-    elif (np.square(x - expected) > scorer.constants.faulty**2 * variance).any():
-        expected, variance = _given_the_sound(scorer, x, leaves)
-    return Comparison(
-        value=x,
-        expected=expected,
-        spread=np.sqrt(variance),
-        evidence=(parts[-1] - parts[0]) / 2,
-        rival=rivals[0] if rivals else None,
+def explanations(
+    judge: Judge, block: Block, rate: float, top: int | None, earlier: int
+) -> Iterator[tuple[int, Explanation]]:
+    """Those of a block's samples whose places are `earlier` or later, each with its place."""
+    rows = block.first + np.flatnonzero(block.places[block.first :] >= earlier)
+    if not len(rows):
+        return
+    verdicts = judge.verdicts(block.samples, rate, shortlist=False)
+    weights, features = (
+        _weights(judge.scorer, verdicts, rows, top),
+        _features(judge, block.samples, verdicts, rows, rate),
     )
+    for place, heaviest, found in zip(block.places[rows].tolist(), weights, features, strict=True):
+        yield place, Explanation.model_validate({"weights": heaviest, "features": found})
 
 
-def ranked_weights(scorer: Scorer, scores: Scores, top: int | None) -> list[list[Weight]]:
-    weights = np.minimum(scorer.per_prototype(scores.weights), 1)
-    distances = np.sqrt(np.minimum.reduceat(scores.squared, scorer.starts, axis=1))
-    return [
-        [
-            Weight(prototype=scorer.ids[k], weight=w[k], distance=d[k])
-            for k in np.argsort(-w, kind="stable")[:top]
-        ]
-        for w, d in zip(weights, distances, strict=True)
-    ]
+def _weights(scorer: Scorer, verdicts: Verdicts, rows: Array, top: int | None) -> Iterator[list[Any]]:
+    """As plain fields, which pydantic takes far more quickly together than one by one."""
+    weights = np.minimum(scorer.per_prototype(verdicts.scores.weights[rows]), 1)
+    distances = np.sqrt(np.minimum.reduceat(verdicts.scores.squared[rows], scorer.starts, axis=1))
+    order = np.argsort(-weights, axis=1, kind="stable")[:, :top]
+    ranked = scorer.ids[order], *(np.take_along_axis(each, order, 1) for each in (weights, distances))
+    for row in zip(*ranked, strict=True):
+        each = zip(*map(np.ndarray.tolist, row), strict=True)
+        yield [{"prototype": prototype, "weight": weight, "distance": far} for prototype, weight, far in each]
+
+
+def _features(
+    judge: Judge, samples: Samples, verdicts: Verdicts, rows: Array, rate: float
+) -> Iterator[Features]:
+    if judge.inspector:
+        for row in rows.tolist():
+            inspection = verdicts.inspections.get(row)
+            yield judge.inspector.explain(samples.data[row], inspection, verdicts.distance[row], rate)
+        return
+    space, x, assigned, lately = judge.known.space, verdicts.x, verdicts.assigned, {}
+    if judge.watch and verdicts.past:
+        lately = findings.of_the_past(judge.watch, space, x, verdicts.past, rate, rows)
+    elif judge.clock:
+        lately = findings.of_the_clock(judge.clock, samples, assigned.prototype, rate)
+    blank = np.isnan(x).any(1) & (samples.kind == "text")
+    read, shared = rows[~blank[rows]], judge.known.noise_rule == "shared"
+    compared = compare(judge.scorer, space, x[read], verdicts.scores.weights[read], shared_noise=shared)
+    each = space.explain_each(samples.take(read), compared)
+    for row in rows.tolist():
+        found = Features(deviating=[], deciding=[]) if blank[row] else next(each)
+        if samples.kind in ("table", "vector"):
+            deviating = findings.real(found.deviating, assigned.is_novel[row], space.constants)
+            deviating = findings.merged(deviating + lately.get(row, []), assigned.marks[row], space.constants)
+            found = Features(deviating=deviating, deciding=found.deciding)
+        yield found

@@ -38,19 +38,33 @@ def merged(found: list[Finding], marks: tuple[Mark, ...], constants: Constants) 
     return list(kept.values())[:FINDINGS]
 
 
-def of_the_past(watch: Watch, space: Space, x: Array, past: Past, rate: float) -> dict[int, list[Finding]]:
-    """By row, each deviation that takes a check past its threshold."""
+def of_the_past(
+    watch: Watch, space: Space, x: Array, past: Past, rate: float, asked: Array
+) -> dict[int, list[Finding]]:
+    """By row, for those `asked` about: each deviation that takes a check past its threshold."""
     limits, found = watch.thresholds(rate), dict[int, list[Finding]]()
     for rows, _, at, first in watch.tracks(x, past.alone, past.timeline):
-        deviations = watch.habits.deviations(rows)
-        for check, limit in limits.items():
-            for row, signal, column in np.argwhere(np.abs(deviations.by_check[check]) > limit).tolist():
-                if row >= first:
-                    length = min(rows.depth[row] + 1, watch.series.window)
-                    span = slice(row + 1 - length, row + 1)
-                    words = _Words(space, column, x[at[span]], deviations, (span, signal, column))
-                    found.setdefault(int(at[row]), []).extend(words.finding(check))
+        deviations, wanted = watch.habits.deviations(rows), np.isin(at, asked)
+        wanted[:first] = False
+        sizes = {check: np.abs(deviations.by_check[check]) for check in limits}
+        beyond = {check: np.where(size > limits[check], size, 0) for check, size in sizes.items()}
+        for check, row, signal, column in _strongest(beyond, wanted):
+            length = min(rows.depth[row] + 1, watch.series.window)
+            span = slice(row + 1 - length, row + 1)
+            words = _Words(space, x, at[span], deviations, (span, signal, column))
+            found.setdefault(int(at[row]), []).extend(words.finding(check))
     return found
+
+
+def _strongest(sizes: dict[int, Array], wanted: Array) -> Iterator[tuple[int, int, int, int]]:
+    """Of each check's rows x signals x columns, those that `merged` could keep. Words are slow to find."""
+    if not sizes:
+        return
+    largest = np.max([size.max(1) for size in sizes.values()], axis=0)
+    least = np.sort(largest, axis=1)[:, -FINDINGS:][:, :1]
+    for check, size in sizes.items():
+        kept = (size > 0) & (size >= np.maximum(largest, least)[:, None]) & wanted[:, None, None]
+        yield from ((check, *place) for place in np.argwhere(kept).tolist())
 
 
 def of_the_clock(
@@ -62,7 +76,8 @@ def of_the_clock(
     x = features_of(space, samples)[:, timed]
     mean, spread = watch.timetable.expected(space, watch.times(samples, prototype))
     score = np.abs(x - mean) / spread
-    for row, column in np.argwhere(score > watch.threshold(rate)).tolist():
+    beyond = np.where(score > watch.threshold(rate), score, 0)[:, None]
+    for _, row, _, column in _strongest({CLOCK: beyond}, np.ones(len(x), bool)):
         at, name = (row, column), names[timed[column]]
         finding = _range(space, name, "is", x[at], mean[at], spread[at], " at this time", score[at])
         found.setdefault(row, []).append(finding)
@@ -70,14 +85,14 @@ def of_the_clock(
 
 
 class _Words:
-    """One signal of one column, over the window of a row, which is the last of `x`."""
+    """One signal of one column, over the window of a row, which is the last of `rows`."""
 
     def __init__(
-        self, space: Space, column: int, x: Array, deviations: Deviations, place: tuple[slice, int, int]
+        self, space: Space, x: Array, rows: Array, deviations: Deviations, place: tuple[slice, int, int]
     ) -> None:
         self.space, self.deviations, self.place = space, deviations, place
-        self.name, self.feature = list(space.numbers.items())[column]
-        self.x = x[:, self.feature]
+        self.name, self.feature = list(space.numbers.items())[place[2]]
+        self.x = x[rows, self.feature]
 
     def finding(self, check: int) -> Iterator[Finding]:
         deviations, signal, x = self.deviations, self.place[1], self.x
@@ -121,6 +136,4 @@ def _range(
 
 
 def _readings(space: Space, name: str, values: Array | list[float]) -> list[float]:
-    features = np.zeros((len(values), space.width))
-    features[:, space.numbers[name]] = values
-    return [row[name] for row in space.decode(features)]
+    return space.readings(name, np.asarray(values, float))

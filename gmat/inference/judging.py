@@ -1,7 +1,8 @@
 """A sample's verdict: its scores, what is amiss with its readings, and in a series what its past adds."""
 
-from dataclasses import replace
-from itertools import chain
+from dataclasses import fields, replace
+from functools import lru_cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ import torch
 
 from gmat.features import features_of
 from gmat.features.photo import with_patches
+from gmat.inference import blocks
 from gmat.inference.inspecting import CHECKS, Inspection, Inspector
 from gmat.inference.scoring import Scorer, Scores
 from gmat.inference.series import ClockWatch, Past, Watch
 from gmat.inputs import Samples
+from gmat.inputs.samples import objects
 from gmat.inputs.timeline import Timeline
 from gmat.mixture.state import State
 from gmat.records import Array, Assignments, Mark, text_notes
@@ -22,6 +25,7 @@ MOST_WILD = 0.25  # of a sample's features. With more, it is of another kind rat
 BLANK = Mark(type="blank", text="it has no readings")
 BLANK_TEXT = Mark(type="blank", text="the text is blank")
 SHORT_PAST = Mark(type="short_past", text="too few rows come before it to fill a window")
+_PER_SAMPLE = [field.name for field in fields(Assignments) if field.name != "notes"]
 
 
 class Verdicts(NamedTuple):
@@ -41,14 +45,39 @@ class Judge:
         self.clock = ClockWatch(known) if known.timetable else None
         photos = with_patches(known.space)
         self.inspector = Inspector(known, photos, self.scorer) if photos else None
-        self._names = list(known.space.numbers)
-        self._unbroken = np.isin(self._names, known.unbroken)
+        names, self._numbers = list(known.space.numbers), np.array([*known.space.numbers.values()], int)
+        self._unbroken = np.isin(names, known.unbroken)
+        self._dead = objects([_sensor_mark(name, 0, 0) for name in names])
         self._range = _tame_range(known, self.scorer)
+        self.rows_at_once = max(1, blocks.NUMBERS // max(known.space.fixed.width, len(known.leaves)))
+
+    def assign(
+        self, samples: Samples, rate: float, *, weights: bool = True, fixed: Array | None = None
+    ) -> Assignments:
+        """Those of `verdicts`, for any number of samples."""
+        if len(samples) <= self.rows_at_once:
+            return self.verdicts(samples, rate, fixed=fixed, weights=weights).assigned
+
+        def answer(block: blocks.Block) -> list[Array]:
+            own = None if fixed is None else fixed[block.places]
+            assigned = self.verdicts(block.samples, rate, fixed=own, weights=weights).assigned
+            return [getattr(assigned, name) for name in _PER_SAMPLE]
+
+        joined = blocks.gathered(samples, self.rows_at_once, self.known.space.spec.series, answer)
+        columns = dict(zip(_PER_SAMPLE, joined, strict=True))
+        unread = text_notes(chain.from_iterable(columns["marks"]), len(samples))
+        return Assignments(**columns, notes=(*self.scorer.novelty.calibration.shortfall(rate), *unread))
 
     def verdicts(
-        self, samples: Samples, rate: float, *, shortlist: bool = True, fixed: Array | None = None
+        self,
+        samples: Samples,
+        rate: float,
+        *,
+        shortlist: bool = True,
+        fixed: Array | None = None,
+        weights: bool = True,
     ) -> Verdicts:
-        """For conformed samples, whose `fixed` features may be known already. Then no patch is checked."""
+        """For a block of conformed samples, whose `fixed` features may be known. Then no patch is checked."""
         known, scorer, space = self.known, self.scorer, self.known.space
         inspector, inspections = self.inspector if fixed is None else None, {}
         x = fixed = features_of(space.fixed, samples) if fixed is None else fixed
@@ -69,7 +98,9 @@ class Judge:
             scores.weights[:] *= (past.weights / alone)[:, scorer.ids.searchsorted(scorer.owner)]
             distance = np.maximum(distance, past.distance.max(1))
             faulty = np.logical_or(past.runs.any((1, 2)), False if blank is None else blank)
-        assigned = scorer.answer(scores.weights, distance, rate, self.watch.parts if self.watch else 1)
+        assigned = scorer.answer(
+            scores.weights, distance, rate, self.watch.parts if self.watch else 1, weights
+        )
         if self.clock:
             timely = self.clock.distance(samples, fixed, assigned.prototype)
             self._share_rate(assigned, scores, distance, timely, rate, self.clock.parts)
@@ -118,21 +149,31 @@ class Judge:
             scores.weights[rows] = self.scorer.score(np.where(wild[rows], np.nan, x[rows])).weights
 
     def _mark_sensors(self, marks: Array, x: Array, past: Past | None) -> None:
-        dead = np.isnan(x[:, list(self.known.space.numbers.values())]) & self._unbroken
-        runs = np.zeros((len(x), 2, len(self._names)), int) if past is None else past.runs
-        for row, column in np.argwhere(dead | runs.any(1)).tolist():
-            name, (silent, repeats) = self._names[column], runs[row, :, column].tolist()
-            if repeats:
-                text = (
-                    f"{name} has read the same for at least {repeats + 1} rows, far longer than ever before"
-                )
-            elif silent:
-                text = f"{name} has had no reading for at least {silent} rows, far longer than ever before"
-            else:
-                text = f"{name} has no reading, and always had one before"
-            marks[row] += (Mark(type="stuck" if repeats else "dead", name=name, text=text),)
+        dead = np.isnan(x[:, self._numbers]) & self._unbroken
+        rows, columns = (dead if past is None else dead | past.runs.any(1)).nonzero()
+        if len(rows):
+            found = self._dead[columns]
+            if past is not None:
+                runs = past.runs[rows, :, columns]
+                for at in np.flatnonzero(runs.any(1)).tolist():
+                    found[at] = _sensor_mark(found[at].name, *runs[at].tolist())
+            marked, starts = np.unique(rows, return_index=True)
+            listed, spans = tuple(found), pairwise([*starts.tolist(), len(rows)])
+            marks[marked] = objects([listed[start:stop] for start, stop in spans])
         for row in np.flatnonzero(past.is_short).tolist() if past else ():
             marks[row] += (SHORT_PAST,)
+
+
+@lru_cache(maxsize=4096)
+def _sensor_mark(name: str, silent: int, repeats: int) -> Mark:
+    """Rows share it, since a request may have more faults than rows."""
+    if repeats:
+        text = f"{name} has read the same for at least {repeats + 1} rows, far longer than ever before"
+    elif silent:
+        text = f"{name} has had no reading for at least {silent} rows, far longer than ever before"
+    else:
+        text = f"{name} has no reading, and always had one before"
+    return Mark(type="stuck" if repeats else "dead", name=name, text=text)
 
 
 def _tame_range(known: State, scorer: Scorer) -> tuple[Array, Array] | None:

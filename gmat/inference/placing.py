@@ -12,7 +12,7 @@ import torch
 from gmat.features import Space, features_of
 from gmat.features.embedder import Embedder
 from gmat.features.mixed import MixedSpace
-from gmat.inference.explaining import reconstruct
+from gmat.inference.explaining import filled
 from gmat.inference.judging import Judge
 from gmat.inputs import Samples
 from gmat.inputs.series import instant_and_clock
@@ -20,8 +20,6 @@ from gmat.inputs.spec import Series
 from gmat.inputs.timeline import entities
 from gmat.mixture.leaves import moments
 from gmat.records import Array, Assignments
-
-BLOCK_NUMBERS = 2**22  # in the features of the rows that are scored together, or in their weights
 
 
 class Placed(NamedTuple):
@@ -39,7 +37,7 @@ class Placer:
         self._pretrained = (fixed.sentences or fixed) if fixed.spec.backbone else None
         self.is_all_pretrained = self._pretrained is fixed  # and not a table with text
         self.prototypes: Array = judge.scorer.ids
-        self.rows_at_once = max(1, BLOCK_NUMBERS // max(fixed.width, len(judge.known.leaves)))
+        self.rows_at_once = judge.rows_at_once
 
     @cached_property
     def pretrained_key(self) -> str | None:
@@ -65,20 +63,22 @@ class Placer:
 
     def embed(self, features: Array) -> Array:
         """What `GMAT.embed` gives the samples that have these features."""
-        x = self._space.encode(torch.from_numpy(features)).numpy()
-        gaps = np.isnan(x)
-        return np.where(gaps, reconstruct(self._judge.scorer, x), x) if gaps.any() else x
+        return filled(self._judge, self._space.encode(torch.from_numpy(features)).numpy())
 
     def place(self, samples: Samples, rate: float, pretrained: Array | None = None) -> Placed:
-        """What `GMAT.assign` answers. Given the pretrained features, it checks no photo's patches."""
-        features = None if pretrained is None else self.features(samples, pretrained)
-        verdicts = self._judge.verdicts(samples, rate, fixed=features)
-        made = None if self._pretrained is None else verdicts.fixed[:, : self._pretrained.width]
-        return Placed(verdicts.assigned, verdicts.fixed, made)
+        """`GMAT.assign` without `weights`. Given the pretrained features, it checks no photo's patches."""
+        if pretrained is None and self._judge.inspector:
+            verdicts = self._judge.verdicts(samples, rate, weights=False)
+            assigned, features = verdicts.assigned, verdicts.fixed
+        else:
+            features = self.features(samples, pretrained)
+            assigned = self._judge.assign(samples, rate, weights=False, fixed=features)
+        made = None if self._pretrained is None else features[:, : self._pretrained.width]
+        return Placed(assigned, features, made)
 
     def assign(self, samples: Samples, rate: float) -> Assignments:
         """The same without a look at photos' patches, which takes the backbone and moves no prototype."""
-        return self._judge.verdicts(samples, rate, fixed=self.features(samples)).assigned
+        return self._judge.assign(samples, rate, weights=False, fixed=self.features(samples))
 
     def past(self, samples: Samples, others: Iterable[Samples]) -> list[Samples]:
         """Those rows of a series' other chunks that the answers to these depend on.

@@ -1,6 +1,6 @@
 """What a trained model answers. `gmat.GMAT` adds learning and files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,9 @@ from sklearn.exceptions import NotFittedError
 
 from gmat.errors import InputError, NotTrainedError, UnknownPrototypeError
 from gmat.features import Space, features_of
-from gmat.inference import explaining, findings
+from gmat.inference import explaining
+from gmat.inference.blocks import Block, blocks, gathered
+from gmat.inference.effort import Effort, effort
 from gmat.inference.judging import Judge, Verdicts
 from gmat.inference.keywords import distinctive
 from gmat.inference.layout import Layout
@@ -19,10 +21,11 @@ from gmat.inference.placing import Placer
 from gmat.inference.scoring import Scorer
 from gmat.inputs import Samples, as_samples, conform
 from gmat.inputs.batch import Batch
+from gmat.inputs.samples import objects
 from gmat.learn.naming import group_name
 from gmat.mixture.leaves import Leaf, label_shares, moments, replay
 from gmat.mixture.state import State
-from gmat.records import Array, Assignments, Explanation, Features, Profile, Prototype, Reconstructions
+from gmat.records import Array, Assignments, Explanation, Profile, Prototype, Reconstructions
 from gmat.run import Run
 from gmat.settings import Settings
 
@@ -42,16 +45,19 @@ class Predictor:
 
     # Scoring
 
-    def assign(self, data: Any, *, false_alarm_rate: float | None = None, earlier: int = 0) -> Assignments:
+    def assign(
+        self, data: Any, *, false_alarm_rate: float | None = None, earlier: int = 0, weights: bool = True
+    ) -> Assignments:
         """Each sample's prototype, label, novelty and marks, as (n,) arrays, and its (n, k) weights.
 
         In a series, the first `earlier` rows are only the past of the others, and get no answer.
+        Without `weights` those are (n, 0), which saves memory where both n and k are large.
 
         >>> GMAT().fit(x).assign([[0, 0], [40, -40]]).is_novel.tolist()
         [False, True]
         """
         rate = self._rate(false_alarm_rate)
-        assigned = self._judge.verdicts(self._samples(data, earlier), rate).assigned
+        assigned = self._judge.assign(self._samples(data, earlier), rate, weights=weights)
         return assigned.take(slice(earlier, None)) if earlier else assigned
 
     def predict(self, data: Any) -> Array:
@@ -110,26 +116,37 @@ class Predictor:
     def _chunked(
         self, data: Any, answer: Callable[[Verdicts], Array], *, shortlist: bool = True, novelty: bool = False
     ) -> Array:
-        """`answer` for each chunk, joined. A series is one chunk, since its rows need each other."""
+        """`answer` for each block, joined. A series is read whole, since its rows need each other."""
 
-        def verdicts(chunk: Samples) -> Verdicts:
-            fixed = None if novelty else features_of(self.space.fixed, chunk)  # which spares photos' patches
-            return self._judge.verdicts(chunk, rate, shortlist=shortlist, fixed=fixed)
+        def of_block(block: Block) -> list[Array]:
+            fixed = None if novelty else features_of(self.space.fixed, block.samples)  # spares the patches
+            return [answer(judge.verdicts(block.samples, rate, shortlist=shortlist, fixed=fixed))]
 
-        spec, rate = self.space.spec, self.settings.false_alarm_rate
+        judge, spec, rate = self._judge, self.space.spec, self.settings.false_alarm_rate
         batch = data if isinstance(data, Batch) else Batch(self._samples(data), None, spec, complete=True)
         chunks = [Samples.concat(list(batch))] if spec.series else batch
-        return np.concatenate([answer(verdicts(each)) for each in chunks])
+        return np.concatenate(
+            [gathered(each, judge.rows_at_once, spec.series, of_block)[0] for each in chunks]
+        )
+
+    def _gathered(self, data: Any, answer: Callable[[Samples], Sequence[Array]]) -> Sequence[Array]:
+        """For answers that need no past."""
+        return gathered(self._samples(data), self._judge.rows_at_once, None, lambda it: answer(it.samples))
 
     def reconstruct(self, data: Any) -> Reconstructions:
         """The n samples as their prototypes would rebuild them, in their own form, and (n,) errors."""
-        x = torch.from_numpy(features_of(self.space.fixed, self._samples(data)))
-        z = self.space.encode(x)
-        rebuilt = explaining.reconstruct(self._scorer, z.numpy())
-        # Format 1 measured a network's error in its codes.
-        space, rows = (self.space, x) if self._known.with_error else (self.space.fixed, z)
-        error = space.errors(rows, torch.from_numpy(rebuilt)).numpy()
-        return Reconstructions(samples=self.space.decode(rebuilt), error=error)
+
+        def answer(samples: Samples) -> tuple[Array, Array]:
+            x = torch.from_numpy(features_of(self.space.fixed, samples))
+            z = self.space.encode(x)
+            rebuilt = explaining.reconstruct(self._scorer, z.numpy())
+            # Format 1 measured a network's error in its codes.
+            space, rows = (self.space, x) if self._known.with_error else (self.space.fixed, z)
+            decoded, error = self.space.decode(rebuilt), space.errors(rows, torch.from_numpy(rebuilt))
+            return objects(decoded) if isinstance(decoded, list) else decoded, error.numpy()
+
+        samples, error = self._gathered(data, answer)
+        return Reconstructions(samples=samples.tolist() if samples.dtype == object else samples, error=error)
 
     def explain(self, data: Any, *, top: int | None = None, earlier: int = 0) -> list[Explanation]:
         """For each of n samples, its `top` weights, and the features that make it strange or decide it.
@@ -140,45 +157,31 @@ class Predictor:
         >>> explanation.features.deviating[0].value
         -30.0
         """
-        samples, judge, space = self._samples(data, earlier), self._judge, self.space
-        rate, shared = self.settings.false_alarm_rate, self._known.noise_rule == "shared"
-        verdicts = judge.verdicts(samples, rate, shortlist=False)
-        x, scores, assigned, lately = verdicts.x, verdicts.scores, verdicts.assigned, {}
-        if judge.watch and verdicts.past:
-            lately = findings.of_the_past(judge.watch, space, x, verdicts.past, rate)
-        elif judge.clock:
-            lately = findings.of_the_clock(judge.clock, samples, assigned.prototype, rate)
+        found = dict(self.explanations(data, top=top, earlier=earlier))
+        return [found[row] for row in range(len(found))]
 
-        def features(row: int) -> Features:
-            if judge.inspector:
-                inspection = verdicts.inspections.get(row)
-                return judge.inspector.explain(samples.data[row], inspection, verdicts.distance[row], rate)
-            if samples.kind == "text" and np.isnan(x[row]).any():  # it is blank
-                return Features(deviating=[], deciding=[])
-            comparison = explaining.compare(
-                judge.scorer, x[row], scores.weights[row], shared_noise=shared, fields=space.fields
-            )
-            found = space.explain(samples.take([row]), comparison)
-            if samples.kind not in ("table", "vector"):
-                return found
-            deviating = findings.real(found.deviating, assigned.is_novel[row], space.constants)
-            deviating = findings.merged(deviating + lately.get(row, []), assigned.marks[row], space.constants)
-            return found.model_copy(update={"deviating": deviating})
-
-        weights = explaining.ranked_weights(judge.scorer, scores, top)
-        return [Explanation(weights=weights[row], features=features(row)) for row in range(earlier, len(x))]
+    def explanations(
+        self, data: Any, *, top: int | None = None, earlier: int = 0
+    ) -> Iterator[tuple[int, Explanation]]:
+        """`explain` one at a time, each with its place in that list. Only a series' come out of order."""
+        judge, rate = self._judge, self.settings.false_alarm_rate
+        for block in blocks(self._samples(data, earlier), judge.rows_at_once, self.space.spec.series):
+            for place, explanation in explaining.explanations(judge, block, rate, top, earlier):
+                yield place - earlier, explanation
 
     def embed(self, data: Any) -> Array:
         """(n, width): the samples in the space that the prototypes live in, with any gaps filled in."""
-        x = features_of(self.space, self._samples(data))
-        return np.where(np.isnan(x), explaining.reconstruct(self._scorer, x), x) if np.isnan(x).any() else x
+        (x,) = self._gathered(data, lambda samples: [features_of(self.space, samples)])
+        return explaining.filled(self._judge, x)
 
     def project(self, data: Any = None) -> Array:
         """Positions on a map: (n, 2) of the samples, or else (k, 2) of the prototypes."""
-        if data is None:
-            return self._layout.positions
-        x = self.embed(data)
-        return self._layout.place(x, self._scorer.per_prototype(self._scorer.score(x).weights))
+
+        def answer(samples: Samples) -> list[Array]:
+            x = explaining.filled(self._judge, features_of(self.space, samples))
+            return [self._layout.place(x, self._scorer.per_prototype(self._scorer.score(x).weights))]
+
+        return self._layout.positions if data is None else self._gathered(data, answer)[0]
 
     def _samples(self, data: Any, earlier: int = 0) -> Samples:
         spec = self.space.spec
@@ -315,6 +318,10 @@ class Predictor:
     def placer(self) -> Placer:
         """Scores stored samples. Like `space`, it is internal: the service uses it."""
         return Placer(self._judge)
+
+    def effort(self, samples: Samples, *, explaining: bool = False) -> Effort:
+        """What scoring these conformed samples will take. Like `placer`, it is for the service."""
+        return effort(self._judge, samples, explaining=explaining)
 
     @property
     def width(self) -> int:

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 
 from gmat.inference import screening
+from gmat.inference.gaps import Marginals
 from gmat.mixture.state import State
-from gmat.mixture.woodbury import woodbury
 from gmat.records import Array, Assignments
 
 # While the leaves fit in the processor's cache, BLAS multiplies short blocks without repacking them.
 CACHED_BYTES = 4 * 2**20
 SHORT_BLOCK, LONG_BLOCK = 32, 256
+PRODUCTS_AT_ONCE = 2**21
 SMALLEST_LOGIT = -60  # keeps denormal numbers, which are many times slower, out of the weights
 
 NEGLIGIBLE = 1e-3  # of the heaviest leaf's weight. A leaf that is surely lighter keeps its screened distance
@@ -48,7 +49,8 @@ class Scorer:
             array(t) for t in (attention.mean, attention.factors, attention.noise)
         )
         self.rest = np.stack([known.leaves[k].rest.cpu().numpy() for k in order.tolist()])
-        self.owner, self.label_matrix = array(attention.owner), array(known.label_matrix)
+        self.owner, self.label_matrix = array(attention.owner), known.label_table[order.cpu().numpy()]
+        self.marginals = Marginals(self.mean, self.factors, self.noise, narrow=known.space.narrow)
         self.ids, self.starts = np.unique(self.owner, return_index=True)
         self.log_support, self.log_share = (array(prior) for prior in attention.priors)
         self.bias, self.temperature = array(attention.bias), known.temperature
@@ -65,12 +67,13 @@ class Scorer:
         leaves = self.mean - self.centre, self.noise, array(attention.woodbury[0])
         shared = (self.noise == self.noise[0]).all()
         self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
-        self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else LONG_BLOCK
+        fitting = min(max(PRODUCTS_AT_ONCE // self.panels[:, 0].size, SHORT_BLOCK), LONG_BLOCK)
+        self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else fitting
         large = len(self.mean) >= SCREENED_LEAVES and self.factors[0].size >= SCREENED_NUMBERS
         self.screen = screening.Screen(*leaves) if screening.AVAILABLE and shared and large else None
         if self.screen:
             self.by_leaf = np.ascontiguousarray(self.panels[:, :-1].transpose(2, 0, 1))
-            self.screened_block = max(LONG_BLOCK, SCREENED_AT_ONCE // self.panels[:, 0].size)
+            self.screened_block = max(fitting, SCREENED_AT_ONCE // self.panels[:, 0].size)
 
     def squared_mahalanobis(self, x: Array) -> Array:
         """Equation 1, squared: rows x leaves. NaN for a row with gaps."""
@@ -143,18 +146,9 @@ class Scorer:
     def _marginalise(self, x: Array, squared: Array) -> tuple[Array, Any]:
         """Correct `squared` for rows with gaps. Returns their biases and the gaps' assumed distance."""
         missing = np.isnan(x)
-        bias = np.tile(self.bias, (len(x), 1))
-        rows = np.flatnonzero(missing.any(1))
-        patterns, which = gap_patterns(x[rows])
-        for k, gaps in enumerate(patterns):
-            marginal = woodbury(*map(torch.from_numpy, (self.factors, self.noise, ~gaps)))
-            projection, log_det = marginal.projection.numpy(), marginal.log_det.numpy()
-            mine = rows[which == k]
-            bias[mine] = self.log_support - self.volume * (log_det - log_det.min()) / 2
-            for block in np.array_split(mine, -(-len(mine) * self.noise.size // 2**22) or 1):
-                residual = np.nan_to_num(x[block].T - self.mean[:, :, None].astype(np.float64))
-                diagonal = (residual**2 / self.noise[:, :, None]).sum(1)
-                squared[block] = (diagonal - np.square(projection @ residual).sum(1)).T
+        bias, rows = np.tile(self.bias, (len(x), 1)), np.flatnonzero(missing.any(1))
+        squared[rows], log_det = self.marginals.of(x[rows])
+        bias[rows] = self.log_support - self.volume * (log_det - log_det.min(1, keepdims=True)) / 2
         return bias, self.typical * missing.mean(1)
 
     def per_prototype(self, weights: Array) -> Array:
@@ -166,9 +160,14 @@ class Scorer:
         return self.answer(scores.weights, scores.nearest, false_alarm_rate)
 
     def answer(
-        self, leaf_weights: Array, distance: Array, false_alarm_rate: float, checks: int = 1
+        self,
+        leaf_weights: Array,
+        distance: Array,
+        false_alarm_rate: float,
+        checks: int = 1,
+        keep: bool = True,
     ) -> Assignments:
-        """`distance` is the largest of so many `checks`, which share the rate."""
+        """`distance` is the largest of so many `checks`, which share the rate. `keep` is for the weights."""
         weights, calibration = self.per_prototype(leaf_weights), self.novelty.calibration
         best, rows = weights.argmax(1), np.arange(len(weights))
         if len(self.classes) > 1:
@@ -182,7 +181,7 @@ class Scorer:
         return Assignments(
             prototype=self.ids[best],
             weight=np.minimum(weights[rows, best], 1),
-            weights=weights,
+            weights=weights if keep else weights[:, :0],
             label=self.classes[label],
             confidence=confidence,
             novelty_score=distance / self._typical(checks),
@@ -199,11 +198,3 @@ class Scorer:
         if checks == 1:
             return self.novelty.calibration.typical
         return max(self.tail.threshold(1 - 0.5 ** (1 / checks)), 0.5)
-
-
-def gap_patterns(x: Array) -> tuple[Array, Array]:
-    """Patterns x width: the distinct sets of missing features. And each row's place among them."""
-    missing = np.isnan(x)
-    bits = np.ascontiguousarray(np.packbits(missing, axis=1))
-    _, first, which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return missing[first], which

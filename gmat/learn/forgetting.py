@@ -1,5 +1,6 @@
 """The forgetting check: how much of each old prototype an update keeps, estimated without the old data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,14 @@ from gmat.encoders.space import NetworkSpace
 from gmat.learn.calibrating import HeldOut
 from gmat.learn.contradiction import ESTABLISHED, contradiction
 from gmat.learn.rows import Rows, positions
-from gmat.mixture.leaves import moments, replay
+from gmat.mixture.attention import Attention
+from gmat.mixture.leaves import Leaf, moments, replay
 from gmat.mixture.state import State
 from gmat.records import Retention
 from gmat.run import Run
 
-REPLAYED = 6000
+REPLAYED, FEWEST, MOST = 6000, 40, 400  # rows: in all, and of each prototype
+NEIGHBOURS = 4  # prototypes that are replayed for each one that has changed, at least
 SLIGHT = 0.05  # more samples than before
 MOVED = 0.1  # standard deviations: a report calls less than this staying put
 
@@ -54,10 +57,10 @@ def check(
 
 def _answers(known: State, x: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's prototype, and its label's place in `known.classes` if there are any."""
-    parts = []
-    for squared in map(known.attention.squared_mahalanobis, x.split(2048)):
+    parts, rows = [], min(2048, 2**20 // len(known.leaves) + 1)
+    for squared in map(known.attention.squared_mahalanobis, x.split(rows)):
         prototype = known.attention.winners(squared)[0]
-        shares = known.attention.logits(squared).softmax(1) @ known.label_matrix
+        shares = known.label_weights(known.attention.logits(squared).softmax(1))
         label = shares.argmax(1) if known.classes else torch.zeros_like(prototype)
         parts.append(torch.stack([prototype, label]))
     prototype, label = torch.cat(parts, dim=1)
@@ -80,8 +83,9 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
     # Leaves that have only absorbed a few more rows barely move, so a glance at them will do.
     mass, now = (sum(leaf.mass for leaf in known.leaves) for known in (before, after))
     slight = not held_out and mass < now < (1 + SLIGHT) * mass
-    each = max(40, min(400, REPLAYED // len(before.families))) // (8 if slight else 1)
-    drawn = [replay(family, each, run)[0] for family in before.families.values()]
+    families = _at_risk(before, after)
+    each = max(FEWEST, min(MOST, REPLAYED // len(families))) // (8 if slight else 1)
+    drawn = [replay(family, each, run)[0] for family in families.values()]
     x, sizes = torch.cat(drawn), [len(part) for part in drawn]
     old_codes = new_codes = x
     if isinstance(before.space, NetworkSpace):  # each model's encoder reads the decoded replay
@@ -91,12 +95,15 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
         column.split(sizes)
         for column in (*_answers(before, old_codes), *_answers(after, new_codes), new_codes)
     ]
-    renamed = torch.tensor(
-        [after.classes.index(c) if c in after.classes else -1 for c in before.classes], device=x.device
-    )
-    found = []
+    places = {label: k for k, label in enumerate(after.classes)}
+    renamed = torch.tensor([places.get(label, -1) for label in before.classes], device=x.device)
+    found = {}
+    for prototype in before.families.keys() - families.keys():
+        kept = 1 - min(1, taken[prototype] / before.support(prototype))
+        labelled = kept if before.label_shares[prototype] else None
+        found[prototype] = Retention(prototype=prototype, retained=kept, label_retained=labelled, moved=0)
     for (prototype, family), was, old_label, now, label, codes in zip(
-        before.families.items(), *columns, strict=True
+        families.items(), *columns, strict=True
     ):
         mine = was == prototype if (was == prototype).any() else was >= 0
         crossed = min(1, taken[prototype] / before.support(prototype))
@@ -109,12 +116,37 @@ def _retention(before: State, after: State, held_out: Sequence[HeldOut], run: Ru
         mean, variance = moments(family) if new_codes is old_codes else (codes.mean(0), codes.var(0))
         shift = (moments(after.families[prototype])[0] - mean).square().sum()
         moved = (shift / (variance.sum() + 1e-6)).sqrt().item()
-        found.append(
-            Retention(
-                prototype=prototype, retained=min(kept, 1 - crossed), label_retained=label_kept, moved=moved
-            )
+        found[prototype] = Retention(
+            prototype=prototype, retained=min(kept, 1 - crossed), label_retained=label_kept, moved=moved
         )
-    return found
+    return [found[prototype] for prototype in before.families]
+
+
+def _at_risk(before: State, after: State) -> dict[int, list[Leaf]]:
+    """The prototypes to replay. If there are too many, only those that have changed and the nearest others.
+
+    Each replayed row meets every leaf, so replaying them all would cost the square of their number.
+    """
+    most = REPLAYED // FEWEST
+    if len(before.families) <= most or before.space is not after.space:
+        return before.families
+    changed = {p for p, now in after.families.items() if not _is_same(before.families.get(p, []), now)}
+    most, chosen = max(most, NEIGHBOURS * len(changed)), changed & before.families.keys()
+    if most >= len(before.families):
+        return before.families
+    movers = [k for k, leaf in enumerate(after.leaves) if leaf.owner in changed] or [0]
+    apart = Attention.plain(after.attention[movers]).squared_mahalanobis(before.attention.mean).amin(1)
+    for prototype in before.attention.owner[apart.argsort()].tolist():
+        if len(chosen) < most:
+            chosen.add(prototype)
+    return {p: family for p, family in before.families.items() if p in chosen}
+
+
+def _is_same(old: Sequence[Leaf], new: Sequence[Leaf]) -> bool:
+    return len(old) == len(new) and all(
+        a.labels == b.labels and math.isclose(a.mass, b.mass) and torch.equal(a.mean, b.mean)
+        for a, b in zip(old, new, strict=True)
+    )
 
 
 def _parents(before: State, after: State, prototypes: Tensor) -> Tensor:

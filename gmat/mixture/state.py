@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from gmat.features import Space
@@ -21,6 +22,8 @@ from gmat.mixture.series.signals import Shapes
 from gmat.mixture.series.timetable import Timetable
 from gmat.mixture.tree import Tree
 from gmat.records import Array
+
+SPARSE_LABELS = 2**17  # pairs of a leaf and a label
 
 
 class Name(NamedTuple):
@@ -131,15 +134,32 @@ class State:
         return sorted({label for leaf in self.leaves for label in leaf.labels})
 
     @cached_property
-    def label_matrix(self) -> Tensor:
-        """Soft label matching: leaves x classes. Each leaf's counts are smoothed by its prototype's mix."""
+    def label_table(self) -> Any:
+        """Soft label matching: leaves x classes. Each leaf's counts are smoothed by its prototype's mix.
+
+        An array, or a sparse one if it is large and few of its pairs occur.
+        """
         column = {label: k for k, label in enumerate(self.classes)}
-        matrix, smoothing = np.zeros((len(self.leaves), len(column))), self.space.constants.label_smoothing
-        for row, leaf in zip(matrix, self.leaves, strict=True):
+        smoothing, shares, rows, columns = self.space.constants.label_smoothing, [], [], []
+        for row, leaf in enumerate(self.leaves):
             mix = {label: smoothing * share for label, share in self.label_shares[leaf.owner].items()}
-            for label, count in tally([leaf.labels, mix]).items():
-                row[column[label]] = count
-        return torch.tensor(matrix / matrix.sum(1, keepdims=True).clip(1e-12)).to(self.leaves[0].mean)
+            counts = tally([leaf.labels, mix])
+            total = max(sum(counts.values()), 1e-12)
+            shares += [count / total for count in counts.values()]
+            rows += [row] * len(counts)
+            columns += [column[label] for label in counts]
+        values = self.leaves[0].mean.new_tensor(shares).cpu().numpy()
+        matrix = csr_array((values, (rows, columns)), (len(self.leaves), len(column)))
+        is_sparse = len(self.leaves) * len(column) > max(SPARSE_LABELS, 16 * len(shares))
+        return matrix if is_sparse else matrix.toarray()
+
+    @property
+    def label_matrix(self) -> Tensor:
+        return self.label_weights(torch.eye(len(self.leaves)).to(self.leaves[0].mean))
+
+    def label_weights(self, leaf_weights: Tensor) -> Tensor:
+        """Rows x classes, from rows x leaves."""
+        return torch.from_numpy(leaf_weights.cpu().numpy() @ self.label_table).to(leaf_weights)
 
     def moved(self, device: torch.device | str, space: Space | None = None) -> Self:
         """On this device, and in a space that extends its own."""

@@ -101,7 +101,7 @@ def assert_answers_as_trained(known, scorer, x):
     labelled = found.prototype != 0
     assert [label is not None for label in found.label] == labelled.tolist()
     if labelled.any():
-        shares = (leaf_weights @ known.label_matrix).numpy()[labelled]
+        shares = known.label_weights(leaf_weights).numpy()[labelled]
         np.testing.assert_allclose(found.confidence[labelled], shares.max(1), atol=1e-4)
 
 
