@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     capture: bool = True
     earlier: int = 0  # the rows of a series that are only there as the past of the others
     record: bool = False
+    weights: bool = True  # whether the reply needs those of every prototype
 
 
 class Question(NamedTuple):

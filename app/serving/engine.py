@@ -1,7 +1,6 @@
 """Where scoring runs, and how much of it is let in. Both protocols go through here."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -37,6 +36,9 @@ BODY_SECONDS = 300  # or a client that vanished mid-body would keep its place fo
 EXPANSION = 8  # an archive or its images may unpack to this many times the limit on a body
 MAX_INPUT_NUMBERS = 100_000_000
 MAX_REPLY_NUMBERS = 20_000_000
+MAX_MARKS = 2_000_000  # in one reply
+MAX_SECONDS = 600  # of one core, as `GMAT.effort` foresees them
+FEW_ROWS = 256  # aren't worth foreseeing
 
 T = TypeVar("T")
 
@@ -72,11 +74,14 @@ class Engine:
 
     def answer(self, questions: list[Question]) -> list[Response]:
         """Assign, count, capture, record and reply: to one question, or to vectors on the same terms."""
-        samples, (loaded, rate, capture, earlier, record), _, _ = questions[0]
+        samples, (loaded, rate, capture, earlier, record, weights), _, _ = questions[0]
         if len(questions) > 1:
             samples = Samples(kind="vector", data=np.concatenate([each.samples.data for each in questions]))
         found = loaded.model.assign(
-            samples, false_alarm_rate=rate or loaded.settings.false_alarm_rate, earlier=earlier
+            samples,
+            false_alarm_rate=rate or loaded.settings.false_alarm_rate,
+            earlier=earlier,
+            weights=weights,
         )
         if loaded.tally is not None:  # an inactive version says nothing of the model's health
             loaded.tally.add(found, own_rate=rate is None)
@@ -157,13 +162,13 @@ class Work:
         options = _read_options(query, limits.max_score_rows, limits.max_body_bytes)
         return read(body, media, options, self.loaded.input)
 
-    def accept(self, chunks: Iterable[Samples], reply_numbers: int = 1) -> Samples:
-        """The samples as the model takes them, unless they or their reply, per row, would be too large."""
+    def accept(
+        self, chunks: Iterable[Samples], reply_numbers: int = 1, *, explaining: bool = False
+    ) -> Samples:
+        """The samples as the model takes them, unless they, their reply or the work would be too large."""
         spec, parts, rows = self.loaded.input, [], 0
         # Counted before conforming, which enlarges small images to the model's size.
-        most = max(
-            1, min(MAX_INPUT_NUMBERS // math.prod(spec.shape or ()), MAX_REPLY_NUMBERS // reply_numbers)
-        )
+        most = max(1, min(MAX_INPUT_NUMBERS // self.loaded.input_numbers, MAX_REPLY_NUMBERS // reply_numbers))
         for chunk in chunks:
             if (rows := rows + len(chunk)) > most:
                 raise LimitError(
@@ -172,6 +177,8 @@ class Work:
                 )
             parts.append(conform(chunk, spec))
         samples = Samples.concat(parts)
+        if rows > FEW_ROWS:
+            _require_bearable(rows, *self.loaded.model.effort(samples, explaining=explaining))
         self.engine.instruments.rows_of(self.loaded.model_name).inc(rows)
         return samples
 
@@ -186,6 +193,16 @@ class Work:
         question = parse()
         light = len(question.samples) <= LIGHT_ROWS and loaded.nbytes <= LIGHT_MODEL_BYTES
         return await (engine.light if light else engine.heavy).submit(question)
+
+
+def _require_bearable(rows: int, seconds: float, marks: int) -> None:
+    excess, cause = max(
+        (seconds / MAX_SECONDS, f"take about {seconds / 60:,.0f} minutes; the limit is {MAX_SECONDS / 60:g}"),
+        (marks / MAX_MARKS, f"get {marks:,} marks for blank readings; the limit is {MAX_MARKS:,}"),
+    )
+    if excess > 1:
+        most = max(int(rows / excess), FEW_ROWS)
+        raise LimitError(f"These samples would {cause}. Send at most {most:,} like them at a time.")
 
 
 def answered(samples: Samples, earlier: int) -> Samples:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from gmat import GMAT
 from gmat.errors import BackboneError, GmatError, ModelFileError
@@ -50,6 +50,11 @@ class Loaded:
     used_at: float = field(default_factory=time.monotonic)
 
     @property
+    def input_numbers(self) -> int:
+        """The numbers or cells in one sample. 1 for a text or a photo."""
+        return math.prod(self.input.shape or (len(self.input.columns or ()) or 1,))
+
+    @property
     def sample_numbers(self) -> int:
         """In one reconstruction."""
         return math.prod(self.input.shape) if self.input.shape else self.model.width
@@ -75,6 +80,7 @@ class Registry:
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._guard = threading.Lock()
         self.has_polled = False
+        self._in_step: tuple[object, ...] | None = None  # the models' totals, if none needed a refresh
 
     def peek(self, name: str, version: int | None = None) -> Loaded | None:
         """The version if it is loaded. Never blocks."""
@@ -109,12 +115,20 @@ class Registry:
     def poll(self) -> list[str]:
         """Unload what is idle, and name the models that need a refresh."""
         with self._db.read() as session:
-            rows = session.execute(select(ModelRow.name, ModelRow.id, ModelRow.revision))
-            stored = {row.name: (row.id, row.revision) for row in rows}
+            # Revisions only rise and ids sort by time, so any change shows in these. The rows are many.
+            summary = select(func.count(), func.sum(ModelRow.revision), func.max(ModelRow.id))
+            totals, stored = tuple(session.execute(summary).one()), None
+            if totals != self._in_step:
+                rows = session.execute(select(ModelRow.name, ModelRow.id, ModelRow.revision))
+                stored = {name: (model_id, revision) for name, model_id, revision in rows}
         self.has_polled = True
         self._trim(keep=None)
+        if stored is None:
+            return []
         known = {name: (entry.row.id, entry.row.revision) for name, entry in self._entries.copy().items()}
-        return [name for name in stored | known if stored.get(name) != known.get(name)]
+        behind = [name for name in stored | known if stored.get(name) != known.get(name)]
+        self._in_step = None if behind else totals
+        return behind
 
     def version_numbers(self, name: str) -> list[int]:
         entry = self._entries.get(name)

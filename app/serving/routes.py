@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
+import orjson
 from fastapi import FastAPI, Query, Request, Response
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
@@ -44,7 +45,9 @@ async def assign(request: Request) -> Response:
         def parse() -> Question:
             samples = work.accept(work.parse(query, body, media))
             reply = partial(_assigned, work.loaded, answered(samples, query.earlier), _wants_npz(request))
-            terms = Terms(work.loaded, query.false_alarm_rate, query.capture, query.earlier, query.record)
+            terms = Terms(
+                work.loaded, query.false_alarm_rate, query.capture, query.earlier, query.record, weights=False
+            )
             by_key = query.record and samples.ids is None
             return Question(samples, terms, reply, _retry_key(request, body) if by_key else None)
 
@@ -70,7 +73,7 @@ async def explain(request: Request) -> Response:
         return NUMBERS_PER_OBJECT * objects + pixels + cells
 
     return await _in_thread(
-        request, query, partial(_explained, top=query.top, earlier=query.earlier), numbers
+        request, query, partial(_explained, top=query.top, earlier=query.earlier), numbers, explaining=True
     )
 
 
@@ -85,13 +88,16 @@ async def _in_thread(
     query: ScoreQuery,
     answer: Callable[[Loaded, Samples], Response],
     numbers_per_row: Callable[[Loaded], int],
+    *,
+    explaining: bool = False,
 ) -> Response:
     with Work(request) as work:
         body = await work.receive(request, query.version)
 
         def run() -> Response:
             chunks = work.parse(query, body, _header(request, b"content-type"))
-            return answer(work.loaded, work.accept(chunks, numbers_per_row(work.loaded)))
+            samples = work.accept(chunks, numbers_per_row(work.loaded), explaining=explaining)
+            return answer(work.loaded, samples)
 
         return await work.engine.in_thread(run)
 
@@ -149,12 +155,18 @@ def _reconstructed(loaded: Loaded, samples: Samples, npz: bool) -> Response:
 
 
 def _explained(loaded: Loaded, samples: Samples, top: int | None, earlier: int) -> Response:
-    results = [each.model_dump() for each in loaded.model.explain(samples, top=top, earlier=earlier)]
-    for result in results:
+    """Each is written out at once: as objects, they would take many times the memory."""
+    explanations = loaded.model.explanations(samples, top=top, earlier=earlier)
+    samples = answered(samples, earlier)
+    results: list[Any] = [None] * len(samples)
+    for row, explanation in explanations:
+        result = ({} if samples.ids is None else {"id": samples.ids[row]}) | explanation.model_dump()
         for weight in result["weights"]:
             weight["name"] = loaded.names.get(weight["prototype"])
+        text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY)
+        results[row] = orjson.Fragment(bytes(memoryview(text)))  # a copy, without the buffer's spare room
     threshold = loaded.model.novelty_threshold(loaded.settings.false_alarm_rate)
-    return replies.as_json(loaded, answered(samples, earlier), results, novelty_threshold=threshold)
+    return replies.as_json(loaded, replace(samples, ids=None), results, novelty_threshold=threshold)
 
 
 def _embedded(loaded: Loaded, samples: Samples, npz: bool) -> Response:

@@ -9,6 +9,7 @@ import hashlib
 
 import numpy as np
 from scipy.fft import dct
+from scipy.spatial.distance import cdist
 
 from gmat.records import Array
 from gmat_app.store.tables import EpochRow
@@ -61,7 +62,7 @@ class Sketcher:
         """The queries are embeddings. A table's may have gained features since this epoch."""
         fitted = np.zeros((len(queries), self._width))
         fitted[:, : queries.shape[1]] = queries[:, : self._width]
-        to_means = np.array([np.square(self._means - query).sum(1) for query in fitted]).T
+        to_means = cdist(self._means, fitted, "sqeuclidean")
         return Estimator(self._rotated(fitted), to_means, self._bits, self._per_word)
 
     def _rotated(self, x: Array) -> Array:
