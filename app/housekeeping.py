@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import anyio
-from sqlalchemy import select
 
 from gmat_app.settings import ServiceSettings
-from gmat_app.store import history, jobs, models, scorings, upkeep
+from gmat_app.store import chores, history, jobs, models, scorings, upkeep
 from gmat_app.store.database import Database, storage_error
-from gmat_app.store.tables import ModelRow
 
 if TYPE_CHECKING:
     from gmat_app.broker import Broker
@@ -23,12 +21,7 @@ def sweep(db: Database, broker: "Broker | None", settings: ServiceSettings) -> N
     # Each step looks before it writes, since SQLite has one writer at a time.
     with db.read() as session:
         any_lapsed = session.scalar(jobs.lapsed().limit(1)) is not None
-        watched = [
-            model
-            for model in session.scalars(select(ModelRow))
-            if upkeep.SETTINGS & model.chosen_settings.keys()
-        ]
-        with_chores = [model.id for model in watched if upkeep.due(session, model)]
+        with_chores = [model.id for model in chores.candidates(session) if upkeep.due(session, model)]
         old = history.expired(session, settings)
         stale = scorings.stale(session, settings)
     if any_lapsed:

@@ -1,5 +1,7 @@
 """Creating, showing, changing and erasing models."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -24,9 +26,9 @@ from gmat_app.routes.common import (
     Reply,
     new_router,
 )
-from gmat_app.store import batches, captures, labels, models, versions
+from gmat_app.store import batches, labels, models
 from gmat_app.store.policy import ModelSettings
-from gmat_app.store.tables import BatchRow, ModelRow, VersionRow, VersionStatus
+from gmat_app.store.tables import BatchRow, CaptureRow, ModelRow, VersionRow, VersionStatus
 
 router = new_router("Models")
 
@@ -77,9 +79,8 @@ class Model(Reply):
     created_at: datetime
 
 
-def _shown_input(model: ModelRow) -> InputSpec | None:
+def _shown_input(model: ModelRow, spec: InputSpec | None) -> InputSpec | None:
     """Without the readings that were inferred or remembered, since 0.1.0's client refuses any."""
-    spec = models.spec(model)
     if spec is None:
         return None
     declared = InputSpec.model_validate(model.declared_input or {})
@@ -90,19 +91,44 @@ def _shown_input(model: ModelRow) -> InputSpec | None:
 
 
 def show(session: Session, model: ModelRow) -> Model:
-    rows = select(func.coalesce(func.sum(BatchRow.rows), 0)).where(BatchRow.model_id == model.id)
-    held = select(VersionRow.number).filter_by(model_id=model.id, status=VersionStatus.HELD)
-    spec = models.spec(model)
-    return Model(
-        **Model.fields_of(model) | {"input": _shown_input(model), "columns": spec and spec.columns},
-        time_and_meta=TimeAndMeta.of(spec),
-        held_versions=sorted(session.scalars(held)),
-        prototypes=versions.get(session, model).prototypes if model.active_version else 0,
-        stored_rows=session.scalar(rows.where(batches.STORED)) or 0,
-        pending_rows=session.scalar(rows.where(batches.PENDING)) or 0,
-        pending_labels=labels.count_pending(session, model),
-        captured_rows=captures.count(session, model),
+    return _show_all(session, [model])[0]
+
+
+def _show_all(session: Session, shown: Sequence[ModelRow]) -> list[Model]:
+    """In two queries, however many there are. Only those with pending labels take more."""
+    ids = [model.id for model in shown]
+    rows = select(func.coalesce(func.sum(BatchRow.rows), 0)).where(BatchRow.model_id == ModelRow.id)
+    counts = (
+        rows.where(batches.STORED),
+        rows.where(batches.PENDING),
+        select(func.count()).where(CaptureRow.model_id == ModelRow.id),
     )
+    query = select(
+        ModelRow.id, VersionRow.prototypes, VersionRow.last_label, *(c.scalar_subquery() for c in counts)
+    )
+    active = (VersionRow.model_id == ModelRow.id) & (VersionRow.number == ModelRow.active_version)
+    found = session.execute(query.outerjoin_from(ModelRow, VersionRow, active).where(ModelRow.id.in_(ids)))
+    figures, held = {row[0]: row[1:] for row in found}, defaultdict(list)
+    waiting = select(VersionRow.model_id, VersionRow.number).filter_by(status=VersionStatus.HELD)
+    for model_id, number in session.execute(waiting.where(VersionRow.model_id.in_(ids))):
+        held[model_id].append(number)
+
+    def one(model: ModelRow) -> Model:
+        spec, (prototypes, last_label, stored, pending, captured) = models.spec(model), figures[model.id]
+        return Model(
+            **Model.fields_of(model) | {"input": _shown_input(model, spec), "columns": spec and spec.columns},
+            time_and_meta=TimeAndMeta.of(spec),
+            held_versions=sorted(held[model.id]),
+            prototypes=prototypes or 0,
+            stored_rows=stored,
+            pending_rows=pending,
+            pending_labels=labels.count_pending(session, model)
+            if model.last_label > (last_label or 0)
+            else 0,
+            captured_rows=captured,
+        )
+
+    return [one(model) for model in shown]
 
 
 @router.post("/v1/models", status_code=201, dependencies=NARROWED_ADMIN)
@@ -124,7 +150,7 @@ def list_models(paging: Paged, context: Context) -> Page[Model]:
     with context.db.read() as session:
         query = select(ModelRow).where(context.visible(ModelRow.id))
         rows, cursor = paging.of(session, query, ModelRow.name)
-        return Page(items=[show(session, model) for model in rows], next=cursor)
+        return Page(items=_show_all(session, rows), next=cursor)
 
 
 @router.get(MODEL, dependencies=READ)
@@ -137,7 +163,7 @@ def get_model(name: Name, context: Context) -> Model:
 def change_model(name: Name, body: ModelChange, context: Context) -> Model:
     """`false_alarm_rate` and the service's own settings apply at once; the others apply to the next job."""
     with context.changing(name) as (session, model):
-        if "input" in body.model_fields_set and body.input != _shown_input(model):
+        if "input" in body.model_fields_set and body.input != _shown_input(model, models.spec(model)):
             models.declare_input(session, model, body.input)
         model.chosen_settings = body.settings_over(model.chosen_settings)
         model.revision += 1

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, delete, extract, func, select
+from sqlalchemy import ColumnElement, SQLColumnExpression, delete, extract, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from gmat_app.settings import ServiceSettings
@@ -82,12 +83,16 @@ def job_totals(session: Session) -> list[JobTotalRow]:
     return list(totals.values())
 
 
-def _tally(session: Session, which: ColumnElement[bool]) -> Iterator[JobTotalRow]:
-    seconds: ColumnElement[float] | ColumnElement[int]
+def seconds_between(
+    session: Session, start: SQLColumnExpression[Any], end: SQLColumnExpression[Any]
+) -> ColumnElement[Any]:
     if session.get_bind().dialect.name == "sqlite":
-        seconds = (func.julianday(JobRow.finished_at) - func.julianday(JobRow.started_at)) * 86_400
-    else:
-        seconds = extract("epoch", JobRow.finished_at - JobRow.started_at)
+        return (func.julianday(end) - func.julianday(start)) * 86_400
+    return extract("epoch", end - start)
+
+
+def _tally(session: Session, which: ColumnElement[bool]) -> Iterator[JobTotalRow]:
+    seconds = seconds_between(session, JobRow.started_at, JobRow.finished_at)
     group = (JobRow.model_id, JobRow.kind, JobRow.status)
     buckets = (func.count().filter(seconds <= edge) for edge in DURATION_EDGES)
     query = select(*group, func.count(), func.sum(seconds), *buckets).where(which).group_by(*group)

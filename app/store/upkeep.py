@@ -19,7 +19,6 @@ from gmat_app.store.tables import (
     now,
 )
 
-SETTINGS = frozenset({"retention", "keep_versions", "capture", "auto_update_rows", "auto_update_seconds"})
 PLACING_PATIENCE = timedelta(minutes=10)  # how much longer a learned batch stays, to be counted first
 
 
@@ -36,6 +35,7 @@ class Chores:
 
 
 def due(session: Session, model: ModelRow) -> Chores:
+    """The sweep asks only about `chores.candidates`, so a new chore needs a condition there too."""
     settings = model.settings
     limit = batches.oldest_allowed(model)
     idle = not jobs.unfinished(session, model)  # a queued or running job holds the samples and the versions
