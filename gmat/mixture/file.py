@@ -196,6 +196,19 @@ def load(data: bytes) -> tuple[State, Settings]:
         raise ModelFileError(f"The model file is damaged ({str(error)[:200]}). Use another copy.") from error
 
 
+def _tree(meta: dict[str, Any]) -> Tree:
+    nodes = meta["tree"]
+    tree = Tree(
+        meta["next_id"],
+        {node["id"]: node["parent"] for node in nodes},
+        {node["id"]: tuple(node["successors"]) for node in nodes if node["successors"]},
+    )
+    if len(tree.parents) < len(nodes):
+        raise ValueError("its tree has a node twice")
+    tree.check([leaf["owner"] for leaf in meta["leaves"]])
+    return tree
+
+
 def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
     spec, stored = InputSpec.stored(meta["input"]), meta["space"]
     constants = Constants(**DEFAULTS.model_dump() | FORMAT_1 | meta.get("constants", {}))
@@ -222,11 +235,7 @@ def _state(meta: dict[str, Any], arrays: dict[str, Array]) -> State:
             )
             for leaf, m, r, f in parts
         ),
-        tree=Tree(
-            meta["next_id"],
-            {node["id"]: node["parent"] for node in meta["tree"]},
-            {node["id"]: tuple(node["successors"]) for node in meta["tree"] if node["successors"]},
-        ),
+        tree=_tree(meta),
         calibration=Calibration(**under("calibration.", arrays)),
         with_error=Novelty(Calibration(**under("with_error.", arrays)), meta["error_weight"])
         if meta.get("error_weight")

@@ -1,12 +1,15 @@
 """The tree of splits. Ids are handed out once; a node that was split or merged says what replaced it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Self
 
 from scipy.cluster.hierarchy import linkage
 
 from gmat.records import Array
+
+MAX_ID = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,25 @@ class Tree:
         return replace(
             tree, parents={**tree.parents, **parents}, successors={**tree.successors, **successors}
         )
+
+    def check(self, prototypes: Collection[int]) -> None:
+        """Raise ValueError unless it is whole, has no loop, and has just these as its current nodes."""
+        above = {node: [parent] for node, parent in self.parents.items() if parent is not None}
+        linked = [node for links in (above, self.successors) for nodes in links.values() for node in nodes]
+        ids = [*self.parents, *linked, *prototypes]
+        if any(type(n) is not int for n in (*ids, self.next_id)) or not all(
+            0 <= n < self.next_id <= MAX_ID for n in ids
+        ):
+            raise ValueError("its tree has an id that was never handed out")
+        if not self.parents.keys() >= set(linked):
+            raise ValueError("its tree refers to a node that it lacks")
+        if self.parents.keys() - self.successors.keys() != set(prototypes):
+            raise ValueError("its tree's current prototypes are not those that have leaves")
+        try:
+            TopologicalSorter(above).prepare()
+            TopologicalSorter(self.successors).prepare()
+        except CycleError:
+            raise ValueError("its tree has a loop") from None
 
     def ancestors(self, node: int) -> list[int]:
         line = []
