@@ -18,6 +18,7 @@ from gmat_app.store.tables import BatchRow, CaptureRow, ModelRow
 
 MAX_SAMPLE_BYTES = 1024 * 1024
 ROWS_PER_CHUNK = 250
+MOST_PENDING = 8  # captured batches
 FAIR, NOVEL = "captured_fair", "captured_novel"
 
 
@@ -85,7 +86,13 @@ def erase(session: Session, model: ModelRow, *conditions: ColumnElement[bool]) -
 
 
 def seal(session: Session, model: ModelRow) -> None:
-    """Turn what has gathered into pending batches, which then follow every rule that batches do."""
+    """Turn what has gathered into pending batches, which then follow every rule that batches do.
+
+    While earlier ones pile up, because updates fail or are held, it stays where `capture_limit` bounds it.
+    """
+    pending = batches.find(session, model, batches.PENDING, BatchRow.source.in_([FAIR, NOVEL]))
+    if len(pending) >= MOST_PENDING or sum(each.rows for each in pending) >= 2 * model.settings.capture_limit:
+        return
     columns = CaptureRow.id, CaptureRow.created_at, CaptureRow.fair, CaptureRow.digest, CaptureRow.recorded
     gathered = session.execute(select(*columns).filter_by(model_id=model.id).order_by(CaptureRow.id)).all()
     seen = known(session, model, [row.digest for row in gathered if row.digest])

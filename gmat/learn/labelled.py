@@ -56,6 +56,15 @@ def learn_labelled(known: State, rows: Rows, run: Run) -> Learned:
     return replace(learned, state=remember_learned(learned.state, rows, owners_of(plans, rows), run))
 
 
+def require_room_for_labels(before: State, after: State, run: Run) -> None:
+    """A label takes a leaf at least, however it came. A model that has too many already may keep them."""
+    if len(after.classes) > max(run.settings.max_prototypes, len(before.classes)):
+        raise LimitError(
+            f"The model would have {len(after.classes):,} labels, and max_prototypes is "
+            f"{run.settings.max_prototypes:,}. Raise it, or use fewer labels."
+        )
+
+
 def _summary(learned: Learned, owners: list[int], fresh: list[Tensor], rows: Rows) -> Cycle:
     """Its loss is the share of held-out rows that go to another prototype than their label's."""
     held_out = learned.held_out[0]
