@@ -44,12 +44,12 @@ def running(
 ) -> Iterator[tuple[httpx.Client, int]]:
     """A client for the server once `ready` answers 200, and the server's process id."""
     clean = {name: value for name, value in os.environ.items() if not name.startswith("GMAT_")}
-    log = folder / f"{port}.log"
+    log, paths = folder / f"{port}.log", [str(PEERS), str(ROOT), clean.get("PYTHONPATH")]
     with log.open("wb") as output, httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120) as client:
         process = subprocess.Popen(
             ["taskset", "-c", str(SERVER_CORE), *command],
             cwd=folder,
-            env={**clean, "PYTHONPATH": f"{PEERS}{os.pathsep}{ROOT}", **env},
+            env={**clean, "PYTHONPATH": os.pathsep.join(filter(None, paths)), **env},
             stdout=output,
             stderr=subprocess.STDOUT,
         )
@@ -94,12 +94,15 @@ class Service:
 
     def learn(self, name: str, x: Array, y: Array) -> None:
         self.upload(name, x, y)
-        job = self.call("POST", f"/v1/admin/models/{name}/update")
+        self.finish(self.call("POST", f"/v1/admin/models/{name}/update"))
+
+    def finish(self, job: dict[str, Any]) -> None:
+        """Wait for a job, which must activate a version."""
         while job["status"] in ("queued", "running"):
             time.sleep(0.5)
             job = self.call("GET", f"/v1/jobs/{job['id']}")
         if not job["activated"]:
-            raise RuntimeError(f"{name} got no active version: {job['status']}, {job['error']}")
+            raise RuntimeError(f"{job['model']} got no active version: {job['status']}, {job['error']}")
 
     def memory_mb(self) -> float:
         """The API process's resident memory."""
