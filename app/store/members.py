@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session
 
 from gmat.inputs import Samples, Table
 from gmat.records import Array
-from gmat_app.store import placements, samples
+from gmat_app.store import labels, placements, samples
 from gmat_app.store.activity import Period
 from gmat_app.store.samples import Place
-from gmat_app.store.tables import ModelRow, SpanRow
+from gmat_app.store.tables import LabelChangeRow, ModelRow, SpanRow
 from gmat_app.store.tallies import PLACEMENT
 
 Key = Literal["time", "novelty_score"]
@@ -27,7 +27,7 @@ class Wanted:
     period: Period
     prototypes: list[int] | None = None
     novel: bool | None = None
-    text: str | None = None  # in any case, and in any text, cell, meta field or id
+    text: str | None = None  # in any case, and in any text, cell, label, meta field or id
     cell: tuple[str, str] | None = None  # a table's column, and exactly what it holds
 
     @property
@@ -72,7 +72,7 @@ def ranked(
     sign, total = -1 if descending else 1, 0
     best_keys, best_serials = np.empty(0), np.empty(0, np.int64)  # times `sign`, so that they always rise
     in_period = SpanRow.last_time >= wanted.period.start, SpanRow.first_time < wanted.period.end
-    read = lru_cache(maxsize=1)(lambda batch_id, start: samples.read_chunk(session, batch_id, start))
+    read = _reader(session, model)
     for whole in placements.blocks(
         session, model, SpanRow.placements, placements.STORED, *in_period, descending=descending
     ):
@@ -97,15 +97,33 @@ def ranked(
     return list(ranks), None if wanted.reads_samples else total
 
 
+def _reader(session: Session, model: ModelRow) -> Callable[[str, int], Samples]:
+    """Reads a chunk by its batch and its start, with the labels that its samples have now."""
+
+    @lru_cache(maxsize=1)
+    def answered(batch_id: str) -> dict[Place, str | None]:
+        return labels.answers(session, model, LabelChangeRow.batch_id == batch_id).labels
+
+    @lru_cache(maxsize=1)
+    def read(batch_id: str, start: int) -> Samples:
+        chunk = samples.read_chunk(session, batch_id, start)
+        assert chunk is not None  # the session is one snapshot
+        if not answered(batch_id):
+            return chunk
+        places = [Place(batch_id, start + row) for row in range(len(chunk))]
+        return replace(chunk, labels=labels.current(chunk.labels, places, answered(batch_id)))
+
+    return read
+
+
 def _is_past(keys: Array, serials: Array, rank: Rank) -> Array:
     return (keys > rank[0]) | ((keys == rank[0]) & (serials > rank[1]))
 
 
-def _samples_of(block: placements.Block, rows: Array, read: Callable[[str, int], Samples | None]) -> Samples:
+def _samples_of(block: placements.Block, rows: Array, read: Callable[[str, int], Samples]) -> Samples:
     """Some rows of a block of one span."""
     (span,) = block.spans
     chunk = read(span.batch_id, span.chunk)
-    assert chunk is not None  # the session is one snapshot
     return chunk if len(rows) == len(chunk) else chunk.take(rows + span.start - span.chunk)
 
 
@@ -127,6 +145,8 @@ def _columns(found: Samples, *, numbers: bool) -> Iterator[list[str]]:
             yield ["" if cell is None or cell != cell else str(cell) for cell in column.tolist()]
     if found.ids:
         yield found.ids
+    if found.labels:
+        yield [label or "" for label in found.labels]
     if found.meta:
         yield ["\0".join([str(value) for value in meta.values() if value is not None]) for meta in found.meta]
 

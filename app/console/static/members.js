@@ -27,7 +27,7 @@ export function memberList(context, directory, filter, firstOrder = "Newest firs
   const box = h("input", {
     type: "search",
     maxlength: 256,
-    placeholder: "Text, value, meta or id",
+    placeholder: "Text, value, label or id",
     "aria-label": "Find samples",
   });
   const search = remembering("members.search", box);

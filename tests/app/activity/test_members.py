@@ -78,6 +78,7 @@ def test_a_search_looks_in_cells_meta_and_ids(store):
     )
     (member,) = api.items(f"{M}/samples", q="ada")
     assert (member["sample"], member["meta"], member["label"]) == (rows[5], meta[5], "seen")
+    assert found("SEEN") == [5]
 
 
 def test_a_series_members_are_found_by_their_entity(api):

@@ -43,15 +43,15 @@ def test_each_piece_of_the_demos_news_leads_to_its_samples(console, stream):
     expect(console.cards).to_have_count(8)
 
     console.link("Events").click()
-    page.get_by_label("Type").select_option("Surge")
+    page.get_by_label("Type", exact=True).select_option("Surge")
     expect(console.main.get_by_role("listitem").first).to_contain_text("Surge")
     console.main.get_by_role("link", name="Samples").first.click()
     expect(page.locator(".limit").first).to_contain_text("low pressure")
     console.shows("stored samples")
     page.go_back()
-    expect(page.get_by_label("Type")).to_have_value("kind_surged")
+    expect(page.get_by_label("Type", exact=True)).to_have_value("kind_surged")
 
-    page.get_by_label("Type").select_option("Kind added")
+    page.get_by_label("Type", exact=True).select_option("Kind added")
     expect(console.main.get_by_role("listitem")).to_have_count(1)
     console.link("Prototype").click()
     expect(page.locator("h1 .suggested")).to_contain_text("high vibration")
