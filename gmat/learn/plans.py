@@ -52,6 +52,11 @@ class Learned:
     kept: Mapping[int, float] = field(default_factory=dict)  # of its rows, by a prototype that remembers them
 
 
+def smallest_leaf(width: int) -> int:
+    """The fewest rows that growth gives a leaf."""
+    return 10 if width <= NARROW else 4 * rank_for(width)
+
+
 def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
     """Grow one prototype's leaves on its rows, and return each row's leaf. `fine` asks for no evidence."""
     rank = rank_for(x.shape[1])
@@ -69,7 +74,7 @@ def partition(owner: int, x: Tensor, run: Run, *, fine: bool = False) -> Tensor:
         run.tick(cycle=Cycle(stage="leaves", prototype=owner, count=count, loss=loss, candidates=candidates))
 
     with run.part(0, 0):
-        smallest = 10 if narrow else 4 * rank
+        smallest = smallest_leaf(x.shape[1])
         grown = growth.grow(sample, run, most=most, smallest=smallest, trials=2 * fine, observe=observe)
     blocks = map(sufficient_statistics, z.split(GROWING_ROWS))
     return torch.cat([grown.mixture.e_step(block)[0].argmax(1) for block in blocks])

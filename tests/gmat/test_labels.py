@@ -66,6 +66,18 @@ def test_a_correction_takes_the_wrong_labels_effect_with_it(kinds, stored):
     assert model.partial_fit(kinds(200)[0]).predict(x).tolist() == truth.tolist()
 
 
+def test_a_correction_leaves_a_tables_small_leaves_alone():
+    random = np.random.default_rng(0)
+    lumps = random.normal(size=(12, 8)) * 3 + 40 * (np.arange(12) % 2)[:, None]
+    x = lumps[np.arange(240) % 12] + 0.1 * random.normal(size=(240, 8))
+    rows, truth = [dict(zip("abcdefgh", row, strict=True)) for row in x.tolist()], ["even", "odd"] * 120
+    model = GMAT().fit(rows, ["odd", *truth[1:]])
+    before = [prototype.leaves for prototype in model.prototypes]
+    model.teach(rows, truth, previous={"0": "odd"})
+    assert min(before) > 3
+    assert [prototype.leaves for prototype in model.prototypes] == pytest.approx(before, abs=1)
+
+
 def test_a_withdrawn_label_takes_its_effect_with_it(kinds):
     x, truth, given = mislabelled(kinds)
     model = GMAT().fit(x, given)

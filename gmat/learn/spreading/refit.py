@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmat.learn.plans import Plan, fit_and_calibrate
+from gmat.learn import patches
+from gmat.learn.plans import Plan, fit_and_calibrate, smallest_leaf
 from gmat.learn.rows import Rows, positions
 from gmat.learn.spreading.belief import Belief
 from gmat.learn.spreading.remainder import per_family
 from gmat.learn.spreading.survey import Survey
-from gmat.mixture.leaves import Leaf, rank_for
+from gmat.mixture.leaves import Leaf
 from gmat.mixture.state import State
 from gmat.run import Run
 
@@ -62,7 +63,7 @@ def _cells(belief: Belief, weight: Tensor) -> tuple[Tensor, Tensor]:
     cell, parent = survey.leaf.clone(), list(range(len(survey.known.leaves)))
     taking_part = ((label >= 0) & (weight > 0)).nonzero()[:, 0]
     vouched = survey.real & (survey.label == label)
-    small = 4 * rank_for(survey.x.shape[1])
+    small = patches.FEWEST if survey.pool.rows.is_table else smallest_leaf(survey.x.shape[1])
     for at in positions(survey.family[taking_part]).values():
         rows = taking_part[at]
         by_leaf = {k: rows[mine] for k, mine in positions(survey.leaf[rows]).items()}
@@ -70,7 +71,7 @@ def _cells(belief: Belief, weight: Tensor) -> tuple[Tensor, Tensor]:
         for code, mine in positions(label[rows]).items():
             group = rows[mine]
             homes = sorted((k for k in main if main[k] == code), key=lambda k: -len(by_leaf[k]))
-            # Small leaves of one label join the largest, or each round would leave more of them behind.
+            # Leaves smaller than learning makes join their label's largest, or each round would add more.
             homes = homes[:1] + [
                 k for k in homes[1:] if len(by_leaf[k]) >= small or survey.remainder.mass[k] > 0
             ]
