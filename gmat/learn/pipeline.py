@@ -13,6 +13,7 @@ from gmat.learn.banking import with_banks
 from gmat.learn.calibrating import with_fitted_noise
 from gmat.learn.copies import once_each
 from gmat.learn.discovery import nmi
+from gmat.learn.labelled import require_room_for_labels
 from gmat.learn.plans import Learned
 from gmat.learn.readings import missing_readings, with_unbroken
 from gmat.learn.rescaling import rescaled
@@ -78,6 +79,7 @@ def _learn_held(before: State, batch: Batch, run: Run) -> tuple[State, Rows, Lea
         else:
             learned = _fit(before, once_each(rows, run), run)
     after = learned.state
+    require_room_for_labels(before, after, run)
     run.warnings += after.novelty.calibration.shortfall(run.settings.false_alarm_rate)
     encoded = rows.encoded(after.space)
     after = with_words(after, encoded)
