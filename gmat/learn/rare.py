@@ -1,6 +1,6 @@
 """The second look: clusters too rare for a sample, among the rows that the sample's leaves don't explain."""
 
-from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -11,20 +11,33 @@ from gmat.learn import doubt
 from gmat.learn.discovery import discover
 from gmat.learn.rows import Rows, positions
 from gmat.learn.separation import SMALLEST
+from gmat.mixture.attention import Placement
 from gmat.mixture.state import State
 from gmat.run import Run
 
 MOST_STRAYS = 10_000
+SOLID = 250  # rows, among which a few far ones can't stretch a leaf over their cluster
 BY_CHANCE = 1e-4  # that a piece of a tail passes for a cluster
 APART = 1 / 3  # of a cluster's variance: the least squared distance from its mean to a leaf's
 
 
-def without_scraps(known: State) -> State:
-    """A rare cluster's few sampled rows may get a leaf under another prototype. That leaf would hide it."""
-    heaviest = {owner: max(leaf.mass for leaf in family) for owner, family in known.families.items()}
-    return replace(
-        known, leaves=tuple(leaf for leaf in known.leaves if leaf.mass >= min(SMALLEST, heaviest[leaf.owner]))
-    )
+def scraps(known: State) -> Tensor:
+    """Per leaf, whether it is small beside its prototype's largest, and nobody has labelled it.
+
+    A rare cluster's few sampled rows may get such a leaf under another prototype, and it would hide the rest.
+    """
+    least = {p: min(max(leaf.mass for leaf in family) / 4, SOLID) for p, family in known.families.items()}
+    small = [leaf.mass < least[leaf.owner] and not leaf.given for leaf in known.leaves]
+    return torch.tensor(small, device=known.attention.mean.device)
+
+
+def place(known: State, x: Tensor, scrap: Tensor) -> Placement:
+    """With distances that no scrap has a say in."""
+    placed = known.attention.place(x)
+    if (hidden := scrap[placed.leaf]).any():
+        solid = known.attention_over(list(compress(known.leaves, ~scrap)))
+        placed.distance[hidden] = solid.place(x[hidden]).distance
+    return placed
 
 
 def farthest(known: State, distance: Tensor) -> Tensor:
@@ -59,5 +72,5 @@ def _is_tail(excess: Tensor) -> bool:
 
 def _surrounds_a_leaf(known: State, x: Tensor) -> bool:
     """Scattered outliers do, and so do the other rows of a cluster that the sample had only a few of."""
-    nearest = (known.attention.mean - x.mean(0)).square().sum(1).min()
+    nearest = (known.attention.mean[~scraps(known)] - x.mean(0)).square().sum(1).min()
     return bool(nearest < APART * x.var(0, correction=0).sum())

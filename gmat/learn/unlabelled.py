@@ -37,8 +37,7 @@ def _placed(sketch: State, rows: Rows, run: Run) -> Tensor:
     """Each row's cluster. If a sample left some out, those that it doesn't explain get a second look."""
     if len(rows) <= MOST_ROWS:
         return sketch.attention.place(rows.x).prototype
-    sketch = rare.without_scraps(sketch)
-    placed = sketch.attention.place(rows.x)
+    placed = rare.place(sketch, rows.x, rare.scraps(sketch))
     owner, distance = placed.prototype, placed.distance
     sketch = replace(sketch, calibration=Calibration.of(distance, owner, len(rows)))
     strays = rare.farthest(sketch, distance)

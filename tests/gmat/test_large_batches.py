@@ -1,5 +1,7 @@
 """A batch that is too large to hold. The limits are lowered, so that a small one takes the same way."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +59,22 @@ def test_a_kind_too_rare_for_the_sample_is_found(width):
     assert np.flatnonzero(model.labels_ == model.labels_[-1]).tolist() == list(range(30_000, 30_030))
     assert sum(prototype.support for prototype in model.prototypes) == len(x)
     assert len(model.partial_fit(x[-2000:] + 0.01).prototypes) == 4
+
+
+def test_a_leaf_that_the_sample_gave_a_few_of_its_rows_does_not_hide_it(monkeypatch):
+    x = with_a_rare_kind(blobs(9000)[0], 30)
+    fit = pipeline._fit
+
+    def with_a_scrap(known, rows, run):
+        learned = fit(known, rows, run)
+        far = rows.x[rows.x.norm(dim=1).argmax()]
+        scrap = replace(learned.state.leaves[0], mass=13, mean=far)
+        return replace(learned, state=replace(learned.state, leaves=(*learned.state.leaves, scrap)))
+
+    monkeypatch.setattr(pipeline, "_fit", with_a_scrap)
+    model = GMAT().fit(x)
+    assert len(model.prototypes) == 4
+    assert (model.labels_ == model.labels_[-1]).sum() == 30
 
 
 def test_rows_that_are_held_but_not_searched_get_the_second_look_too(monkeypatch):
