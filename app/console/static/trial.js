@@ -22,7 +22,7 @@ export function trial(method, path, { operationId, parameters = [], requestBody,
     template.slice(1).replace(/{(\w+)}/g, (_, name) => encodeURIComponent(inPath(name).input.value));
   const isExample = () => inPath("name")?.input.value === EXAMPLE;
   const schema = jsonOf(requestBody);
-  const json = schema && h("textarea", { rows: 6, value: JSON.stringify(exampleOf(schema), null, 2) });
+  const json = schema && h("textarea", { rows: 6, value: readable(exampleOf(schema)) });
   const types = Object.keys(requestBody?.content ?? {}).filter((type) => type !== "application/json");
   const file =
     types.length > 0 && h("input", { type: "file", required: !json, multiple: types.includes(MULTIPART) });
@@ -133,6 +133,13 @@ export function trial(method, path, { operationId, parameters = [], requestBody,
   return element;
 }
 
+/** Indented JSON, with each list of numbers on one line. */
+const readable = (value) =>
+  JSON.stringify(value, null, 2).replace(
+    /\[\n([\s\d.,e+-]+)\]/g,
+    (_, list) => `[${list.trim().replace(/\s+/g, " ")}]`,
+  );
+
 function inputFor({ name, schema, required, in: where }) {
   const { type, enum: values } = mainOf(schema);
   const example = where === "path" && name === "name" ? EXAMPLE : required ? exampleOf(schema) : null;
@@ -152,11 +159,7 @@ async function replyView(response, name) {
   const blob = await response.blob();
   const data = blob.size && type.includes("json") ? JSON.parse(await blob.text()) : null;
   const isText = type.startsWith("text/");
-  const text = data
-    ? JSON.stringify(data, null, 2)
-    : isText
-      ? await blob.text()
-      : `${type}, ${count(blob.size, "byte")}`;
+  const text = data ? readable(data) : isText ? await blob.text() : `${type}, ${count(blob.size, "byte")}`;
   const isWhole = (data || isText) && text.length <= LONGEST_REPLY;
   const filename = response.headers.get("content-disposition")?.match(/filename="(.*?)"/)?.[1] ?? name;
   const shown = `${response.status}\n${text.slice(0, LONGEST_REPLY)}${text[LONGEST_REPLY] ? "…" : ""}`;

@@ -63,7 +63,7 @@ def controls(console, model):
         ("read", set(), ["Samples", "Review", "Label", "Settings", "Keys", "Webhooks"]),
         (
             "write",
-            {"Rename", "Label", "Use a stored one", "Show more", "file"},
+            {"Rename", "Label", "Add label", "Use a stored one", "Show more", "file"},
             ["Settings", "Keys", "Webhooks"],
         ),
     ],
@@ -101,7 +101,8 @@ def test_a_key_from_a_link_leaves_the_address_and_can_be_revoked(console):
     rows = page.get_by_role("row").filter(has_text="<i>kiosk</i>")
     for made in (1, 2):
         console.button("New key").click()
-        console.enter("<i>kiosk</i>")
+        page.get_by_label("Name", exact=True).fill("<i>kiosk</i>")
+        console.confirm("Create")
         expect(rows).to_have_count(made)
     key, other = page.locator(".secret").all_inner_texts()
     assert len(set(rows.all_inner_texts())) == 2
