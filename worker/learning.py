@@ -28,7 +28,7 @@ from gmat_app.store import (
 )
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, JobRow, JobStatus, LabelChangeRow, ModelRow, VersionRow
-from gmat_worker import whole_labels
+from gmat_worker import setting_aside, whole_labels
 from gmat_worker.emerging import seek
 from gmat_worker.lease import Lease
 from gmat_worker.snapshot import Snapshot, StaleError, Stock, Stored, as_ids, take_all
@@ -46,6 +46,7 @@ class Outcome:
     labels: int = 0
     passed_over: Collection[BatchRow] = ()  # excluded, so the changes to their labels were not learned
     successors: dict[int, list[int]] = field(default_factory=dict)
+    faults: setting_aside.Faults = field(default_factory=dict)  # of the batches that it couldn't learn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +76,20 @@ def update(lease: Lease, device: str) -> None:
     whole = {} if "batches" in lease.job.params else whole_labels.overrule(lease, device)
     lesson = lease.read(lambda session: _lesson(session, lease, whole))
     snapshot = lesson.snapshot
-    if snapshot.base is None:
-        return _commit(lease, snapshot, _fit(lease, device, snapshot, lesson.new, lesson.answers))
-    if not (lesson.new or lesson.previous or lesson.whole):
-        return _commit(lease, snapshot, _nothing("update", "No batch and no label was pending."))
-    learner = snapshot.learner(lease, device, reading=[*(lesson.old if lesson.previous else ()), *lesson.new])
-    _commit(lease, snapshot, _learn(lease, learner, lesson))
+
+    def attempt(new: list[BatchRow]) -> Outcome | None:
+        if not (new or lesson.previous or lesson.whole):
+            return None
+        if snapshot.base is None:
+            return _fit(lease, device, snapshot, new, lesson.answers)
+        learner = snapshot.learner(lease, device, reading=[*(lesson.old if lesson.previous else ()), *new])
+        return _learn(lease, learner, replace(lesson, new=new))
+
+    outcome, faults = setting_aside.learn(lease, lesson.new, attempt, trained=snapshot.base is not None)
+    if outcome is None:
+        idle = _nothing("update", "No batch and no label was pending.")
+        outcome = idle if snapshot.base else _fit(lease, device, snapshot, [], lesson.answers)
+    _commit(lease, snapshot, replace(outcome, faults=faults))
 
 
 def _learn(lease: Lease, learner: GMAT, lesson: Lesson) -> Outcome:
@@ -236,6 +245,7 @@ def _commit(lease: Lease, snapshot: Snapshot, outcome: Outcome) -> None:
 
     def store(session: Session, model: ModelRow, job: JobRow) -> None:
         report = outcome.report.model_dump(mode="json")
+        report["warnings"][:0] = setting_aside.set_aside(session, model, job, outcome.faults)
         learned = [batch.id for batch in outcome.learned]
         if draft and groups:
             version, data = draft

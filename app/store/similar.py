@@ -38,8 +38,9 @@ def nearest(
             askers[serial].append(query)
     found = members.by_serial(session, model, list(askers))
     serials, distances = list(found), [list[tuple[float, int]]() for _ in queries]
-    for start in range(0, len(serials), MEASURED_AT_ONCE):
-        group = serials[start : start + MEASURED_AT_ONCE]
+    at_once = min(MEASURED_AT_ONCE, learner.placer.rows_at_once)
+    for start in range(0, len(serials), at_once):
+        group = serials[start : start + at_once]
         embedded = embed(session, learner, [found[serial].place for serial in group])
         for serial, x in zip(group, embedded.astype(float), strict=True):
             for query in askers[serial]:
