@@ -135,7 +135,8 @@ def _parse(work: Work, body: bytes, split: int) -> Question:
     samples = work.accept([as_samples(data, spec=spec)], numbers)
     given = asked.parameters or _NO_PARAMETERS
     reply = partial(_reply, loaded, asked.id, wanted, answered(samples, given.earlier))
-    return Question(samples, Terms(loaded, given.false_alarm_rate, earlier=given.earlier), reply)
+    terms = Terms(loaded, given.false_alarm_rate, earlier=given.earlier, weights="weights" in wanted)
+    return Question(samples, terms, reply)
 
 
 def _elements(array: Array, spec: InputSpec) -> list[Any]:

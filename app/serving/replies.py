@@ -41,7 +41,7 @@ def assigned_results(loaded: Loaded, found: Assignments) -> list[dict[str, Any]]
         )
     ]
     for row in found.marks.nonzero()[0].tolist():
-        results[row]["marks"] = [mark.model_dump() for mark in found.marks[row]]
+        results[row]["marks"] = list(map(vars, found.marks[row]))  # their fields, without a copy
     return results
 
 
