@@ -1,6 +1,5 @@
 """Stored samples by where they belong: a prototype's members, and those nearest to a sample."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -198,7 +197,7 @@ def _entity_column(model: ModelRow) -> str:
 
 def _require_few(loaded: Loaded, count: int, top: int) -> None:
     neighbours = MAX_IMAGES if loaded.input.kind == "image" else MAX_NEIGHBOURS
-    neighbours = max(1, min(neighbours, MAX_NUMBERS // math.prod(loaded.input.shape or ())))
+    neighbours = max(1, min(neighbours, MAX_NUMBERS // loaded.input_numbers))
     if count > MAX_SAMPLES or count * top > neighbours:
         raise LimitError(
             f"One request takes at most {MAX_SAMPLES:,} samples, and gives at most {neighbours:,} neighbours "
