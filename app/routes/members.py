@@ -94,7 +94,7 @@ class Listing:
     novel: Annotated[bool | None, Query(description="Only those that were novel, or only the others.")] = None
     q: Annotated[
         str | None,
-        Query(max_length=256, description="Text to find, in any case, in a sample, its meta or its id."),
+        Query(max_length=256, description="Text to find, in any case, in a sample, its label, meta or id."),
     ] = None
     entity: Annotated[str | None, Query(max_length=256, description="In a series: only this one's.")] = None
 
