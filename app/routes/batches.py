@@ -26,7 +26,7 @@ from gmat_app.routes.common import (
     cursor_number,
     new_router,
 )
-from gmat_app.store import batches, labels, models, samples
+from gmat_app.store import batches, label_limit, labels, models, samples
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import BatchRow, LabelChangeRow, ModelRow
 from gmat_app.uploads import PreviewQuery, Spool, Upload, UploadQuery
@@ -182,6 +182,7 @@ async def add_batch(
                     if not batch.rows:
                         return Response(status_code=204, headers={"Gmat-Skipped-Rows": str(batch.skipped)})
                     if batch.erased_at is None:
+                        label_limit.note_excess(session, model, batch)
                         model.input = upload.spec.model_dump(mode="json")
                     return StoredBatch(**dict(show(batch)), input=models.spec(model))
 

@@ -25,7 +25,7 @@ from gmat_app.routes.common import (
     new_router,
 )
 from gmat_app.routes.jobs import JobInFull, Submit
-from gmat_app.store import answering, labels, picks, prototypes, samples, versions
+from gmat_app.store import answering, label_limit, labels, picks, prototypes, samples, versions
 from gmat_app.store.tables import ModelRow, PickRow
 
 router = new_router("Labels")
@@ -169,6 +169,7 @@ def add_labels(name: Name, body: Answers, context: Context) -> Accepted:
             prototypes.require_current(versions.get(session, model), whole)
         answers = [_located(session, model, answer) for answer in body.labels]
         warnings = answering.take(session, model, answers, body.labeller or context.caller.name)
+        label_limit.require_room(session, model, (answer.label for answer in answers))
         pending = labels.count_pending(session, model)
         return Accepted(accepted=len(answers), pending_labels=pending, warnings=warnings)
 

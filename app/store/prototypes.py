@@ -30,7 +30,7 @@ def heirs(
 ) -> list[int]:
     """The current prototypes that an id has become (itself, if current). `known` reaches past a `train`."""
     ids = {prototype}
-    while earlier := ids - nodes.keys():
+    while earlier := {node for node in ids if node not in nodes}:
         ids = (ids - earlier).union(*(known[old].successors or () for old in earlier & known.keys()))
     return sorted({heir for node in ids for heir in nodes[node].current})
 

@@ -69,7 +69,7 @@ def _clashes(known: State, rows: Rows, run: Run) -> Iterator[Clash]:
         return
     index = index[run.subset(len(index), JUDGED_ROWS)]
     squared = known.attention.squared_mahalanobis(known.space.encode(rows.x[index]))
-    confidence, answer = (known.attention.logits(squared).softmax(1) @ known.label_matrix).max(1)
+    confidence, answer = known.label_weights(known.attention.logits(squared).softmax(1)).max(1)
     distance, given = squared.amin(1).sqrt(), tally([leaf.given for leaf in known.leaves])
     prototype = known.attention.winners(squared)[0]
     seen = confidence.new_tensor([given.get(label, 0) for label in known.classes])

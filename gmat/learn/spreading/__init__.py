@@ -11,6 +11,7 @@ from gmat.inputs import to_label
 from gmat.inputs.batch import Batch
 from gmat.inputs.spellings import slips
 from gmat.learn import forgetting
+from gmat.learn.labelled import require_room_for_labels
 from gmat.learn.remembering import relabelled
 from gmat.learn.rows import TENSORS, Rows
 from gmat.learn.spreading.belief import believe
@@ -47,6 +48,7 @@ def teach(
     run.warnings += slips((pool.rows.names[code] for code in changed.tolist()), known.classes)
     with run.part(0.3, 0.95):
         after = _taught(relocate(known, pool, run), pool, run)
+    require_room_for_labels(known, after, run)
     with run.part(0.95, 1, "checking for forgetting"):
         # Changed labels are the point, so only the prototypes are checked.
         return after, forgetting.check(_unlabelled(known), _unlabelled(after), run)
