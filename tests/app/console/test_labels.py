@@ -27,8 +27,16 @@ def test_doubts_outlast_a_reload_and_are_corrected_or_kept(console, name):
 
     page.reload()
     expect(console.cards).to_have_count(1)
+    other = console.other_tab()
+    other.sign_in()
+    other.open(f"{name}/doubts")
+    console.cut("**/labels", once_sent=True)
     console.button("Keep this label").click()
-    console.shows("confirmed")
+    expect(console.alert).to_be_visible()
+    expect(console.main).not_to_contain_text("confirmed")
+    console.button("Try again").click()
+    for tab in (console, other):
+        tab.shows("confirmed")
     page.reload()
     console.shows("No label looks doubtful")
     settled = [api.get(f"/v1/models/{name}/samples/{each}") for each in (first, second)]
@@ -91,6 +99,8 @@ def test_two_people_with_one_key_get_their_own_questions_and_keep_them_over_a_re
             for who in ("ann", "bob")
         )
         assert len({*anns, *bobs}) == 8
+        other.page.get_by_role("button", name="Skip").dblclick()
+        other.shows("2 of 4")
         other.enter("stolen")
         other.button("End this round").click()
         other.shows("1 answer is saved")

@@ -50,9 +50,14 @@ function card(context, doubt) {
       settleWith({ action: "keep" }, label, "Label kept. It won't be doubted again."),
     ),
   );
-  const lead = h("p.labels", h("small", "Others say"), labelChip(suggested), h("small", percent(confidence)));
+  const others = h(
+    "p.labels",
+    h("small", "Others say"),
+    labelChip(suggested),
+    h("small", percent(confidence)),
+  );
   const answered = (now) => (choices.hidden = now.kept || now.label !== label);
-  const element = memberCard(context, { ...doubt, id }, lead, answered);
-  element.querySelector(".sample-label").after(choices);
+  const element = memberCard(context, { ...doubt, id }, null, answered);
+  element.querySelector(".sample-label").after(others, choices);
   return element;
 }
