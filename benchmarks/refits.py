@@ -37,7 +37,7 @@ def main() -> None:
     given = options(__doc__, ["banking"], ["gmat"])
     banking, first = datasets.banking(given.data), 100 if given.validation else 0
     runs = [measure(banking, first + seed) for seed in range(given.seeds)]
-    show("banking", "gmat", [run | {"lowest ARI": min(run["ARI"] for run in runs)} for run in runs])
+    show("banking", "gmat", [{**run, "lowest ARI": min(run["ARI"] for run in runs)} for run in runs])
 
 
 if __name__ == "__main__":

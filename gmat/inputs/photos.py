@@ -184,7 +184,7 @@ def as_photo(
         if side
         else (UNSTATED_PHOTO_SIDE, UNSTATED_PHOTO_SIDE)
     )
-    image, file = image.resize(tuple(size), Image.Resampling.BICUBIC), io.BytesIO()
+    image, file = image.resize(np.array(size).tolist(), Image.Resampling.BICUBIC), io.BytesIO()
     image.save(file, "JPEG", quality=95, subsampling=0, comment=f"sent as {width} x {height}")
     return file.getvalue()
 

@@ -39,7 +39,7 @@ class FieldNames:
         profile, others = self._profile(prototype), self._ids != prototype
         terms = self._terms(profile, others)
         true = {text for term in terms if term.apart.max() >= STILL_APART for text in (term.text, term.exact)}
-        return [present] * bool(present and true >= set(present.split(", "))) + _names(terms)
+        return ([present] if present and true >= set(present.split(", ")) else []) + _names(terms)
 
     def of_group(self, samples: Samples) -> list[str]:
         """For rows that are no prototype's. A field counts if most of them, and at least three, have it."""
