@@ -62,7 +62,12 @@ def score(
     _check(output)
     if output and file and output.exists() and file.exists() and output.samefile(file):
         raise typer.BadParameter("that is the file being scored. Choose another.", param_hint="--output")
-    terms = {"version": version, "false_alarm_rate": false_alarm_rate, "keep": keep, "keep_all": keep_all}
+    terms: Any = {
+        "version": version,
+        "false_alarm_rate": false_alarm_rate,
+        "keep": keep,
+        "keep_all": keep_all,
+    }
     piped = file and is_pipe(file)
     with spooled(file, stdin_format, client, model, options) if file and piped else nullcontext(file) as path:
         job = client.score(model, path, batches=batches or None, wait=False, **terms, **options)
