@@ -58,7 +58,8 @@ def clusters(rows: int, width: int, count: int, seed: int) -> tuple[Array, Array
 
 def numbers(rows: int, seed: int, blank: float = 0) -> tuple[dict[str, Array], Array]:
     x, kinds = clusters(rows, 30, KINDS, seed)
-    cells = np.where(np.random.default_rng(seed).random(x.shape) < blank, None, x.astype(float).round(3))
+    cells = x.astype(float).round(3).astype(object)
+    cells[np.random.default_rng(seed).random(x.shape) < blank] = None
     return {f"sensor{k}": column for k, column in enumerate(cells.T)}, kinds
 
 
@@ -194,12 +195,17 @@ def upkeep_of_prototypes() -> None:
 
 
 def many_models() -> None:
-    x = clusters(20, 4, 2, 0)[0]
+    """All are trained, and a tenth have a stored batch."""
+    x, kinds = clusters(40, 4, 2, 0)
+    file = GMAT().fit(x, kinds).to_bytes()
     with serving(worker=True) as service:
         for number in range(MODELS):
             settings = {"retention": "until_learned" if number % 2 else 30}
             service.call("POST", "/v1/models", json={"name": f"m{number}", "settings": settings})
-            service.upload(f"m{number}", x)
+            service.call("POST", f"/v1/admin/models/m{number}/import", content=file)
+            if number < MODELS // 10:
+                service.upload(f"m{number}", x)
+        service.call("GET", f"/v1/models/m{MODELS // 10 - 1}/activity", params={"wait": 60})
         processes = {"the API": service.pid, "the worker": worker_of(service)}
         time.sleep(IDLE_SECONDS / 4)
         started = {name: cpu_seconds(pid) for name, pid in processes.items()}

@@ -160,7 +160,8 @@ def _explained(loaded: Loaded, samples: Samples, top: int | None, earlier: int) 
     samples = answered(samples, earlier)
     results: list[Any] = [None] * len(samples)
     for row, explanation in explanations:
-        result = ({} if samples.ids is None else {"id": samples.ids[row]}) | explanation.model_dump()
+        result: dict[str, Any] = {} if samples.ids is None else {"id": samples.ids[row]}
+        result |= explanation.model_dump()
         for weight in result["weights"]:
             weight["name"] = loaded.names.get(weight["prototype"])
         text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY)

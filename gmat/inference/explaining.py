@@ -98,7 +98,7 @@ def _features(
         lately = findings.of_the_past(judge.watch, space, x, verdicts.past, rate, rows)
     elif judge.clock:
         lately = findings.of_the_clock(judge.clock, samples, assigned.prototype, rate)
-    blank = np.isnan(x).any(1) & (samples.kind == "text")
+    blank = np.asarray(np.isnan(x).any(1) & (samples.kind == "text"))
     read, shared = rows[~blank[rows]], judge.known.noise_rule == "shared"
     compared = compare(judge.scorer, space, x[read], verdicts.scores.weights[read], shared_noise=shared)
     each = space.explain_each(samples.take(read), compared)

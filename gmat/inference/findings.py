@@ -64,7 +64,7 @@ def _strongest(sizes: dict[int, Array], wanted: Array) -> Iterator[tuple[int, in
     least = np.sort(largest, axis=1)[:, -FINDINGS:][:, :1]
     for check, size in sizes.items():
         kept = (size > 0) & (size >= np.maximum(largest, least)[:, None]) & wanted[:, None, None]
-        yield from ((check, *place) for place in np.argwhere(kept).tolist())
+        yield from ((check, row, signal, column) for row, signal, column in np.argwhere(kept).tolist())
 
 
 def of_the_clock(

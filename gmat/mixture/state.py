@@ -153,10 +153,6 @@ class State:
         is_sparse = len(self.leaves) * len(column) > max(SPARSE_LABELS, 16 * len(shares))
         return matrix if is_sparse else matrix.toarray()
 
-    @property
-    def label_matrix(self) -> Tensor:
-        return self.label_weights(torch.eye(len(self.leaves)).to(self.leaves[0].mean))
-
     def label_weights(self, leaf_weights: Tensor) -> Tensor:
         """Rows x classes, from rows x leaves."""
         return torch.from_numpy(leaf_weights.cpu().numpy() @ self.label_table).to(leaf_weights)

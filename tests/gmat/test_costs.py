@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from gmat import GMAT
-from gmat.errors import HeldWarning
+from gmat.errors import HeldWarning, LimitError
 from gmat.inference import blocks, comparing, gaps, layout
 from gmat.inference.scoring import Scorer
 from gmat.inputs import InputSpec
 from gmat.learn import forgetting
 from gmat.mixture import state
 from tests.gmat.test_scoring import invent
+from tests.harness.api import blobs
 from tests.harness.series import machine
 from tests.releases.answers import answers_of, assert_same
 
@@ -140,3 +141,21 @@ def test_a_rough_map_keeps_neighbours_together(monkeypatch):
     positions = layout.Layout(rng.normal(0, 8, (8, 12))[family] + rng.normal(size=(80, 12)), 1).positions
     apart = np.linalg.norm(positions[:, None] - positions, axis=2)
     assert (family[apart.argsort(1)[:, 1]] == family).all()
+
+
+def test_labels_do_not_get_round_max_prototypes():
+    x, _ = blobs(0, 1)
+    labels = [f"label{row}" if row % 30 == 0 else None for row in range(len(x))]
+    model = GMAT(max_prototypes=3).fit(x)
+    for learn in (
+        lambda: model.teach(x, labels, previous={str(row): None for row in range(0, len(x), 30)}),
+        lambda: model.partial_fit(x, labels),
+    ):
+        with pytest.raises(LimitError, match="max_prototypes is 3"):
+            learn()
+    model.set_params(max_prototypes=4).teach(
+        x, labels, previous={str(row): None for row in range(0, 120, 30)}
+    )
+    labels[0] = "corrected"
+    model.set_params(max_prototypes=2).teach(x, labels, previous={"0": "label0"})
+    assert model.classes_.tolist() == ["corrected", "label30", "label60", "label90"]
