@@ -47,6 +47,7 @@ class Constants(BaseModel):
 
     # Photos
     tile_limit: Annotated[int, Field(ge=1, le=16)]  # the tiles of a long photo, whose vectors are averaged
+    patch_window: Annotated[int, Field(ge=32)]  # about the side, in pixels, of what the network sees at once
     patch_width: Annotated[int, Field(ge=1, le=1024)]  # a patch's features are averaged down to this many
     patch_ridge: _Positive  # of the patches' mean variance, that is added to each before whitening
     patch_context: _Share  # of a patch's heat, that comes from its two hottest neighbours
@@ -108,6 +109,7 @@ DEFAULTS = Constants(
     few_fields=3,
     excess_weight=0.5,
     tile_limit=8,
+    patch_window=336,
     patch_width=384,
     patch_ridge=0.01,
     patch_context=0.5,
