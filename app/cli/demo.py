@@ -48,7 +48,7 @@ def replay(client: "Client", now: datetime) -> None:
 
     batches = demo_stream.batches(now)
     if any(model.name == STREAM for model in client.models()):
-        if sum(batch.learned for batch in client.batches(STREAM)) >= len(batches):
+        if sum(batch.status == "learned" for batch in client.batches(STREAM)) >= len(batches):
             say(f"{STREAM} is here from an earlier run, with the dates that it had then.")
             say(f"For a stream that ends today, run `gmat delete {STREAM}` and restart.")
             return
