@@ -10,6 +10,7 @@ from gmat.constants import Constants
 from gmat.features.backbones import BackboneSpace, Embed
 from gmat.features.base import Comparison, Space
 from gmat.features.pretrained import load_network, read_config
+from gmat.features.runtime import fastest
 from gmat.inputs import Samples
 from gmat.inputs.spec import UNSTATED_PHOTO_SIDE
 from gmat.records import FINDINGS, Array, Features, Finding
@@ -31,7 +32,8 @@ class PhotoSpace(BackboneSpace):
     def build_legacy(cls, folder: Path) -> Embed:
         from gmat.inputs.photos import decode
 
-        network = load_network(folder)
+        probe = torch.linspace(-2, 2, UNSTATED_PHOTO_SIDE).expand(1, 3, UNSTATED_PHOTO_SIDE, -1)
+        network = fastest(_LegacyPooling(load_network(folder)), [probe], exact=True)
         config = read_config(folder / "preprocessor_config.json")
         mean = torch.tensor(config.get("image_mean", [0.485, 0.456, 0.406]))
         deviation = torch.tensor(config.get("image_std", [0.229, 0.224, 0.225]))
@@ -40,10 +42,7 @@ class PhotoSpace(BackboneSpace):
             vectors, pending = [], iter(files)
             while batch := [decode(file) for file in islice(pending, _BATCH)]:
                 pixels = (torch.from_numpy(np.stack(batch)) / 255 - mean) / deviation
-                output = network(pixel_values=pixels.permute(0, 3, 1, 2))
-                states = output.last_hidden_state
-                # A transformer's class token, or the average of a convolutional network's last map.
-                vectors.append(states[:, 0].clone() if states.ndim == 3 else states.mean(dim=(2, 3)))
+                vectors.append(network(pixels.permute(0, 3, 1, 2)))
             return torch.cat(vectors)
 
         return embed
@@ -79,6 +78,18 @@ class PhotoSpace(BackboneSpace):
 
         off = np.abs(comparison.value - comparison.expected) / comparison.spread
         return Features(deviating=strongest(off, 2), deciding=strongest(comparison.evidence, 0))
+
+
+class _LegacyPooling(torch.nn.Module):
+    """A transformer's class token, or the average of a convolutional network's last map."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        states: torch.Tensor = self.network(pixel_values=pixels).last_hidden_state
+        return states[:, 0].clone() if states.ndim == 3 else states.mean(dim=(2, 3))
 
 
 def with_patches(space: Space) -> PhotoSpace | None:

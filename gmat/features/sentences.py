@@ -7,16 +7,25 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gmat.constants import Constants
+from gmat.constants import DEFAULTS, Constants
+from gmat.features.bert import RELATIVES, Bert
 from gmat.features.pooling import Pooling, modules_of
 from gmat.features.pretrained import load_network, read_config
+from gmat.features.runtime import fastest
 from gmat.features.scripts import Vocabulary
 
 _BATCH_TOKENS = 2048
 _TOKEN_CHARACTERS = 20  # more than a token has on average, so that a huge text isn't tokenised in vain
 _PROMPTS = ("clustering", "Clustering")  # a model's names for the prompt that suits gmat's task
+_PROBES = [  # on which a faster runtime must agree with the network
+    "ok",
+    "Why was my card charged twice?",
+    "ERROR 0x80070057 at /var/log/app.py:112, id=9f3c",
+    "Die Lieferung ist beschädigt. 我的快递在哪里",
+    "The pump ran hot all night, so we shut it down and sent for a new bearing. " * 4,
+]
 
 
 class SentenceModel:
@@ -30,15 +39,16 @@ class SentenceModel:
         *,
         prompt: str = "",
         width: int | None = None,
+        exact: bool = False,
     ) -> None:
         from transformers import AutoTokenizer
 
-        self._network, self._pooling = _encoder(folder), pooling
+        network, self._pooling = _encoder(folder), pooling
         self._prompt, self._lower, self._width = prompt, settings.get("do_lower_case"), width
         self._tokenizer = tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         self._tokenizing = threading.Lock()  # a call may change the tokenizer's own settings
         self.vocabulary = Vocabulary(tokenizer)
-        positions = getattr(self._network.config, "max_position_embeddings", -1)
+        positions = getattr(network.config, "max_position_embeddings", -1)
         self._longest = settings.get("max_seq_length") or min(
             tokenizer.model_max_length, positions if positions > 0 else tokenizer.model_max_length
         )
@@ -46,6 +56,12 @@ class SentenceModel:
         probe = tokenizer("a", return_special_tokens_mask=True)
         self._closing = probe.input_ids[len(probe.input_ids) - probe.special_tokens_mask[::-1].index(0) :]
         self._opening = self._tokens([""])[0]
+        self._states = fastest(
+            _States(network),
+            [torch.tensor(pieces[:1]) for pieces in self._pieces(_PROBES, DEFAULTS)],
+            rewritten=Bert(network) if network.config.model_type in RELATIVES else None,
+            exact=exact,
+        )
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -72,7 +88,8 @@ class SentenceModel:
         """As release 0.1.0 did, which knew two ways to pool, no further module and no prompt."""
         by_first_token = read_config(folder / "1_Pooling" / "config.json").get("pooling_mode_cls_token")
         longest = read_config(folder / "sentence_bert_config.json").get("max_seq_length")
-        return cls(folder, Pooling(modes=("cls" if by_first_token else "mean",)), {"max_seq_length": longest})
+        pooling = Pooling(modes=("cls" if by_first_token else "mean",))
+        return cls(folder, pooling, {"max_seq_length": longest}, exact=True)
 
     def __call__(self, texts: list[str], constants: Constants) -> Tensor:
         """Texts x width: the mean of each text's pieces, by their length."""
@@ -84,7 +101,7 @@ class SentenceModel:
         # Batches of one length need no padding, so none is computed and none can leak into a vector.
         for length, alike in groupby(sorted(owners, key=len), len):
             while batch := list(islice(alike, max(1, _BATCH_TOKENS // length))):
-                states = self._network(input_ids=torch.tensor(batch)).last_hidden_state
+                states = self._states(torch.tensor(batch))
                 pooled = self._pooling(states, len(self._opening) if self._prompt else 0)[:, : self._width]
                 weighed = torch.nn.functional.normalize(pooled) * max(1, length - frame)
                 parts.append(
@@ -141,6 +158,16 @@ class SentenceModel:
 
     def _length(self, constants: Constants) -> int:
         return int(min(self._longest, constants.token_limit))
+
+
+class _States(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        states: Tensor = self.network(input_ids=tokens).last_hidden_state
+        return states
 
 
 def _settings(folder: Path) -> Any:

@@ -21,6 +21,7 @@ from gmat import GMAT, GmatError
 HERE = Path(__file__).parent
 CASES = [(file.parents[1].name, file.stem) for file in sorted(HERE.glob("*/models/*.gmat"))]
 BACKBONES = {"text": "GMAT_TEXT_MODEL", "photos": "GMAT_IMAGE_MODEL"}  # the cases that have one
+PORTABLE = {"GMAT_BACKBONE_PRECISION": "float32"}  # which every processor has
 
 TOLERANCE = 2e-3  # another machine rounds differently, and wide models compute in float32
 ASSIGNED = ("prototype", "weight", "weights", "label", "confidence", "novelty_score", "is_novel")
@@ -39,7 +40,7 @@ def record_of(release: str, name: str) -> dict[str, Any]:
 def stored(release: str, name: str) -> Iterator[GMAT]:
     """The stored model, with its backbone in place."""
     with tempfile.TemporaryDirectory() as scratch:
-        variables = {}
+        variables = dict(PORTABLE)
         if name in BACKBONES:
             # A process keeps the backbones that it has loaded. A copy is loaded anew, by today's code.
             variables[BACKBONES[name]] = str(Path(scratch, name))

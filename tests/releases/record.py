@@ -176,7 +176,7 @@ def record_postgresql(folder: Path, scratch: Path) -> None:
 
 
 def record_case(name: str, folder: Path) -> None:
-    variables = {}
+    variables = dict(answers.PORTABLE)
     if name in answers.BACKBONES:
         cases.save_backbone(name, folder / "backbones" / name)
         variables[answers.BACKBONES[name]] = f"backbones/{name}"  # relative, as the model file keeps it

@@ -21,8 +21,9 @@ PROMPTED = {"prompts": {"a": "high fee ", "b": "card "}, "default_prompt_name": 
 
 
 @pytest.fixture
-def made(tmp_path):
+def made(tmp_path, monkeypatch):
     """Saves a model as its makers would, and then changes its files."""
+    monkeypatch.setenv("GMAT_BACKBONE_PRECISION", "float32")
     if find_spec("sentence_transformers") is None:
         missing("sentence-transformers")
     from sentence_transformers import SentenceTransformer
