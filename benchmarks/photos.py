@@ -2,7 +2,7 @@
 
     python -m benchmarks.photos [--textures NAME ...] [--surface same|unseen] [--defective N]
 
-It needs the extra `photos` and scikit-image, and takes about 0.8 CPU-seconds a photo.
+It needs the extra `photos` and scikit-image, and takes about 1.2 CPU-seconds a photo.
 """
 
 import argparse
@@ -99,7 +99,7 @@ def main() -> None:
         help="unseen: learn from the texture's top half, and test on its bottom half",
     )
     parser.add_argument("--defective", type=int, default=0, help="training photos with a large scratch")
-    parser.add_argument("--photos", type=int, default=40, help="test photos of each sort")
+    parser.add_argument("--photos", type=int, default=30, help="test photos of each sort")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     GMAT().fit(np.zeros((1, SIDE, SIDE), np.uint8))  # loads the backbone, which isn't timed

@@ -15,32 +15,31 @@ from torch.nn.functional import adaptive_avg_pool1d, avg_pool2d, layer_norm, nor
 from gmat.constants import DEFAULTS, Constants
 from gmat.errors import BackboneError
 from gmat.features.pretrained import load_network
+from gmat.features.runtime import fastest
 from gmat.inputs.photos import decode, with_area
 
 STRIDE = 16  # in pixels. Finer patches are averaged to this, which keeps their number down
 STAGED_STEP = 32  # a network that halves its map from stage to stage takes sides that are multiples of this
 
 
-class _Halfway(Exception):
-    """Carries a middle layer's output out of the network, so that the later layers don't run."""
-
-
 class PhotoNetwork:
     """Its methods may be called from many threads, under `torch.inference_mode`."""
 
     def __init__(self, folder: Path) -> None:
-        self._network = network = load_network(folder, _maker(folder))
+        network = load_network(folder, _maker(folder))
         tower = getattr(network, "vision_model", network)
         try:
             self._processor = _processor(folder, tower.config)
-            self._half = _first_half(tower)
             is_flat = not hasattr(tower.config, "depths")
             self._step = tower.config.patch_size if is_flat else STAGED_STEP
-            flag = "interpolate_pos_encoding"
-            self._any_size = {flag: True} if flag in inspect.signature(tower.forward).parameters else {}
+            probe = Image.effect_mandelbrot((96, 64), (-2, -1, 1, 1), 30).convert("RGB")
+            # A fixed camera's photos can differ by little more than bfloat16 rounds, so it isn't used.
+            self._whole = fastest(_Whole(network), [self._pixels(probe)], exact=True)
+            self._half = fastest(_FirstHalf(tower), self._windows(probe, 64, 64)[0], exact=True)
             with torch.inference_mode():
-                self._vector(blank := Image.new("RGB", (96, 64)))
-                self._patches(blank, 64, DEFAULTS)
+                self._patches(probe, 64, DEFAULTS)
+        except BackboneError:
+            raise
         except Exception as error:  # each architecture fails in its own way
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise BackboneError(
@@ -57,30 +56,79 @@ class PhotoNetwork:
         """Rows x columns x features, evenly over the whole photo, which is seen in `side` squared pixels."""
         return self._patches(Image.fromarray(decode(file, side=side)), side, constants)
 
-    def _vector(self, image: Image.Image) -> Tensor:
-        """By the makers' own preprocessing and pooling."""
-        network, pixels = self._network, self._processor(image, return_tensors="pt")["pixel_values"]
-        output = getattr(network, "get_image_features", network)(pixel_values=pixels)
-        if any("pooler." in name for name in network.lacking):  # a classifier's head reads the class token
-            return torch.as_tensor(output.last_hidden_state[0, 0])
-        pooled: Tensor = output["image_embeds" if "image_embeds" in output else "pooler_output"]
-        return pooled.flatten()
+    def _pixels(self, image: Image.Image, **options: bool) -> Tensor:
+        pixels: Tensor = self._processor(image, return_tensors="pt", **options)["pixel_values"]
+        return pixels
 
-    def _patches(self, image: Image.Image, side: int, constants: Constants) -> Tensor:
+    def _vector(self, image: Image.Image) -> Tensor:
+        return self._whole(self._pixels(image))[0]
+
+    def _windows(self, image: Image.Image, side: int, window: int) -> list[list[Tensor]]:
+        """Rows of equal parts, about `window` a side, since attention's time is the square of the area."""
+        lengths = with_area(image.size, side)
+        across, down = counts = [max(round(length / window), 1) for length in lengths]
         width, height = (
-            max(round(n / self._step) * self._step, 2 * self._step) for n in with_area(image.size, side)
+            count * self._step * max(round(length / count / self._step), 2)
+            for length, count in zip(lengths, counts, strict=True)
         )
         image = image.resize((width, height), Image.Resampling.BICUBIC)
-        pixels = self._processor(image, do_resize=False, do_center_crop=False, return_tensors="pt")
-        try:
-            self._half(pixel_values=pixels["pixel_values"], **self._any_size)
-            raise ValueError("its middle layer never ran")
-        except _Halfway as reached:
-            grid = _as_grid(reached.args[0][0], height, width)
+        pixels = self._pixels(image, do_resize=False, do_center_crop=False)
+        return [list(row.chunk(across, 3)) for row in pixels.chunk(down, 2)]
+
+    def _grid(self, pixels: Tensor) -> Tensor:
+        height, width = pixels.shape[2:]
+        grid = _as_grid(self._half(pixels)[0], height, width)
         pooled = max(STRIDE * grid.shape[1] // height, 1)
-        grid = avg_pool2d(grid, pooled, ceil_mode=True).permute(1, 2, 0)
+        return avg_pool2d(grid, pooled, ceil_mode=True).permute(1, 2, 0)
+
+    def _patches(self, image: Image.Image, side: int, constants: Constants) -> Tensor:
+        rows = self._windows(image, side, constants.patch_window)
+        grid = torch.cat([torch.cat([*map(self._grid, row)], 1) for row in rows])
         grid = adaptive_avg_pool1d(grid, min(grid.shape[2], constants.patch_width))
         return layer_norm(grid, grid.shape[2:])
+
+
+class _Whole(nn.Module):
+    """Pixels to vectors, by the makers' own pooling."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.has_pooler = not any("pooler." in name for name in network.lacking)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        output = getattr(self.network, "get_image_features", self.network)(pixel_values=pixels)
+        if not self.has_pooler:  # a classifier's head reads the class token
+            return torch.as_tensor(output.last_hidden_state[:, 0])
+        pooled: Tensor = output["image_embeds" if "image_embeds" in output else "pooler_output"]
+        return pooled.flatten(1)
+
+
+class _Halfway(Exception):
+    """Carries a middle layer's output out of the network, so that the later layers don't run."""
+
+
+class _FirstHalf(nn.Module):
+    """Pixels of any size to a middle layer's states. Later layers say what, and no longer where."""
+
+    def __init__(self, tower: nn.Module) -> None:
+        def stop(_module: nn.Module, _arguments: Any, output: Any) -> None:
+            raise _Halfway(output[0] if isinstance(output, tuple) else output)
+
+        super().__init__()
+        self.tower = copy.deepcopy(tower, {id(weight): weight for weight in tower.parameters()})
+        layers = next(module for module in self.tower.modules() if isinstance(module, nn.ModuleList))
+        del layers[(len(layers) + 1) // 2 :]
+        layers[-1].register_forward_hook(stop)
+        flag = "interpolate_pos_encoding"
+        self.any_size = {flag: True} if flag in inspect.signature(tower.forward).parameters else {}
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        try:
+            self.tower(pixel_values=pixels, **self.any_size)
+        except _Halfway as reached:
+            return torch.as_tensor(reached.args[0])
+        raise ValueError("its middle layer never ran")
 
 
 def _maker(folder: Path) -> Any:
@@ -104,18 +152,6 @@ def _processor(folder: Path, config: Any) -> Any:
         image_mean=[0.485, 0.456, 0.406],
         image_std=[0.229, 0.224, 0.225],
     )
-
-
-def _first_half(tower: nn.Module) -> nn.Module:
-    """A copy that shares the weights, and raises `_Halfway`. Later layers say what, and no longer where."""
-
-    def stop(_module: nn.Module, _arguments: Any, output: Any) -> None:
-        raise _Halfway(output[0] if isinstance(output, tuple) else output)
-
-    half = copy.deepcopy(tower, {id(weight): weight for weight in tower.parameters()})
-    layers = next(module for module in half.modules() if isinstance(module, nn.ModuleList))
-    layers[(len(layers) - 1) // 2].register_forward_hook(stop)
-    return half
 
 
 def _as_grid(states: Tensor, height: int, width: int) -> Tensor:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from gmat.constants import DEFAULTS
 from gmat.features.photo import PhotoSpace
 from gmat.inference.scoring import Scorer
 from gmat.mixture.bank import Bank, likeliest
 from gmat.mixture.state import State
 from gmat.records import Array, Box, Features, Finding, HeatMap, Peak
 
-CHECKS = 2  # the photo as a whole and its patches, which share the false-alarm rate
+CHECKS = DEFAULTS.photo_parts
 RATES = np.concatenate([[0.9, 0.7], np.geomspace(0.5, 5e-7, 61)])  # at which the two scales are matched
 THIRDS = (
     ("at the top left", "at the top", "at the top right"),
@@ -29,6 +30,7 @@ class Inspection(NamedTuple):
 class Inspector:
     def __init__(self, known: State, space: PhotoSpace, scorer: Scorer) -> None:
         self._space, self._scorer, self._all = space, scorer, known.banks
+        self.parts = known.space.constants.photo_parts
         self._banks: dict[int, list[Bank]] = {}
         for bank in known.banks:
             for prototype in bank.prototypes(known.tree):
@@ -36,12 +38,12 @@ class Inspector:
 
     @cached_property
     def _scales(self) -> dict[Bank, tuple[Array, Array]]:
-        """Per bank: heats, and the distances of whole photos that are as rare. Both go on in proportion."""
+        """Per bank: heats, and whole photos' distances that alarm alike. Both go on in proportion."""
 
         def scale(thresholds: list[float]) -> Array:
             return np.array([0, *thresholds, 1e6 * thresholds[-1]])
 
-        whole = scale([self._scorer.tail.threshold(rate) for rate in RATES])
+        whole = scale([self._scorer.tail.threshold(rate / (self.parts - 1)) for rate in RATES])
         return {bank: (scale([bank.tail.threshold(rate) for rate in RATES]), whole) for bank in self._all}
 
     def inspect(self, files: list[bytes], prototypes: Array) -> dict[int, Inspection]:
@@ -64,7 +66,7 @@ class Inspector:
         """`distance` is that of the photo as a whole."""
         from gmat.inputs.photos import sent_size
 
-        limit = self._scorer.tail.threshold(rate / CHECKS if inspection else rate)
+        limit = self._scorer.tail.threshold(rate / self.parts if inspection else rate)
         deviating, heat_map = [], None
         if inspection:
             heats, distances = self._scales[inspection.bank]

@@ -31,7 +31,7 @@ MAX_WORKBOOK_BYTES = 512 * 2**20  # once unzipped
 MAX_PARTS = 10_000  # of a multipart form
 MAX_JSON_BYTES = 128 * 2**20  # a JSON document is parsed whole; JSON Lines is streamed
 
-PHOTO_SIDE = 448  # a new model's `photo_side`
+PHOTO_SIDE = 672  # a new model's `photo_side`
 
 # A chunk ends at whichever of these comes first.
 CHUNK_ROWS = 50_000

@@ -18,6 +18,8 @@ from gmat.run import Run
 MOST_ENTRIES, NEW_ENTRIES = 2048, 512  # in a bank; from one round of photos
 PATCHES, CANDIDATES = 24_000, 3000  # of a round: that are learned; that entries may start from
 FEWEST_WITNESSES, WITNESS_SHARE = 4, 0.1  # of a round's photos must have a patch in each new entry
+RADII = (0.5, 2)  # the least and the most. A blank background's would be 0
+RADIUS_PRIOR = 5  # patches at the usual distance, that are counted with an entry's own
 FOLDS = 4
 DEFECTIVE = 5  # robust standard deviations above the median, of a photo's log score
 LEAST_DEVIATION = 0.03  # that standard deviation, which few photos can understate
@@ -33,6 +35,7 @@ def empty(constants: Constants, width: int) -> Bank:
         mean=np.zeros(width, np.float32),
         covariance=np.zeros((width, width), np.float32),
         entries=np.empty((0, width), np.float16),
+        radii=np.ones(1, np.float32),
         scores=np.empty(0),
         seen=np.empty(0, int),
     )
@@ -69,11 +72,20 @@ def _grown(bank: Bank, grids: Sequence[Tensor], run: Run) -> Bank:
         return bank
     entries = np.concatenate([bank.entries, _new_entries(bank, patches, photo, run)])
     bank = replace(bank, entries=entries)
+    radii = np.concatenate([bank.radii[:-1], _radii(bank, patches, run)[len(bank.radii) - 1 :]])
     if len(entries) <= MOST_ENTRIES:
-        return bank
-    return replace(
-        bank, entries=entries[greedy_coreset(bank.whitened[:-1], bank.whitened[-1:], MOST_ENTRIES)]
-    )
+        return replace(bank, radii=radii)
+    kept = greedy_coreset(bank.whitened[:-1], bank.whitened[-1:], MOST_ENTRIES)
+    return replace(bank, entries=entries[kept], radii=radii[[*kept, -1]])
+
+
+def _radii(bank: Bank, patches: Tensor, run: Run) -> Array:
+    """Per entry and for the mean, the mean distance of the patches nearest to it, over that of them all."""
+    with run.part(1, 1):
+        distance, entry = (each[:, 0] for each in nearest(bank.whiten(patches), bank.whitened, 1, run))
+    relative, size = (distance + 1e-3) / (distance.mean() + 1e-3), len(bank.whitened)
+    radii = (entry.bincount(relative, size) + RADIUS_PRIOR) / (entry.bincount(minlength=size) + RADIUS_PRIOR)
+    return radii.clamp(*RADII).float().numpy()
 
 
 def with_moments(bank: Bank, patches: Tensor, photos: int) -> Bank:

@@ -1,7 +1,8 @@
 """The normal patches of one surface, which a photo's patches are compared with.
 
-After PatchCore (Roth et al., 2022), with two changes. Distances are Mahalanobis, under the covariance of all
-the surface's patches. And an entry is the mean of similar patches from several photos, never a patch itself.
+After PatchCore (Roth et al., 2022), with three changes. Distances are Mahalanobis, under the covariance of
+all the surface's patches. An entry is the mean of similar patches from several photos, never a patch itself.
+And a distance is in units of its entry's radius, so that a varied part doesn't raise the threshold.
 """
 
 import math
@@ -22,7 +23,7 @@ from gmat.mixture.tail import Tail
 from gmat.mixture.tree import Tree
 from gmat.records import Array
 
-_ARRAYS = ("owners", "mean", "covariance", "entries", "scores", "seen")
+_ARRAYS = ("owners", "mean", "covariance", "entries", "radii", "scores", "seen")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +34,7 @@ class Bank:
     mean: Array
     covariance: Array
     entries: Array  # entries x features, float16
+    radii: Array  # per entry and last for the mean, how far its patches lie from it, where 1 is usual
     scores: Array  # of held-out photos, oldest first: the largest heat of each
     seen: Array  # per score, the photos that had been learned when it was measured
 
@@ -57,9 +59,10 @@ class Bank:
         return pad(self.whiten(torch.tensor(self.entries).float()), (0, 0, 0, 1))
 
     def heat(self, grid: Tensor) -> Array:
-        """Per patch, the distance to the nearest entry, blended with its hottest neighbours'."""
-        squared = squared_distances(self.whiten(grid.flatten(0, 1)), self.whitened)
-        distance, context = squared.amin(1).sqrt(), self.constants.patch_context
+        """Per patch, the distance to the nearest entry in radii, blended with its hottest neighbours'."""
+        squared, entry = squared_distances(self.whiten(grid.flatten(0, 1)), self.whitened).min(1)
+        distance = squared.sqrt() / torch.tensor(self.radii)[entry]
+        context = self.constants.patch_context
         around = unfold(distance.view(1, 1, *grid.shape[:2]), 3, padding=1)[0, [0, 1, 2, 3, 5, 6, 7, 8]]
         heat = (1 - context) * distance + context * around.topk(2, dim=0).values.mean(0)
         return heat.view(grid.shape[:2]).double().numpy()
@@ -90,6 +93,7 @@ class Bank:
     def from_arrays(cls, constants: Constants, arrays: dict[str, Array]) -> Self:
         bank = cls(constants=constants, photos=arrays["photos"].item(), **{n: arrays[n] for n in _ARRAYS})
         is_sound = bank.scores.shape == bank.seen.shape and bank.whitened.isfinite().all()
+        is_sound = is_sound and bank.radii.shape == bank.whitened.shape[:1] and (bank.radii > 0).all()
         if not (is_sound and math.isfinite(bank.tail.threshold(0.01))):
             raise ValueError("a bank of patches is inconsistent")
         return bank

@@ -172,7 +172,7 @@ def test_a_photo_is_stored_in_its_proportions_but_a_model_of_the_first_release_k
     def size(spec):
         return Image.open(io.BytesIO(conform(wide, infer_spec(wide, spec)).data[0])).size
 
-    assert size(None) == size(InputSpec(kind="image", scale=255, backbone="default")) == (896, 224)
+    assert size(None) == size(InputSpec(kind="image", scale=255, backbone="default")) == (1344, 336)
     with stored("0.1.0", "photos") as old:
         spec = old.input.model_copy(update={"backbone": "default"})
         assert size(spec) == (224, 224)
@@ -180,3 +180,13 @@ def test_a_photo_is_stored_in_its_proportions_but_a_model_of_the_first_release_k
         assert not old.partial_fit(photos)._known.banks
         anew = GMAT.from_bytes(GMAT(input=spec).fit(photos).to_bytes())
         assert size(anew.input) == (224, 224) and anew.explain(photos[:1])[0].features.heat_map.width == 72
+
+
+def test_a_varied_part_of_a_surface_does_not_hide_a_flaw_in_an_even_one():
+    generator = torch.Generator().manual_seed(0)
+    grids = torch.randn(41, 16, 16, 32, generator=generator)
+    grids[:, :8] *= 3
+    grids += 20 * torch.randn(16, 1, 32, generator=generator)  # each row has a pattern of its own
+    bank, _ = coreset.learn(coreset.empty(DEFAULTS, 64), list(grids[:40]), Run(Settings(), "cpu"))
+    grids[40, 12, 3:6] += 2.5 * torch.randn(3, 32, generator=generator)  # less than the varied rows vary
+    assert bank.heat(grids[40]).argmax() // 16 == 12

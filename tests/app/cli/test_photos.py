@@ -54,7 +54,7 @@ def test_an_input_shows_no_side_that_was_not_given_since_old_clients_refuse_it(a
     photo = file_of(surface(np.random.default_rng(0)))
     stored = api.http.post("/v1/models/m/batches", content=photo, headers={"Content-Type": "image/png"})
     shown = api.http.get("/v1/models/m").json()["input"]
-    assert stored.json()["input"]["photo_side"] == 448 and "photo_side" not in shown
+    assert stored.json()["input"]["photo_side"] == 672 and "photo_side" not in shown
     assert api.http.patch("/v1/models/m", json={"input": shown}).status_code == 200
 
 

@@ -95,3 +95,12 @@ def test_a_network_that_cannot_see_is_refused_by_name(install):
     install("BertModel", TEXT)
     with pytest.raises(BackboneError, match=r"A BertModel can't be used for photos .*GMAT_IMAGE_MODEL"):
         GMAT().fit(surfaces(np.random.default_rng(0), 2))
+
+
+def test_the_windows_of_a_large_photo_join_in_its_map(install):
+    install("Dinov2Model", *FAMILIES["Dinov2Model"][:3])
+    rng = np.random.default_rng(0)
+    model = GMAT().fit(surfaces(rng, 10)[:, :, :120], ["good"] * 10)
+    heat = model.explain(surface(rng, spot=(100, 30))[None, :, :120])[0].features.heat_map
+    assert np.shape(heat.values) == (42, 42)
+    assert abs(heat.peak.x - 100) <= 8 and abs(heat.peak.y - 30) <= 8
