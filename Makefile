@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS ?= .venv-floors
 EXTRAS := text,photos,dev
 
-.PHONY: install run test lint lock
+.PHONY: install run test test-floors lint lock
 
 install: $(VENV)/.installed
 
@@ -14,6 +15,14 @@ run: install
 # Options for pytest go in ARGS: make test ARGS="-k client". Each process starts servers of its own.
 test: lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+
+# The tests again, in an environment of their own, with each dependency at the floor that pyproject.toml states.
+test-floors:
+	test -x $(FLOORS)/bin/pip || $(PYTHON) -m venv $(FLOORS)
+	grep -v '^requires' pyproject.toml | grep -oE '"[^" ]+>=[0-9.]+"' | tr -d '"' \
+		| sed -E 's/(\[.*\])?>=/==/' > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable ".[$(EXTRAS)]"
+	$(FLOORS)/bin/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 # mypy follows no import hooks, so it finds the renamed packages through links.
 lint: install
