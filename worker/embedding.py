@@ -6,10 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from sqlalchemy.orm import Session
 
 from gmat import GMAT
 from gmat.inputs import Samples
+from gmat.records import Array
 from gmat_app.store import batches, embeddings, placing
 from gmat_app.store import shards as stored_shards
 from gmat_app.store.samples import Place
@@ -17,6 +19,7 @@ from gmat_app.store.shards import Piece, Plan
 from gmat_app.store.tables import BatchRow
 from gmat_worker import pieces, shards
 from gmat_worker.lease import Lease
+from gmat_worker.setting_aside import OF_SAMPLES
 
 if TYPE_CHECKING:
     from gmat.features.embedder import Embedder
@@ -49,22 +52,32 @@ def embed(lease: Lease, learner: GMAT, plan: Plan) -> shards.Done:
     # Placing embeds new samples too. It keeps off while there are shards, but may be in mid-step.
     while lease.read(partial(placing.is_under_way, model_id=lease.job.model_id)):
         time.sleep(shards.WAIT_SECONDS)
-    reader = pieces.Reader(lease)
-    found = {span: part for span in plan.pieces if (part := reader.samples(span)) is not None}
-    if not found:
-        return shards.Done(lambda _: None)
-    embedder = _embedder(learner, next(iter(found.values())))
-    spans = lease.read(partial(embeddings.lacking, spans=list(found), key=embedder.key))
-    features = embedder(Samples.concat([found[span] for span in spans])) if spans else None
+    try:
+        key, made = _features(lease, learner, plan.pieces)
+    except OF_SAMPLES:  # the learner meets the fault too, where an update can set its batch aside
+        key, made = "", {}
 
     def store(session: Session) -> None:
-        start, left = 0, batches.stored(session, {str(span.batch_id) for span in spans})
-        for span in spans:
-            mine = slice(start, start := start + span.rows)
-            if features is not None and span.batch_id in left:
-                embeddings.put(session, _first(span), features[mine], embedder.key)
+        left = batches.stored(session, {first.batch_id for first in made})
+        for first, features in made.items():
+            if first.batch_id in left:
+                embeddings.put(session, first, features, key)
 
     return shards.Done(store)
+
+
+def _features(lease: Lease, learner: GMAT, spans: Sequence[Piece]) -> tuple[str, dict[Place, Array]]:
+    """The embedder's key, and the features of each span that is still stored and still lacks them."""
+    reader = pieces.Reader(lease)
+    if not (found := {span: part for span in spans if (part := reader.samples(span)) is not None}):
+        return "", {}
+    embedder = _embedder(learner, next(iter(found.values())))
+    if not (spans := lease.read(partial(embeddings.lacking, spans=list(found), key=embedder.key))):
+        return "", {}
+    features = embedder(Samples.concat([found[span] for span in spans]))
+    parts = np.split(features, np.cumsum([span.rows for span in spans[:-1]], dtype=int))
+    firsts = (Place(str(span.batch_id), span.start) for span in spans)
+    return embedder.key, dict(zip(firsts, parts, strict=True))
 
 
 def _embedder(learner: GMAT, samples: Samples) -> "Embedder":
@@ -72,7 +85,3 @@ def _embedder(learner: GMAT, samples: Samples) -> "Embedder":
     if learner not in _embedders:
         _embedders[learner] = learner.embedder(samples)
     return _embedders[learner]
-
-
-def _first(span: Piece) -> Place:
-    return Place(str(span.batch_id), span.start)

@@ -13,7 +13,7 @@ from gmat.features.backbones import BackboneSpace
 from gmat.features.photo import PhotoSpace
 from gmat_app.store import jobs
 from gmat_app.store import shards as stored_shards
-from gmat_app.store.tables import EmbeddingRow, JobRow, ScoredRow, ShardRow, now
+from gmat_app.store.tables import ChunkRow, EmbeddingRow, JobRow, ScoredRow, ShardRow, now
 from gmat_worker import pieces, shards
 from gmat_worker.runner import run_job
 from tests.harness.api import blobs
@@ -190,6 +190,17 @@ def test_a_stored_text_is_embedded_once_whatever_reads_it(api, tmp_path, monkeyp
     api.call("DELETE", f"{M}/batches/{batch}")
     with api.db.read() as session:
         assert session.scalar(select(func.sum(EmbeddingRow.rows))) == 80
+
+
+def test_a_damaged_batch_of_texts_is_set_aside_though_a_shard_meets_it_first(api, tmp_path, monkeypatch):
+    monkeypatch.setenv("GMAT_TEXT_MODEL", sentence_model(tmp_path / "model"))
+    api.create()
+    api.upload(["card lost", "fee high"])
+    api.run("train")
+    good, bad = api.upload(["card card"]), api.upload(["fee fee"])
+    with api.db.write() as session:
+        session.execute(update(ChunkRow).filter_by(batch_id=bad).values(data=b"damaged"))
+    assert api.run("update")["result"]["batches"] == [good]
 
 
 def test_a_stored_photo_is_embedded_once_and_the_map_runs_no_network(api, tmp_path, monkeypatch):
