@@ -3,7 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from gmat.records import Array
 
 ROWS, WRONG, TESTED = 1500, 30, 3000
 CLEAN_UPDATES, BAD_UPDATES, UPDATE_ROWS = 100, 20, 60
+INTENTS = 15
 METHODS = ["gmat", "cleanlab", "updates"]
 
 
@@ -31,23 +32,21 @@ def digits(folder: Path, tuning: bool, seed: int) -> tuple[Array, Array]:
     return _among(datasets.mnist(folder), [2, 5, 6, 8] if tuning else [0, 1, 3, 4, 7, 9])
 
 
-def tickets(folder: Path, tuning: bool, seed: int, intents: int = 15) -> tuple[Array, Array]:
+def tickets(folder: Path, tuning: bool, seed: int) -> tuple[Array, Array]:
     """Tuning has the odd intents, and the report the even ones."""
-    drawn = np.random.default_rng(seed).permutation(np.arange(tuning, 77, 2))[:intents]
+    drawn = np.random.default_rng(seed).permutation(np.arange(tuning, 77, 2))[:INTENTS]
     return _among(datasets.banking(folder), drawn)
 
 
-def table(folder: Path, tuning: bool, seed: int, *, names: tuple[str, str]) -> tuple[Array, Array]:
-    x, y = _among(datasets.keel(names[tuning]), range(100))
+def table(folder: Path, tuning: bool, seed: int) -> tuple[Array, Array]:
+    x, y = _among(datasets.keel("segment" if tuning else "penbased"), range(100))
     return np.array([{f"c{k}": value for k, value in enumerate(row)} for row in x.tolist()]), y
 
 
 DATA: dict[str, Callable[[Path, bool, int], tuple[Array, Array]]] = {
     "digits": digits,
     "tickets": tickets,
-    "table": partial(table, names=("penbased", "segment")),
-    "many-intents": partial(tickets, intents=39),
-    "overlapping-table": partial(table, names=("satimage", "phoneme")),
+    "table": table,
 }
 
 

@@ -30,8 +30,8 @@ def take(session: Session, model: ModelRow, answers: Sequence[Answer], author: s
     """Add them to the log, or refuse them all. Returns warnings."""
     places = {answer.target for answer in answers if isinstance(answer.target, Place)}
     said: dict[Place | int, labels.Said] = {}
-    said.update(labels.answers(session, model, *labels.among(places)).said)
-    said.update(labels.for_prototypes(session, model, after=labels.learned_up_to(session, model)))
+    said.update(labels.answers(session, model, *labels.among(places)).said.items())
+    said.update(labels.for_prototypes(session, model, after=labels.learned_up_to(session, model)).items())
     present = _first_labels(session, model, [a.target for a in answers if a.expected or a.action == "keep"])
     present |= {target: word.label for target, word in said.items()}
     changes, replaced = [], []

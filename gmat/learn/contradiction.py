@@ -28,17 +28,17 @@ class Clash(NamedTuple):
     label: str
     rows: int
     other: str
-    count: int
+    mistaken: int
     of_other: int  # the batch's rows that look like `other`, whatever their label
 
     @property
     def is_beyond_chance(self) -> bool:
         """Classes overlap, and a batch has many labels. So most of a handful can be mistaken by chance."""
-        return bool(binom.sf(self.count - 1, self.rows, MANY) < BY_CHANCE)
+        return bool(binom.sf(self.mistaken - 1, self.rows, MANY) < BY_CHANCE)
 
     def __str__(self) -> str:
         return (
-            f"{self.count} of {self.rows} samples labelled {self.label!r} look like what was learned as "
+            f"{self.mistaken} of {self.rows} samples labelled {self.label!r} look like what was learned as "
             f"{self.other!r}."
         )
 
@@ -47,12 +47,12 @@ def contradiction(known: State, rows: Rows, run: Run) -> str | None:
     """The reason for a hold, if one known label is given to what is plainly another's. Lesser ones warn."""
     reason, slight = None, []
     for clash in _clashes(known, rows, run):
-        most, is_new = clash.count >= MOST * clash.rows, clash.label not in known.classes
-        if clash.count < FEWEST:
+        most, is_new = clash.mistaken >= MOST * clash.rows, clash.label not in known.classes
+        if clash.mistaken < FEWEST:
             slight += [clash.label] * (most and is_new)
         elif most and not is_new and clash.is_beyond_chance:
             reason = reason or f"{clash} The batch's labels may be swapped or wrong."
-        elif most or (clash.count >= MANY * clash.rows and clash.count >= MOST * clash.of_other):
+        elif most or (clash.mistaken >= MANY * clash.rows and clash.mistaken >= MOST * clash.of_other):
             run.warnings.append(f"{clash} If they are the same kind, correct their labels.")
     if slight:
         run.warnings.append(

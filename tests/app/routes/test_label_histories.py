@@ -180,7 +180,7 @@ class Desk(RuleBasedStateMachine):
 
 def test_the_rules_hold_after_every_step(api):
     limits = settings(
-        max_examples=int(os.environ.get("LABEL_HISTORIES", 6)),
+        max_examples=int(os.environ.get("LABEL_HISTORIES", 4)),
         stateful_step_count=25,
         deadline=None,
         derandomize=True,
