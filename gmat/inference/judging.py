@@ -11,7 +11,7 @@ import torch
 from gmat.features import features_of
 from gmat.features.photo import with_patches
 from gmat.inference import blocks
-from gmat.inference.inspecting import CHECKS, Inspection, Inspector
+from gmat.inference.inspecting import Inspection, Inspector
 from gmat.inference.scoring import Scorer, Scores
 from gmat.inference.series import ClockWatch, Past, Watch
 from gmat.inputs import Samples
@@ -106,9 +106,8 @@ class Judge:
             self._share_rate(assigned, scores, distance, timely, rate, self.clock.parts)
         if inspector:
             inspections = inspector.inspect(samples.data, assigned.prototype)
-            self._share_rate(
-                assigned, scores, distance, inspector.distance(inspections, len(x)), rate, CHECKS
-            )
+            patches = inspector.distance(inspections, len(x))
+            self._share_rate(assigned, scores, distance, patches, rate, inspector.parts)
         if samples.kind == "table":
             self._mark_sensors(assigned.marks, fixed, past)
         for row in () if blank is None else np.flatnonzero(blank).tolist():
@@ -127,8 +126,8 @@ class Judge:
 
     def threshold(self, rate: float) -> float:
         """The novelty score past which a sample is novel, if it meets all of the model's checks."""
-        watch = self.watch or self.clock
-        return self.scorer.threshold(rate, watch.parts if watch else CHECKS if self.inspector else 1)
+        checks = self.watch or self.clock or self.inspector
+        return self.scorer.threshold(rate, checks.parts if checks else 1)
 
     def _share_rate(
         self, assigned: Assignments, scores: Scores, distance: Array, other: Array, rate: float, checks: int
