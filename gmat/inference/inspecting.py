@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gmat.constants import DEFAULTS
 from gmat.features.photo import PhotoSpace
 from gmat.inference.scoring import Scorer
 from gmat.mixture.bank import Bank, likeliest
 from gmat.mixture.state import State
 from gmat.records import Array, Box, Features, Finding, HeatMap, Peak
 
-CHECKS = DEFAULTS.photo_parts
 RATES = np.concatenate([[0.9, 0.7], np.geomspace(0.5, 5e-7, 61)])  # at which the two scales are matched
 THIRDS = (
     ("at the top left", "at the top", "at the top right"),
