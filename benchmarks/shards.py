@@ -1,67 +1,54 @@
 """Two one-core Celery workers against one, and the same jobs with a worker killed halfway.
 
-It needs Linux, two cores, an empty PostgreSQL database and a Redis of its own.
+It needs Linux, two cores, and what the tests need: it starts PostgreSQL and Redis as they do.
 """
 
 import argparse
 import hashlib
 import io
-import os
 import secrets
 import signal
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import datasets
-from benchmarks.serving.servers import free_port
 from gmat.client import Client
 from gmat.client.replies import Job
+from tests.harness.processes import GMAT, Postgres, Process, Redis, Service, environment
 
-GMAT = [sys.executable, "-m", "gmat_app.cli"]
 OPENINGS, CLOSINGS = ("", "Hello. ", "Hi there, "), ("", " Thanks.")  # so that no text is a copy
 KINDS, LEASE_SECONDS = 50, 5
 
 
 class Cluster:
-    def __init__(self, stack: ExitStack, given: argparse.Namespace) -> None:
-        self._stack, self.folder = stack, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        port, key = free_port(), secrets.token_hex()
-        settings = {"database_url": given.database_url, "broker_url": given.broker_url, "admin_key": key}
-        settings |= {
-            "lease_seconds": LEASE_SECONDS,
-            "worker_threads": 1,
-            "access_log": False,
-            "device": "cpu",
-        }
-        self._env = {name: value for name, value in os.environ.items() if not name.startswith("GMAT_")}
-        self._env |= {f"GMAT_{name.upper()}": str(value) for name, value in settings.items()}
-        self._start([*GMAT, "serve", "--port", str(port), "--data-dir", str(self.folder / "data")], "api")
-        self.client = stack.enter_context(Client(f"http://127.0.0.1:{port}", key, progress=False))
-        self.workers: dict[int, subprocess.Popen[bytes]] = {}
-        until(self.client.is_ready)
+    """PostgreSQL, Redis, one API process, and a worker on each core that is asked for."""
 
-    def _start(self, command: list[str], name: str) -> "subprocess.Popen[bytes]":
-        with (self.folder / f"{name}.log").open("wb") as log:
-            process = subprocess.Popen(command, env=self._env, stdout=log, stderr=log, process_group=0)
-        self._stack.callback(kill, process)
-        return process
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self.workers = stack, dict[int, Process]()
+        self.folder, database = (Path(stack.enter_context(TemporaryDirectory(dir="/tmp"))) for _ in range(2))
+        stack.callback((postgres := Postgres(database)).stop)
+        stack.callback((redis := Redis(self.folder)).stop)
+        self._settings = {"database_url": postgres.new_database(), "broker_url": redis.url}
+        self._settings |= {"lease_seconds": LEASE_SECONDS, "worker_threads": 1, "device": "cpu"}
+        stack.callback((service := Service(self.folder, **self._settings)).close)
+        self._api = service.ready().api
+        self.client = stack.enter_context(Client(service.url, service.key, progress=False))
 
     def add_worker(self, core: int) -> None:
-        self.workers[core] = self._start(["taskset", "-c", str(core), *GMAT, "worker"], f"worker{core}")
+        command, log = ["taskset", "-c", core, *GMAT, "worker"], self.folder / f"worker{core}.log"
+        self.workers[core] = worker = Process(command, log, env=environment(self._settings))
+        self._stack.callback(lambda: worker.popen.poll() is None and worker.kill())
 
     def leader(self, job: Job) -> int:
         """The core of the worker that started the job."""
-        logs = {core: (self.folder / f"worker{core}.log").read_text().splitlines() for core in self.workers}
+        logs = {core: worker.output().splitlines() for core, worker in self.workers.items()}
         return next(core for core in logs for line in logs[core] if "Job started" in line and job.id in line)
 
     def timed(self, job: Job, *, kill_at: float | None = None) -> float:
@@ -69,28 +56,13 @@ class Cluster:
         began, record = pd.Timestamp.now("UTC"), None
         while not record or not record["finished_at"]:
             time.sleep(0.25)
-            record = self.client._api.json("GET", f"/v1/jobs/{job.id}")
+            record = self._api.get(f"/v1/jobs/{job.id}")
             if kill_at and record["status"] == "running" and record["progress"] >= kill_at:
-                kill(self.workers.pop(self.leader(job)))
+                self.workers.pop(self.leader(job)).kill()
                 kill_at = None
         if record["status"] != "succeeded" or kill_at:
             raise RuntimeError(f"The job {record['status']}: {record['error'] or 'too soon to be killed'}")
         return float((pd.Timestamp(record["finished_at"]) - began).total_seconds())
-
-
-def kill(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def until(condition: Callable[[], Any]) -> None:
-    deadline = time.monotonic() + 300
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(condition)
-        time.sleep(0.2)
 
 
 class Training:
@@ -181,7 +153,7 @@ def table(cluster: Cluster, work: Training | Scoring, runs: list[str], repeats: 
             if core not in cluster.workers:
                 cluster.add_worker(core)
         if run == "one" and 1 in cluster.workers:
-            kill(cluster.workers.pop(1))
+            cluster.workers.pop(1).kill()
         work.warm_up()
         times, outcomes = zip(
             *(work.run(killing=run == "killed") for _ in range(1 if run == "killed" else repeats)),
@@ -194,19 +166,18 @@ def table(cluster: Cluster, work: Training | Scoring, runs: list[str], repeats: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_option(parser)
-    parser.add_argument("work", choices=["training", "scoring"])
-    parser.add_argument("--database-url", required=True)
-    parser.add_argument("--broker-url", required=True)
+    works: dict[str, type[Scoring | Training]] = {"scoring": Scoring, "training": Training}
+    parser.add_argument("--work", nargs="+", choices=works, default=list(works))
     parser.add_argument("--runs", nargs="+", choices=(runs := ["one", "two", "killed"]), default=runs)
     for name, default in (("--texts", 50_000), ("--rows", 1_000_000), ("--width", 128), ("--repeats", 1)):
         parser.add_argument(name, type=int, default=default)
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes are still stopped
     with ExitStack() as stack:
-        cluster = Cluster(stack, given)
-        work = (Training if given.work == "training" else Scoring)(cluster, given)
-        for row in table(cluster, work, given.runs, given.repeats):
-            print(row, flush=True)
+        cluster = Cluster(stack)
+        for name in given.work:
+            for row in table(cluster, works[name](cluster, given), given.runs, given.repeats):
+                print(row, flush=True)
 
 
 if __name__ == "__main__":
