@@ -84,7 +84,7 @@ def test_every_view_fits_a_phone_in_the_dark(console, model):
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     console.sign_in()
-    for view in (*OPEN_VIEWS, "samples", "review", "label", "settings"):
+    for view in (*OPEN_VIEWS, "samples", "score", "review", "label", "doubts", "settings"):
         console.open(f"{model}/{view}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 25)")
