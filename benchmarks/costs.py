@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 import numpy as np
 
 from benchmarks.serving import servers
@@ -98,6 +99,7 @@ def serving(*, worker: bool = False, **models: GMAT) -> Iterator[Service]:
         for name, model in models.items():
             service.call("POST", f"/v1/admin/models/{name}/import", content=model.to_bytes())
             service.call("GET", f"/v2/models/{name}/ready")
+        service.admin.timeout = httpx.Timeout(None)  # on a busy machine, CPU seconds come slowly
         yield service
 
 
