@@ -14,6 +14,7 @@ import tarfile
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -28,20 +29,22 @@ from gmat.features.pretrained import download
 from gmat.features.runtime import PRECISION
 from gmat.features.sentences import SentenceModel
 from gmat.inputs.conforming import backbone_name
+from gmat.records import Array
 
 RELEASE = "a389725"  # 0.1.0
 PACKAGES = {"gmat": "gmat", "gmat_app": "app", "gmat_worker": "worker", "gmat_migrations": "migrations"}
-LEARNED, ROUNDS, SINGLES, BULK = 200, 5, 40, 512
+LEARNED, ROUNDS, SINGLES, BULK = 100, 3, 40, 256
 
 
 def checked_out(commit: str, folder: Path) -> str:
-    """A folder for `PYTHONPATH`, with the commit's packages under their installed names."""
+    """A folder for `PYTHONPATH`, with the commit's packages under their folders' names and their own."""
     command = ["git", "archive", commit, *PACKAGES.values()]
     archive = subprocess.run(command, cwd=servers.ROOT, check=True, capture_output=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     for name, source in PACKAGES.items():
-        (folder / source).rename(folder / name)
+        if name != source:
+            (folder / name).symlink_to(source)
     return str(folder)
 
 
@@ -53,14 +56,21 @@ def learn(service: servers.Service, texts: list[str]) -> None:
         time.sleep(0.5)
 
 
-def seconds(service: servers.Service, texts: list[str]) -> float:
-    started = time.perf_counter()
-    service.reader.post("/v1/models/desk/assign", json={"samples": texts}).raise_for_status().json()
-    return time.perf_counter() - started
+def seconds(service: servers.Service, requests: list[list[str]]) -> Array:
+    """For a text: on the clock, and of the server's CPU, which other load disturbs less."""
+
+    def now() -> Array:
+        ticks = Path(f"/proc/{service.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return np.array([time.perf_counter(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")])
+
+    started = now()
+    for texts in requests:
+        service.reader.post("/v1/models/desk/assign", json={"samples": texts}).raise_for_status().json()
+    return (now() - started) / sum(map(len, requests))
 
 
-def through_the_service(tickets: list[str], against: str, folder: Path) -> None:
-    variants = {against: (against, "auto"), "float32": ("HEAD", "float32"), "default": ("HEAD", "auto")}
+def through_the_service(tickets: list[str], against: str, precisions: list[str], folder: Path) -> None:
+    variants = {against: (against, "auto")} | {each: ("HEAD", each) for each in precisions}
     with ExitStack() as stack:
         services = {}
         for name, (commit, precision) in variants.items():
@@ -68,19 +78,21 @@ def through_the_service(tickets: list[str], against: str, folder: Path) -> None:
             variables = {"PYTHONPATH": checked_out(commit, home / "code"), PRECISION: precision}
             services[name] = service = stack.enter_context(servers.gmat(home, variables))
             learn(service, tickets[:LEARNED])
-            seconds(service, tickets[:BULK])
-        single: dict[str, list[float]] = {name: [] for name in services}
-        bulk: dict[str, list[float]] = {name: [] for name in services}
+            seconds(service, [tickets[:BULK], *([text] for text in tickets[:SINGLES])])
+        single, bulk = ({name: np.zeros(2) for name in services} for _ in range(2))
         for start in range(BULK, (ROUNDS + 1) * BULK, BULK):
             for name, service in services.items():
-                single[name] += [seconds(service, [text]) for text in tickets[start : start + SINGLES]]
-                bulk[name].append(seconds(service, tickets[start : start + BULK]))
-    print(f"| | One text, median | Ratio | Texts a second, {BULK} a request | Ratio |\n|---|---|---|---|---|")
-    for name in services:
-        one, many = np.median(single[name]), sum(bulk[name])
+                some = tickets[start : start + BULK]
+                single[name] += seconds(service, [[text] for text in some[:SINGLES]]) / ROUNDS
+                bulk[name] += seconds(service, [some]) / ROUNDS
+    print(
+        f"| | By | One text | Ratio | Texts a second, {BULK} a request | Ratio |\n|---|---|---|---|---|---|"
+    )
+    for (at, clock), name in product(enumerate(("the clock", "CPU time")), services):
+        one, many = single[name][at], bulk[name][at]
         print(
-            f"| {name} | {1000 * one:.1f} ms | {np.median(single[against]) / one:.1f} "
-            f"| {ROUNDS * BULK / many:.0f} | {sum(bulk[against]) / many:.1f} |"
+            f"| {name} | {clock} | {1000 * one:.1f} ms | {single[against][at] / one:.1f} "
+            f"| {1 / many:.0f} | {bulk[against][at] / many:.1f} |"
         )
 
 
@@ -109,13 +121,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_data_option(parser)
     parser.add_argument("--against", default=RELEASE, help="the commit that HEAD is compared with")
+    parser.add_argument("--precisions", nargs="+", choices=["auto", "float32"], default=["auto"])
     parser.add_argument("--rows", nargs="+", choices=(rows := ["service", "agreement"]), default=rows)
     given = parser.parse_args()
     table = pd.read_csv(datasets.fetch(given.data, "banking77/test.csv"))
     tickets = table.text.sample(frac=1, random_state=0).tolist()
     if "service" in given.rows:
         with tempfile.TemporaryDirectory() as folder:
-            through_the_service(tickets, given.against, Path(folder))
+            through_the_service(tickets, given.against, given.precisions, Path(folder))
     if "agreement" in given.rows:
         agreement(tickets)
 
