@@ -44,7 +44,7 @@ def announce(session: Session, model: ModelRow, version: VersionRow) -> None:
     groups, row = of(session, model, version.number), session.get(EmergingRow, (model.id, version.number))
     for group in groups:
         if group.status == "emerging":
-            summary = f"{len(group.members)} samples may be of a new kind, beside prototype {group.nearest}."
+            summary = f"{len(group.members)} samples may be of a new kind, beside {events.KIND}."
             facts = {"group": group.id, "samples": len(group.members), "nearest": group.nearest}
             facts |= group.model_dump(mode="json", include={"first_seen"})
             events.add(

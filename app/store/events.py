@@ -30,7 +30,7 @@ EventType = Literal[
     "job_failed",
 ]
 
-# In a summary, stands for the event's prototype. Its name is put in when the event is read, so that a name
+# In a summary, stands for a prototype. Its name is put in when the event is read, so that a name
 # given later shows, and one suggested by samples' words isn't copied to where erasing wouldn't reach it.
 KIND = "{kind}"
 
@@ -93,9 +93,9 @@ def show(session: Session, events: Sequence[EventRow]) -> list[dict[str, Any]]:
 
     def shown(event: EventRow) -> dict[str, Any]:
         model, names = known[event.model_id]
-        name, summary = names.get(event.prototype), event.summary
-        if event.prototype is not None:
-            kind = f'"{name}" (prototype {event.prototype})' if name else f"prototype {event.prototype}"
+        summary = event.summary
+        if (told := _told_of(event)) is not None:
+            kind = f'"{names[told]}" (prototype {told})' if names.get(told) else f"prototype {told}"
             summary = summary.replace(KIND, kind, 1)
         return {
             "id": event.id,
@@ -103,7 +103,7 @@ def show(session: Session, events: Sequence[EventRow]) -> list[dict[str, Any]]:
             "model": model,
             "time": event.time,
             "prototype": event.prototype,
-            "name": name,
+            "name": names.get(event.prototype),
             "summary": summary[:1].upper() + summary[1:] if event.summary.startswith(KIND) else summary,
             "data": event.data,
             "created_at": event.created_at,
@@ -112,9 +112,14 @@ def show(session: Session, events: Sequence[EventRow]) -> list[dict[str, Any]]:
     return [shown(event) for event in events]
 
 
+def _told_of(event: EventRow) -> int | None:
+    """The prototype in its summary: its own, or the one beside an emerging group."""
+    return event.data.get("nearest", event.prototype)
+
+
 def _names(session: Session, model: ModelRow, events: Sequence[EventRow]) -> dict[int | None, str | None]:
     """The name that someone gave, or else the one that the active version suggests."""
-    ids = {event.prototype for event in events if event.model_id == model.id} - {None}
+    ids = {_told_of(event) for event in events if event.model_id == model.id} - {None}
     given = select(PrototypeRow).where(PrototypeRow.model_id == model.id, PrototypeRow.id.in_(ids))
     names: dict[int | None, str | None] = {row.id: row.name for row in session.scalars(given) if row.name}
     if ids - names.keys():

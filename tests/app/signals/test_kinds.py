@@ -59,6 +59,10 @@ def test_a_group_is_announced_once_and_then_its_prototype(each_api):
     (group,) = api.items(f"{M}/emerging")
     assert (group["samples"], group["first_seen"], group["became"]) == (8, "2025-03-06T09:00:00Z", None)
     assert len(group["examples"]) == 5 and all(each["sample"][3] > 15 for each in group["examples"])
+    (news,) = api.items(f"{M}/events")
+    api.call("PATCH", f"{M}/prototypes/{news['data']['nearest']}", {"name": "Usual"})
+    (news,) = api.items(f"{M}/events")
+    assert 'a new kind, beside "Usual" (prototype' in news["summary"] and news["name"] is None
     page = api.get(f"{M}/emerging/{group['id']}/samples", limit=5)
     assert page["items"] == group["examples"]
     assert len(api.items(f"{M}/emerging/{group['id']}/samples", cursor=page["next"])) == 3
