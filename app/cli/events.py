@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gmat_app.cli.activity import End, Start, Zone, local_zone
 from gmat_app.cli.options import FormatOption, remote
 from gmat_app.cli.output import Format, Row, in_words, say, show
 
@@ -31,10 +32,9 @@ def events(
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model's.")] = None,
     types: Types = None,
     prototype: Annotated[int | None, typer.Option(min=0, help="Only this prototype's.")] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", help="ISO 8601; in UTC unless it has a zone.")
-    ] = None,
-    end: Annotated[str | None, typer.Option("--to", help="Only those before this time.")] = None,
+    start: Start = None,
+    end: End = None,
+    zone: Zone = None,
     after: Annotated[
         str | None, typer.Option(metavar="ID", help="All that came after this one, oldest first. 0 for all.")
     ] = None,
@@ -46,8 +46,9 @@ def events(
     if follow and (start or end):
         raise typer.BadParameter("use --after rather than --from or --to.", param_hint="--follow")
     limit = 20 if limit is None and not after else limit
+    zone = zone or local_zone()
     found = client.events(
-        model, types=types, prototype=prototype, start=start, end=end, after=after, limit=limit
+        model, types=types, prototype=prototype, start=start, end=end, zone=zone, after=after, limit=limit
     )
     if not follow:
         return show((event.model_dump() for event in found), COLUMNS, form)

@@ -8,8 +8,7 @@ from pydantic import Field
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from gmat.errors import InputError
-from gmat_app.routes.activity import Judged
+from gmat_app.routes.activity import During, Judged
 from gmat_app.routes.common import (
     MODEL,
     NARROWED_READ,
@@ -23,11 +22,14 @@ from gmat_app.routes.common import (
     new_router,
 )
 from gmat_app.store import events
+from gmat_app.store.activity import ALWAYS
 from gmat_app.store.events import EventType
 from gmat_app.store.tables import EventRow
 from gmat_app.store.versions import MAX_NUMBER
 
 router = new_router("Events")
+
+FARTHEST = 2e10  # seconds from 1970
 
 
 class Event(Reply):
@@ -45,10 +47,9 @@ class Event(Reply):
 class Filters:
     def __init__(
         self,
+        times: During,
         type: Annotated[list[EventType] | None, Query(description="Repeat it for several.")] = None,
         prototype: Annotated[int | None, Query(ge=0, le=MAX_NUMBER)] = None,
-        start: Annotated[datetime | None, Query(alias="from", description="`time` is this or later.")] = None,
-        end: Annotated[datetime | None, Query(alias="to", description="`time` is earlier.")] = None,
         after: Annotated[
             str | None,
             Query(
@@ -57,12 +58,12 @@ class Filters:
             ),
         ] = None,
     ) -> None:
-        self.after = after
+        self.after, (start, end) = after, times.period
         self.conditions = [
             *([EventRow.type.in_(set(type))] if type else []),
             *([EventRow.prototype == prototype] if prototype is not None else []),
-            *([EventRow.time >= _in_utc(start)] if start else []),
-            *([EventRow.time < _in_utc(end)] if end else []),
+            *([EventRow.time >= _as_date(start)] if start > ALWAYS.start else []),
+            *([EventRow.time < _as_date(end)] if end < ALWAYS.end else []),
             *([EventRow.id > after] if after else []),
         ]
 
@@ -75,11 +76,9 @@ class Filters:
 Filtered = Annotated[Filters, Depends()]
 
 
-def _in_utc(time: datetime) -> datetime:
-    try:
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except OverflowError:
-        raise InputError(f"The time {time.isoformat()} is outside the years 1 to 9999 in UTC.") from None
+def _as_date(seconds: float) -> datetime:
+    """An offset can take a time out of the years that a date has. No event is that far away."""
+    return datetime.fromtimestamp(min(max(seconds, -FARTHEST), FARTHEST), UTC)
 
 
 @router.get("/v1/events", dependencies=NARROWED_READ)

@@ -76,7 +76,7 @@ class Activity(Scoring):
 
         The steps follow the clocks of the IANA `zone`, as does a time that has no zone of its own.
         """
-        query = {"step": step, "prototype": prototype, **_period(start, end, zone)}
+        query = {"step": step, "prototype": prototype, **period(start, end, zone)}
         first, items = self._list(f"{model_path(name)}/activity", query, wait, None, None)
         return Placed((Count(**item) for item in items), first)
 
@@ -103,7 +103,7 @@ class Activity(Scoring):
         """
         query = {"by": by, "order": order, "novel": novel, "q": search, "entity": entity}
         path = model_path(name) + ("/samples" if prototype is None else f"/prototypes/{prototype}/members")
-        first, items = self._list(path, query | _period(start, end, zone), wait, limit, _PAGE)
+        first, items = self._list(path, query | period(start, end, zone), wait, limit, _PAGE)
         return Placed((Member(**item) for item in items), first)
 
     def similar(
@@ -160,6 +160,7 @@ class Activity(Scoring):
                 return reply
 
 
-def _period(start: Time, end: Time, zone: str) -> dict[str, Any]:
+def period(start: Time, end: Time, zone: str) -> dict[str, Any]:
+    """As query parameters."""
     texts = (each.isoformat() if isinstance(each, date) else each for each in (start, end))
     return dict(zip(("from", "to"), texts, strict=True), zone=zone)

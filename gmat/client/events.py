@@ -3,11 +3,10 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from itertools import islice
-from typing import Any
 
 from gmat.client import replies
+from gmat.client.activity import Time, period
 from gmat.client.connection import Connection, given, model_path
 from gmat.client.errors import ApiError, UnreachableError
 from gmat.client.transport import segment
@@ -26,18 +25,19 @@ class Events(Connection):
         *,
         types: Types = None,
         prototype: int | None = None,
-        start: datetime | str | None = None,
-        end: datetime | str | None = None,
+        start: Time = None,
+        end: Time = None,
+        zone: str = "UTC",
         after: str | None = None,
         limit: int | None = 100,
         wait: float = NEWS_SECONDS,
     ) -> list[replies.Event]:
         """One model's or all, last recorded first; with `after`, those later than that id, oldest first.
 
-        `start` and `end` bound the events' `time`. A time with no zone is in UTC. For one model, it first
-        waits up to `wait` seconds until the samples that were sent before are judged.
+        `start` and `end` bound the events' `time`. A time with no zone is in `zone`. For one model, it
+        first waits up to `wait` seconds until the samples that were sent before are judged.
         """
-        params = {"from": _iso(start), "to": _iso(end), "after": after, "prototype": prototype}
+        params = {"after": after, "prototype": prototype, **period(start, end, zone)}
         path = "/v1/events" if name is None else f"{model_path(name)}/events"
         items = self._api.pages(path, type=_listed(types), wait=None if name is None else wait, **params)
         return [replies.Event(**item) for item in islice(items, limit)]
@@ -116,7 +116,3 @@ def _path(webhook_id: str) -> str:
 
 def _listed(types: Types) -> list[str] | None:
     return None if types is None else [types] if isinstance(types, str) else list(types)
-
-
-def _iso(time: Any) -> Any:
-    return time.isoformat() if isinstance(time, datetime) else time

@@ -33,6 +33,10 @@ def test_events_are_listed_and_filtered(gmat, db, name):
     assert ids("--after", old[0]) == old[1:] + new
     assert ids("--type", "kind_surged") == ids("--prototype", 2) == ids("--from", "2026-01-02") == new
     assert ids("--to", "2026-01-02", "--limit", 1) == old[-1:]
+    assert (
+        ids("--from", "1.1.2026 00:30", "--to", "2.1.2026", "--zone", "Europe/Berlin", "--limit", 1)
+        == old[-1:]
+    )
     assert "'kind_surged'" in gmat("events", "--type", "surge", status=1).err
 
 

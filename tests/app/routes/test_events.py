@@ -103,7 +103,9 @@ def test_events_are_filtered_and_paged(each_api):
     assert (ids(after="0"), ids(after=late), ids(after=other)) == ([late, early, other], [early, other], [])
     assert ids(after="0", cursor=api.get("/v1/events", after="0", limit=2)["next"]) == [other]
     assert api.items(EVENTS)[0]["summary"] == "Prototype 4 did something."
-    for bad in ({"type": "kind"}, {"after": "x"}, {"from": "soon"}, {"to": "0001-01-01T00:00:00+05:00"}):
+    assert ids(to="0001-01-01T00:00:00+05:00") == ids(**{"from": "9999-12-31T23:00:00-05:00"}) == []
+    assert ids(to="1.3.2026 14:00", zone="Europe/Berlin") == [early]
+    for bad in ({"type": "kind"}, {"after": "x"}, {"from": "soon"}, {"zone": "Berlin"}):
         problem(api.http.get(EVENTS, params=bad), 422)
 
 
