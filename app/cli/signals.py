@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gmat_app.cli.options import FormatOption, ModelName, remote
-from gmat_app.cli.output import show
+from gmat_app.cli.output import remark, show
 
 if TYPE_CHECKING:
     from gmat.client import Client
@@ -49,3 +49,5 @@ def incidents(
     """List a series' runs of novel rows, with the fields at fault."""
     found = client.incidents(model, status=status, entity=entity, limit=limit or None)
     show(map(dict, found), ["id", "entity", "status", "start", "end", "novel_rows", "fields"], form)
+    if not found and not (client.model(model).input or {}).get("series"):
+        remark(f"Only a series has incidents, and {model} is none. See `gmat learn --series`.")
