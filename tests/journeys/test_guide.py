@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from openpyxl import load_workbook
 
-from examples import ticket_triage
+from examples import sensor_monitoring, ticket_triage
 from gmat.client import Client
 from gmat_app.cli import main
 from tests.harness.processes import missing
@@ -55,6 +55,13 @@ def test_the_tickets_end_in_a_spreadsheet_and_news(follow):
     unseen = [row for row in rows if teams[row["ticket"]] == "Safety"]
     assert sum(row["is_novel"] and "doesn't fit" in row["reason"] for row in unseen) >= 0.8 * len(unseen) > 0
     assert "A new kind was added" in printed.out
+
+
+def test_the_sensors_end_in_an_incident_and_its_rows(follow):
+    sensor_monitoring.make_up(Path("sensors"), 600)
+    printed = follow(section("Watch sensors"))
+    assert "An incident closed on pump-2" in printed.out and "At fault: pressure" in printed.out
+    assert "incident opened on pump-1" not in printed.out
 
 
 def test_every_block_of_the_commands_and_of_python_runs(follow):
