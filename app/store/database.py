@@ -65,8 +65,9 @@ class Database:
         with Session(self._writer, expire_on_commit=False) as session:
             if not self.is_sqlite:
                 self._begin_postgres(session)
-            yield session
-            session.commit()
+            # Closing alone would leave added rows looking stored, and a retry would then update nothing.
+            with session.get_transaction() or session.begin():
+                yield session
         if session.info.get("erased"):
             self.scrub()
 

@@ -6,13 +6,13 @@ import numpy as np
 import psycopg
 import pytest
 from alembic import command
-from sqlalchemy import func, select, text
+from sqlalchemy import exc, func, select, text
 
 from gmat_app.settings import ServiceSettings
 from gmat_app.store import weights
 from gmat_app.store.database import Database
 from gmat_app.store.schema import alembic_config, migrate
-from gmat_app.store.tables import WeightPartRow, WeightsRow
+from gmat_app.store.tables import WeightPartRow, WeightsRow, WorkerRow, now
 from tests.harness.api import blobs, problem
 from tests.harness.infrastructure import PgBouncer
 
@@ -60,6 +60,20 @@ def test_the_operators_connect_timeout_wins(postgres, monkeypatch, query, variab
     with closing(Database(settings)) as db, db.engine.connect() as connection:
         options = connection.connection.driver_connection.info.get_parameters()
     assert (options["connect_timeout"], options["keepalives_idle"]) == (seconds, "5")
+
+
+def test_a_row_is_stored_by_the_retry_of_a_transaction_whose_connection_was_lost(postgres_url):
+    migrate(settings := ServiceSettings(database_url=postgres_url))
+    row = WorkerRow(name="w", queues=[], device="cpu", seen_at=now())
+    with closing(Database(settings)) as db:
+        with pytest.raises(exc.OperationalError), db.write() as session:
+            session.add(row)
+            session.flush()
+            session.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+        with db.write() as session:
+            session.add(row)
+        with db.read() as session:
+            assert session.scalars(select(WorkerRow.name)).all() == ["w"]
 
 
 def longest_value(session):
