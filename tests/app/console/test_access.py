@@ -43,7 +43,8 @@ def controls(console, model):
         names.update(
             box.get_attribute("type") for box in console.page.locator("[type=file], [type=checkbox]").all()
         )
-    return names - {
+    # A sample's button says which of these it would do.
+    return {"Add label" if name == "Change" else name for name in names} - {
         "+",
         "\N{MINUS SIGN}",
         "Fit",
