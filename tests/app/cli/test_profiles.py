@@ -13,6 +13,7 @@ from gmat_app.cli.profiles import contrast
 )
 def test_a_contrast_never_shows_the_same_number_twice(flow, words):
     old, new = (
-        SimpleNamespace(id=0, name=None, mean={"flow": mean}, spread={"flow": 0.0}) for mean in (33.0, flow)
+        SimpleNamespace(id=0, name=None, words=None, mean={"flow": mean}, spread={"flow": 0.0})
+        for mean in (33.0, flow)
     )
     assert contrast(new, [old]) == words
