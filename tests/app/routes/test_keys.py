@@ -10,8 +10,10 @@ OPEN = {"/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready"
 # The contract, stated apart from the routes. Any other route that changes something is an admin's.
 SCORING = r"POST .*/(assign|reconstruct|explain|embed|infer)"
 WRITE = (
-    r"POST /v1/models/1/(batches|preview|labels|queries|doubts)|PATCH /v1/models/1/(prototypes|captures)/1"
-    r"|GET /v1/models/1/(samples/1|batches/1/samples|queries|captures)"
+    r"POST /v1/models/1/(batches|preview|labels|queries|doubts|similar|scorings)"
+    r"|PATCH /v1/models/1/(prototypes|captures)/1|DELETE /v1/models/1/(queries|scorings/1)"
+    r"|GET /v1/models/1/(samples(/1)?|(batches|emerging)/1/samples|prototypes/1/members|similar)"
+    r"|GET /v1/models/1/(queries|captures|labels|doubts|losses|scorings/1/result)"
 )
 
 

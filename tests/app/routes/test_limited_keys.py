@@ -71,6 +71,8 @@ def send(api, route, headers, name, ids, **params):
     path = re.sub(r"(\w+)/{.*?}", lambda found: f"{found[1]}/{values[found[1]]}", path)
     if route in BY_SAMPLE:
         params["sample_id"] = ids["samples"]
+    if path.endswith("/losses"):
+        params["action"] = "train"
     return api.http.request(method, path, json=body, headers=headers, params=params)
 
 
