@@ -123,6 +123,7 @@ def test_only_the_chunks_with_a_remembered_sample_are_read(api, monkeypatch):
         return read_chunk(session, batch_id, start)
 
     monkeypatch.setattr(samples, "read_chunk", watched)
+    monkeypatch.setattr(api, "place", lambda: None)  # that is no part of the job
     learn(api, blobs(2)[0])
     assert len(kept) == 40
     assert read & places(first, 120) == kept
