@@ -1,5 +1,6 @@
 """Fixtures shared by all tests: the app in this process, `gmat serve`, PostgreSQL and Redis."""
 
+import gc
 import os
 import signal
 import tempfile
@@ -20,6 +21,18 @@ def pytest_configure() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # on data this small, further threads only spin
     for name in ServiceSettings.model_fields:  # a developer's own database is never a test's
         os.environ.pop(f"GMAT_{name.upper()}", None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    lines = Path(__file__).with_name("slow.txt").read_text().splitlines()
+    for item in items:
+        if any(line in item.nodeid for line in lines if line):
+            item.add_marker("slow")
+
+
+def pytest_collection_finish() -> None:
+    gc.freeze()  # or every full collection would walk all that torch and the tests have imported
 
 
 @pytest.fixture
