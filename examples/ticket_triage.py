@@ -43,7 +43,7 @@ UNROUTED = "New"
 
 def make_up(folder: Path, count: int) -> dict[str, str]:
     """Write `history.csv`, and `today.csv`, in which batteries overheat. Returns each ticket's team."""
-    rng, teams = random.Random(0), {}
+    rng, teams = random.Random(0), dict[str, str]()
     midnight = datetime.combine(datetime.now(UTC).date(), time(), UTC)
     familiar = [team for team in TOPICS if team != "Safety"]
     folder.mkdir(parents=True, exist_ok=True)

@@ -47,8 +47,10 @@ def _dated(lease: Lease, group: Group, before: DatedGroup | None) -> DatedGroup 
     places = filter(None, map(Place.parse, group.members if group.status == "emerging" else ()))
     times = [datetime.fromtimestamp(time, UTC) for time in _times(lease, list(places))]
     times += [before.first_seen, before.last_seen] if before else []
-    dates = {"first_seen": min(times), "last_seen": max(times)} if times else None
-    return dates and DatedGroup(**group.model_dump() | dates | {"examples": []})
+    if not times:
+        return None
+    dates = {"first_seen": min(times), "last_seen": max(times)}
+    return DatedGroup(**group.model_dump() | dates | {"examples": []})
 
 
 def _times(lease: Lease, places: list[Place], *, whole_chunks: bool = False) -> list[float]:

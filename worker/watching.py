@@ -124,8 +124,9 @@ class Look:
         for new in set(current) - set(state.prototypes) if state.prototypes else ():
             before = [old for old in state.prototypes if new in lineage.covered_by(old)]
             parent = lineage.nodes[new].parent
+            before = before or ([] if parent is None else [parent])
             for known in (*state.episodes.values(), state.since):
-                if hours := [known[old] for old in before or [parent] if old in known]:
+                if hours := [known[old] for old in before if old in known]:
                     known.setdefault(new, max(hours))
             is_merger = len(before) > 1 and all(lineage.stand_ins.get(old) == new for old in before)
             if is_frozen and not is_merger:

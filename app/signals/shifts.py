@@ -100,8 +100,9 @@ def margins(counts: Counts, end: int, sort: Type, rule: Rule) -> Margins:
     margin, past = off + ndtri(rule.budget / looks)[:, None], {}
     for kind in np.flatnonzero(margin.max(0) > 0).tolist():
         at = int(margin[:, kind].argmax()), kind
-        sizes = {"count": int(count[at]), "expected": float(expected[at])}
-        past[kind] = float(margin[at]), Shift(type=sort, kind=kind, start=starts[at[0]], end=end, **sizes)
+        seen, usual = int(count[at]), float(expected[at])
+        shift = Shift(type=sort, kind=kind, start=starts[at[0]], end=end, count=seen, expected=usual)
+        past[kind] = float(margin[at]), shift
     return Margins(off.max(0), past)
 
 

@@ -59,10 +59,15 @@ def announce(session: Session, model: ModelRow, version: VersionRow) -> None:
     added = [node for node in version.tree if node["id"] in new and not node["replaced_by"]]
     for node in added:
         summary = f"A new kind was added, with {node['support']:,} samples: {events.KIND}."
-        facts = {"version": version.number, "group": sources.get(node["id"])}
-        facts |= {"parent": node["parent"], "support": node["support"]}
+        origin = {"version": version.number, "group": sources.get(node["id"]), "parent": node["parent"]}
         events.add(
-            session, model, "kind_added", summary, facts, prototype=node["id"], time=row and row.latest
+            session,
+            model,
+            "kind_added",
+            summary,
+            origin | {"support": node["support"]},
+            prototype=node["id"],
+            time=row.latest if row else None,
         )
     if added and version.kind == "update":
         watches.note_young(session, model, [node["id"] for node in added])

@@ -30,7 +30,7 @@ def strike(cluster: Cluster, parts: list[str], rng: random.Random) -> bool:
     """SIGKILL to these parts at once, and a restart. True if a job was running."""
     members: dict[str, Member] = {"api": rng.choice(cluster.replicas), "worker": rng.choice(cluster.workers)}
     time.sleep(rng.uniform(0, 0.1))
-    deadline, running = time.monotonic() + AIM_SECONDS, []
+    deadline, running = time.monotonic() + AIM_SECONDS, list[str]()
     while parts != ["api"] and not running and time.monotonic() < deadline:  # a replica is hit in mid-request
         running = cluster.column("SELECT worker FROM jobs WHERE status = 'running'")
         time.sleep(0.05)

@@ -48,12 +48,12 @@ def learn(bank: Bank, grids: Sequence[Tensor], run: Run) -> tuple[Bank, Array]:
     """
     fold, scores = np.arange(len(grids)) % FOLDS, np.empty(len(grids))
     for out in (fold == number for number in np.unique(fold)):
-        without = _grown(bank, [grids[k] for k in np.flatnonzero(~out)], run)
-        scores[out] = [without.heat(grids[k]).max() for k in np.flatnonzero(out)]
+        without = _grown(bank, [grids[k] for k in np.flatnonzero(~out).tolist()], run)
+        scores[out] = [without.heat(grids[k]).max() for k in np.flatnonzero(out).tolist()]
     logs = np.log(np.concatenate([bank.scores, scores]) + 1e-3)
     deviation = max(median_abs_deviation(logs, scale="normal"), LEAST_DEVIATION)
     defective = logs[len(bank.scores) :] > np.median(logs) + DEFECTIVE * deviation
-    bank = _grown(bank, [grids[k] for k in np.flatnonzero(~defective)], run)
+    bank = _grown(bank, [grids[k] for k in np.flatnonzero(~defective).tolist()], run)
     scores = np.concatenate([bank.scores, scores[~defective]])
     seen = np.concatenate([bank.seen, np.full((~defective).sum(), bank.photos)])
     kept = np.flatnonzero(OUTGROWN * seen >= bank.photos)[-MOST_SCORES:]

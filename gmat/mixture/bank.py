@@ -92,8 +92,8 @@ class Bank:
     @classmethod
     def from_arrays(cls, constants: Constants, arrays: dict[str, Array]) -> Self:
         bank = cls(constants=constants, photos=arrays["photos"].item(), **{n: arrays[n] for n in _ARRAYS})
-        is_sound = bank.scores.shape == bank.seen.shape and bank.whitened.isfinite().all()
-        is_sound = is_sound and bank.radii.shape == bank.whitened.shape[:1] and (bank.radii > 0).all()
+        is_sound = bank.scores.shape == bank.seen.shape and bool(bank.whitened.isfinite().all())
+        is_sound = is_sound and bank.radii.shape == bank.whitened.shape[:1] and bool((bank.radii > 0).all())
         if not (is_sound and math.isfinite(bank.tail.threshold(0.01))):
             raise ValueError("a bank of patches is inconsistent")
         return bank

@@ -182,11 +182,12 @@ def test_a_photo_is_stored_in_its_proportions_but_a_model_of_the_first_release_k
         assert size(anew.input) == (224, 224) and anew.explain(photos[:1])[0].features.heat_map.width == 72
 
 
-def test_a_varied_part_of_a_surface_is_little_hotter_than_an_even_one():
+def test_a_varied_part_of_a_surface_is_cooled_by_its_radii():
     generator = torch.Generator().manual_seed(0)
     grids = torch.randn(41, 16, 16, 32, generator=generator)
     grids[:, :8] *= 3
     grids += 20 * torch.randn(16, 1, 32, generator=generator)  # each row has a pattern of its own
     bank, _ = coreset.learn(coreset.empty(DEFAULTS, 32), list(grids[:40]), Run(Settings(), "cpu"))
-    varied, even = bank.heat(grids[40]).reshape(2, -1).mean(1)
-    assert varied < 1.2 * even  # 1.25 without the radii
+    banks = bank, replace(bank, radii=np.ones_like(bank.radii))
+    with_radii, without = (np.divide(*each.heat(grids[40]).reshape(2, -1).mean(1)) for each in banks)
+    assert with_radii < 1.5 < 2 < without
