@@ -155,14 +155,17 @@ class Features(Record):
 class Explanation(Record):
     weights: list[Weight]
     features: Features
+    marks: tuple[Mark, ...] = Field(default=(), exclude_if=lambda it: not it)  # as `assign` gives them
 
     def brief(self) -> dict[str, Any]:
         """As a row of a table: the heaviest prototype, and the strongest findings of each sort in words."""
-        findings = {"deviating": self.features.deviating, "deciding": self.features.deciding}
-        return self.weights[0].model_dump() | {
-            sort: "; ".join(each.text for each in found[:FINDINGS_IN_BRIEF])
-            for sort, found in findings.items()
+        unread = [mark.text for mark in self.marks if mark.type in ("blank", "unreadable")]
+        findings = {
+            "deviating": unread + [each.text for each in self.features.deviating],
+            "deciding": [each.text for each in self.features.deciding],
         }
+        words = {sort: "; ".join(texts[:FINDINGS_IN_BRIEF]) for sort, texts in findings.items()}
+        return self.weights[0].model_dump() | words | {"marks": brief_marks(self.marks)}
 
 
 class Prototype(Record):
@@ -299,8 +302,9 @@ def to_frame(records: Iterable[BaseModel]) -> "DataFrame":
 
     def row(record: BaseModel) -> dict[str, Any]:
         if isinstance(record, Explanation):
-            return record.model_dump(exclude={"weights", "features"}) | record.brief()
-        return record.model_dump()
+            return record.model_dump(exclude={"weights", "features", "marks"}) | record.brief()
+        fields = record.model_dump()
+        return fields | {"marks": brief_marks(getattr(record, "marks", ()))} if "marks" in fields else fields
 
     return _frame([row(record) for record in records])
 

@@ -14,7 +14,7 @@ from gmat_app.cli.sheets import Sheet
 
 if TYPE_CHECKING:
     from gmat.client import Client, Part, Past
-    from gmat.client.replies import Assignment, Explained
+    from gmat.client.replies import Explained
 
 commands = typer.Typer()
 
@@ -66,6 +66,7 @@ _EXPLAINED: dict[str, type] = {
     "id": str,
     "version": int,
     "file": str,
+    "marks": str,
     "heat_map": str,
 }
 
@@ -130,7 +131,7 @@ def assign(
             if reasons:
                 why = _explained(client, model, part, alarms, table.past)
                 for place, answer in answers.items():
-                    answer["reason"] = _reason(why[place], results[place]) if place in why else None
+                    answer["reason"] = _reason(why[place]) if place in why else None
                     if overlays:
                         answer["heat_map"] = overlays.write(part, place, why[place]) if place in why else None
             table.add(part, answers)
@@ -165,9 +166,12 @@ def explain(
     output: Output = None,
 ) -> None:
     """Say what is strange about each sample, and for a photo where."""
+    from gmat.records import Mark, text_notes
+
     if false_alarm_rate is not None and not novel:
         raise typer.BadParameter("it needs --novel.", param_hint="--false-alarm-rate")
     columns, overlays = _without(_EXPLAINED, heat_map=not heat_maps), heat_maps and Overlays(heat_maps, data)
+    marked: list[Mark] = []
     with Sheet(output, form, "--output") as sheet:
         data.check_output(output)
         table = ScoredTable(sheet, data, columns, None if keep_all else keep or ())
@@ -180,11 +184,13 @@ def explain(
                 results = client.assign(model, part.rows.samples, earlier=table.past, **terms).results
                 places = [place for place in places if results[place].is_novel]
             found = _explained(client, model, part, places, table.past)
-            answers = {place: each.brief() | each.model_dump() for place, each in found.items()}
+            marked += (mark for each in found.values() for mark in each.marks if mark.name is None)
+            answers = {place: each.model_dump() | each.brief() for place, each in found.items()}
             if overlays:
                 for place, answer in answers.items():
                     answer["heat_map"] = overlays.write(part, place, found[place])
             table.add(part, answers)
+        table.note(text_notes(marked, table.count))
         table.write()
 
 
@@ -201,9 +207,8 @@ def _explained(
     return dict(zip(places, reply.results, strict=True))
 
 
-def _reason(explained: "Explained", result: "Assignment") -> str:
-    blank = next((mark.text for mark in result.marks if mark.type == "blank"), None)
-    if stated := blank or explained.brief()["deviating"]:
+def _reason(explained: "Explained") -> str:
+    if stated := explained.brief()["deviating"]:
         return str(stated)
     if heat := explained.features.heat_map:  # at a looser rate than the model's own
         return f"only a little unusual, most of all at x={heat.peak.x}, y={heat.peak.y}"

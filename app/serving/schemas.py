@@ -100,6 +100,7 @@ class NamedWeight(Weight):
 class Explained(Result):
     weights: list[NamedWeight] = Field(description="Largest first.")
     features: Features
+    marks: list[Mark] = Field([], description="Present if something is amiss with its readings.")
 
 
 class ExplainReply(Reply):

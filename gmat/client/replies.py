@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from gmat import records
 from gmat.inputs import InputSpec
-from gmat.records import Explanation, Mark, Report, brief_marks, to_frame
+from gmat.records import Explanation, Mark, Report, to_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -340,7 +340,5 @@ class Scored(Reply, Generic[T]):
         """A pandas DataFrame with a row for each result, and the version in the last column."""
         frame = to_frame(self.results)
         unused = [name for name in ("id", "file") if name in frame and frame[name].isna().all()]
-        if "marks" in frame:
-            frame["marks"] = [brief_marks(Mark(**mark) for mark in marks) for marks in frame["marks"]]
-            unused += [] if frame["marks"].any() else ["marks"]
+        unused += ["marks"] if "marks" in frame and not frame["marks"].any() else []
         return frame.drop(columns=unused).assign(version=self.version)

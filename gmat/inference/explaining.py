@@ -70,8 +70,9 @@ def explanations(
         _weights(judge.scorer, verdicts, rows, top),
         _features(judge, block.samples, verdicts, rows, rate),
     )
-    for place, heaviest, found in zip(block.places[rows].tolist(), weights, features, strict=True):
-        yield place, Explanation.model_validate({"weights": heaviest, "features": found})
+    for row, heaviest, found in zip(rows.tolist(), weights, features, strict=True):
+        fields = {"weights": heaviest, "features": found, "marks": verdicts.assigned.marks[row]}
+        yield int(block.places[row]), Explanation.model_validate(fields)
 
 
 def _weights(scorer: Scorer, verdicts: Verdicts, rows: Array, top: int | None) -> Iterator[list[Any]]:

@@ -47,5 +47,9 @@ def test_unread_texts_are_told_of_and_prototypes_are_named(gmat, name, client, m
         assert unreadable.startswith("In 2 of 5 samples") and MULTILINGUAL in unreadable
         assert cut == "In 1 of 5 samples, the text is cut short: only 2,032 tokens are read."
 
+    explained = gmat("explain", name, written("odd.csv", [RUSSIAN, TICKETS[0]]))
+    assert [row["marks"] for row in explained.rows] == ["unreadable", ""]
+    assert MULTILINGUAL in explained.rows[0]["deviating"] and "In 1 of 2 samples" in explained.err
+
     updated = gmat("learn", name, written("later.csv", [RUSSIAN, TICKETS[0] + " at home"]))
     assert "Warning: In 1 of 2 samples" in updated.out
