@@ -1,6 +1,6 @@
 """The time of a fit without labels, beside EVoC's on the same rows: python -m benchmarks.fit_speed
 
-Each method first fits a part of the rows, which lets EVoC compile. Then they take turns. NMI is on the rows fitted.
+Each method first fits a few rows, which lets EVoC compile. Then they take turns. NMI is on the rows fitted.
 """
 
 import time
