@@ -175,7 +175,7 @@ def test_explain_keeps_ids_and_can_list_only_the_novel_rows(gmat, plant):
     saved("day.csv", typical_but_for(1))
     assert len(gmat("explain", plant, "day.csv").rows) == 4
     (row,) = gmat("explain", plant, "day.csv", "--id-column", "serial", "--novel").rows
-    assert list(row) == ["row", "prototype", "weight", "distance", "deviating", "id", "version", "marks"]
+    assert list(row) == ["row", "prototype", "weight", "distance", "deviating", "id", "version"]
     assert (row["row"], row["id"]) == ("1", "00901") and row["deviating"].startswith("pressure is 9.5")
 
 

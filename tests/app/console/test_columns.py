@@ -77,7 +77,7 @@ def test_a_refused_or_wrong_first_file_is_no_dead_end(console, name):
     page.go_back()
     console.button("Erase").click()
     console.confirm("Erase")
-    console.shows("0 samples stored")
+    expect(page.get_by_text("0 samples stored", exact=True)).to_be_visible()  # and not "10 samples stored"
 
     def readings(hours):
         return "\n".join(

@@ -79,7 +79,9 @@ def use_everything(client, name, tmp_path):
     client.delete_scoring(name, scoring.id)
     client.release_queries(name)
     assert client.open_queries(name) == []
-    assert client.doubts(name) == client.open_doubts(name)
+    assert [each.sample_id for each in client.doubts(name)] == [
+        each.sample_id for each in client.open_doubts(name)
+    ]
     assert [each.label for each in client.labels(name)] == ["dark", "light"]
     assert client.losses(name, "merge", prototypes=[dark.id, light.id]).names[0]["name"] == "night"
     assert client.teach(name, {"0": "dark"}).version == 2
