@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from gmat.encoders.search import nearest_others, squared_distances
+from gmat.encoders.search import likely_neighbours, squared_distances
 from gmat.run import Run
 
 COMPONENTS = 96
@@ -35,7 +35,8 @@ def count_for(rows: int) -> int:
 
 def partners(near: Tensor, run: Run) -> Tensor:
     """One of each row's neighbours, with the nearer ones the likelier."""
-    return near.gather(1, (run.uniform(len(near), 1) ** 1.5 * near.shape[1]).long())[:, 0]
+    draw = run.uniform(len(near), 1)
+    return near.gather(1, (draw * draw.sqrt() * near.shape[1]).long())[:, 0]
 
 
 def neighbour_loss(z: Tensor, partner: Tensor, others: Tensor) -> Tensor:
@@ -48,20 +49,20 @@ def encode(principal: Tensor, run: Run) -> Tensor:
     """A latent vector per row, such that two rows are neighbours with probability 1 / (2 + distance^2)."""
     rows, unit = len(principal), directions(principal)
     with run.part(0, 0.5):
-        near = nearest_others(unit, count_for(rows), run)[1]
-    z = unit[:, : run.settings.latent_width]
-    z = 2 * z / z[:, 0].std().clamp_min(1e-6)
+        near = likely_neighbours(unit, count_for(rows), run)
+    z = unit[:, : run.settings.latent_width].T.contiguous()  # a row per column vectorises twice as well
+    z = 2 * z / z[0].std().clamp_min(1e-6)
     for epoch in range(EPOCHS):
         # Stochastic gradient descent on the cross-entropy, written out: autograd would double the time.
-        partner = partners(near, run)
-        gap = z - z.index_select(0, partner)
-        pull = 2 * gap / (2 + gap.square().sum(1, keepdim=True))
-        step = (-pull).index_add_(0, partner, pull)
+        partner = partners(near, run).expand_as(z)
+        gap = z.gather(1, partner).sub_(z)
+        pull = gap.mul_(2 / (2 + gap.square().sum(0)))
+        step = pull.scatter_add(1, partner, -pull)
         for _ in range(NEGATIVES):
-            gap = z - z.index_select(0, run.integers(rows, rows))
-            apart = gap.square().sum(1, keepdim=True)
-            step.addcmul_(gap, REPULSION / ((1 + apart) * (2 + apart)))
-        z = z + RATE * (1 - epoch / EPOCHS) * step
+            gap = z.gather(1, run.integers(rows, rows).expand_as(z)).sub_(z)
+            apart = gap.square().sum(0)
+            step.addcmul_(gap, -REPULSION / ((1 + apart) * (2 + apart)))
+        z.add_(step, alpha=RATE * (1 - epoch / EPOCHS))
         if epoch % 25 == 0:
             run.tick(0.5 + 0.5 * epoch / EPOCHS)
-    return z
+    return z.T.contiguous()

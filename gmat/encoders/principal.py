@@ -6,6 +6,7 @@ from torch import Tensor
 from gmat.run import Run
 
 FITTING_ROWS = 8000
+BLOCK = 512  # rows, which stay in the cache
 
 
 def principal_axes(x: Tensor, count: int, run: Run) -> tuple[Tensor, Tensor]:
@@ -17,7 +18,7 @@ def principal_axes(x: Tensor, count: int, run: Run) -> tuple[Tensor, Tensor]:
     if min(x.shape) > 2 * probes:
         basis = run.normal(len(x), probes, like=x)
         for _ in range(2):
-            basis = torch.linalg.qr(x @ (x.T @ basis)).Q
+            basis = torch.linalg.qr(x @ (basis.T @ x).T).Q
         x = basis.T @ x
     # The smaller Gram matrix, in float64: float32 fails to converge on pixel covariances.
     exact = x.double()
@@ -33,6 +34,6 @@ def components(x: Tensor, count: int, run: Run) -> Tensor:
     """The rows in their first `count` principal axes: centred, and of unit variance on average."""
     sample = x[run.subset(len(x), FITTING_ROWS)]
     centre = sample.mean(0)
-    _, axes = principal_axes(sample - centre, count, run)
-    z = torch.cat([(block - centre) @ axes.T for block in x.split(FITTING_ROWS)])
+    _, axes = principal_axes(sample.sub_(centre), count, run)
+    z = torch.cat([(block - centre) @ axes.T for block in x.split(BLOCK)])
     return z / z.square().mean().sqrt().clamp_min(1e-12)

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours. The cost is the product of the two row counts, so callers cap one of them."""
+"""Nearest neighbours. An exact search costs the product of the two row counts, so callers cap one of them."""
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from gmat.run import Run
 
 BLOCK = 256
 GROUP = 32  # candidates whose nearest is found in one vectorised step
+CELL, NEARBY = 200, 3072  # rows: in a cell on average, and that its neighbours are sought among
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
@@ -23,7 +24,8 @@ def nearest(x: Tensor, among: Tensor, count: int, run: Run) -> tuple[Tensor, Ten
     If `x` has gaps (NaN), a distance is the root mean square over the features that both rows have.
     """
     gaps, spare = bool(x.isnan().any()), -len(among) % GROUP
-    present, values = (pad(t, (0, 0, 0, spare)) for t in ((~among.isnan()).to(x), among.nan_to_num()))
+    values = pad(among, (0, 0, 0, spare)).nan_to_num_()
+    present = pad(~among.isnan(), (0, 0, 0, spare)).to(x) if gaps else values
     offset = pad(-among.square().sum(1), (0, spare), value=-torch.inf)
     # Filled in place: small results left between the large blocks would keep the heap from reusing them.
     squared, number = x.new_empty(len(x), count), x.new_empty(len(x), count, dtype=torch.long)
@@ -46,6 +48,27 @@ def nearest_others(x: Tensor, count: int, run: Run) -> tuple[Tensor, Tensor]:
     """The same among the rows themselves, each one's own place left out."""
     distance, number = nearest(x, x, count + 1, run)
     return distance[:, 1:], number[:, 1:]
+
+
+def likely_neighbours(x: Tensor, count: int, run: Run) -> Tensor:
+    """The numbers that `nearest_others` gives. Of many rows, about one in a hundred is only nearly the nearest.
+
+    The rows are parted into cells, and each cell searches the rows that came closest to being its own.
+    """
+    if len(x) <= 4 * NEARBY:
+        return nearest_others(x, count, run)[1]
+    centres = x[::CELL]
+    for _ in range(3):
+        cell = squared_distances(x, centres).argmin(1, keepdim=True).expand_as(x)
+        centres = centres.scatter_reduce(0, cell, x, "mean", include_self=False)
+    squared = squared_distances(centres, x)
+    least, cell = squared.min(0)
+    number = cell.new_empty(len(x), count)
+    for k, nearby in enumerate(squared.sub_(least).topk(NEARBY, largest=False, sorted=False).indices):
+        own = (cell == k).nonzero()[:, 0]
+        with run.part(k / len(centres), (k + 1) / len(centres)):
+            number[own] = nearby[nearest(x[own], x[nearby], count + 1, run)[1][:, 1:]]
+    return number
 
 
 def _largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -10,6 +11,7 @@ from torch.nn.functional import pad
 from gmat.encoders.search import nearest, nearest_others
 from gmat.learn.rows import Rows
 from gmat.learn.separation import SMALLEST
+from gmat.mixture.leaves import NARROW
 from gmat.run import Run
 
 SORTED = 30_000  # larger batches without copies are left in their order, which saves copying them
@@ -20,7 +22,7 @@ ISOLATED = 0.9  # of the other rows have their neighbours nearer than a stock ro
 def twins(x: Tensor, run: Run) -> Tensor:
     """A number for each distinct row, up to the rounding of its features. The rows' order plays no part."""
     probes = run.normal(x.shape[1], 2, like=x).double() / x.shape[1] ** 0.5
-    along = torch.cat([block.double() @ probes for block in x.split(1024)])
+    along = torch.cat([block.double() @ probes for block in x.split(256)])
     order = along[:, 0].argsort()
     steps = (along[order].diff(dim=0).abs() > torch.finfo(x.dtype).eps ** 0.7).any(1)
     return torch.empty_like(order).index_copy_(0, order, pad(steps.cumsum(0), (1, 0)))
@@ -52,11 +54,12 @@ def sets_of_copies(x: Tensor, run: Run, label: Tensor | None = None) -> tuple[Te
 
 def _is_lattice(distinct: Tensor, run: Run) -> bool:
     """Whether most rows have another one a single step away, a step being a feature's smallest gap."""
-    x = distinct[run.subset(len(distinct), 4 * PROBED)].double()
-    gaps = x.sort(0).values.diff(dim=0)
-    x = x / gaps.where(gaps > 1e-6, torch.inf).amin(0)
-    neighbour = nearest(x[:PROBED], x, 2, run)[1][:, 1]
-    return bool((x[:PROBED] - x[neighbour]).square().sum(1).median() < 2.1)  # a category moves two features
+    x = distinct[run.subset(len(distinct), 4 * PROBED)]
+    gaps = np.diff(np.sort(x.cpu().numpy().T))  # numpy sorts ten times as fast as torch
+    x /= x.new_tensor(gaps.min(1, where=gaps > 1e-6, initial=np.inf))
+    probes = x[: PROBED if x.shape[1] <= NARROW else PROBED // 10]
+    neighbour = nearest(probes, x, 2, run)[1][:, 1]
+    return bool((probes - x[neighbour]).square().sum(1).median() < 2.1)  # a category moves two features
 
 
 def once_each(rows: Rows, run: Run) -> Rows:

@@ -38,7 +38,7 @@ def fit_em(mixture: Mixture, lifted: Tensor, run: Run) -> Fit:
         sums = weights.T @ lifted
         mixture = Mixture.m_step(sums[sums[:, 0] >= min(2, len(lifted) / 2)])
         before = likelihood.mean()
-        weights, likelihood = mixture.e_step(lifted)
+        weights, likelihood = mixture.e_step(lifted, weights)
         run.tick()
         if abs(likelihood.mean() - before) < TOLERANCE:
             break

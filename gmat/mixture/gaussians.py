@@ -126,12 +126,15 @@ class Mixture(Gaussian[Tensor]):
         i, j = torch.triu_indices(width, width, device=root.device)
         return torch.cat([constant[:, None], linear, -precision[:, i, j] * (1 - (i == j) / 2)], dim=1)
 
-    def e_step(self, lifted: Tensor) -> tuple[Tensor, Tensor]:
-        """Rows x components of responsibilities (the paper's attention), and each row's log-likelihood."""
-        logits = lifted @ self.coefficients().T
+    def e_step(self, lifted: Tensor, spent: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Rows x components of responsibilities (the paper's attention), and each row's log-likelihood.
+
+        `spent` are earlier responsibilities to write over. Fresh memory of that size costs more than the step.
+        """
+        logits = torch.mm(lifted, self.coefficients().T, out=None if spent is None else spent.resize_(0))
         top = logits.amax(1, keepdim=True)
         # The clamp keeps denormal numbers, which are many times slower, out of the products that follow.
-        weights = (logits - top).clamp_min_(-60).exp_()
+        weights = logits.sub_(top).clamp_min_(-60).exp_()
         total = weights.sum(1, keepdim=True)
         return weights.div_(total), (top + total.log())[:, 0] - self.mass.sum().log()
 
