@@ -1,4 +1,4 @@
-"""Runs a pretrained network in the fastest way that gives its answers: on a GPU, or in bfloat16 on a CPU."""
+"""Runs a pretrained network in the fastest way that gives its answers: on a GPU, or with 16 bits on a CPU."""
 
 import copy
 import logging
@@ -25,7 +25,7 @@ def fastest(
     """A function that answers as `network` does, from and to the CPU. It may be called from many threads.
 
     Each faster form is tried on the `probes`, which are batches of inputs, and dropped if it strays or fails.
-    `rewritten` is the same network in fewer steps. `exact` rules out bfloat16.
+    `rewritten` is the same network in fewer steps. `exact` rules out 16 bits.
     """
     with torch.inference_mode():
         expected = [network(probe).flatten(1) for probe in probes]
@@ -50,10 +50,12 @@ def fastest(
     return network
 
 
-def has_bfloat16() -> bool:
-    """Whether the processor multiplies it natively. Emulated, it is slower than float32."""
+def short_type() -> torch.dtype | None:
+    """The 16-bit type that is quicker than float32 on this processor. Emulated, bfloat16 is slower."""
     able = torch.cpu.get_capabilities()
-    return bool(able.get("avx512_bf16") or able.get("amx_bf16"))
+    if able.get("avx512_bf16") or able.get("amx_bf16"):
+        return torch.bfloat16
+    return torch.float16 if "fbgemm" in torch.backends.quantized.supported_engines else None
 
 
 def _settings() -> tuple[torch.device, bool]:
@@ -69,8 +71,8 @@ def _settings() -> tuple[torch.device, bool]:
 def _candidates(
     forms: list[nn.Module], device: torch.device, may_round: bool
 ) -> Iterator[tuple[nn.Module, torch.dtype]]:
-    if may_round and device.type == "cpu" and has_bfloat16():
-        yield from ((form, torch.bfloat16) for form in forms)
+    if may_round and device.type == "cpu" and (dtype := short_type()):
+        yield from ((form, dtype) for form in forms)
     yield from ((form, torch.float32) for form in forms)
 
 
@@ -80,7 +82,11 @@ def _prepared(network: nn.Module, device: torch.device, dtype: torch.dtype) -> F
         return lambda x: moved(x.to(device)).cpu()
     shared: dict[int, object] = {id(weight): weight for weight in network.parameters()}
     if torch.cpu.get_capabilities()["architecture"] == "x86_64" and torch.backends.mkldnn.is_available():
-        shared |= {id(each): _Packed(each, dtype) for each in network.modules() if type(each) is nn.Linear}
+        shared |= {
+            id(each): _Halved(each) if dtype == torch.float16 else _Packed(each, dtype)
+            for each in network.modules()
+            if type(each) is nn.Linear
+        }
     packed = copy.deepcopy(network, shared)
 
     def forward(x: Tensor) -> Tensor:
@@ -104,4 +110,18 @@ class _Packed(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.weight.dtype)
         output: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return output
+
+
+class _Halved(nn.Module):
+    """`nn.Linear` in float32, on weights kept in float16. A short text's time goes into reading them."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        bias = None if linear.bias is None else linear.bias.detach()
+        weight = linear.weight.detach().clone()  # packing clips it to the range of float16, in place
+        self.packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = torch.ops.quantized.linear_dynamic_fp16(x, self.packed)
         return output

@@ -129,7 +129,7 @@ class Mixture(Gaussian[Tensor]):
     def e_step(self, lifted: Tensor, spent: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Rows x components of responsibilities (the paper's attention), and each row's log-likelihood.
 
-        `spent` are earlier responsibilities to write over. Fresh memory of that size costs more than the step.
+        `spent` are earlier responsibilities to write over, since fresh memory costs more than the step.
         """
         logits = torch.mm(lifted, self.coefficients().T, out=None if spent is None else spent.resize_(0))
         top = logits.amax(1, keepdim=True)

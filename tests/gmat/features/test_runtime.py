@@ -16,7 +16,7 @@ from tests.harness.processes import missing
 from tests.harness.sentences import TINY, sentence_model
 
 X = torch.linspace(-1, 1, 64).view(4, 16)
-rounding = pytest.mark.skipif(not runtime.has_bfloat16(), reason="needs a processor with bfloat16")
+rounding = pytest.mark.skipif(not runtime.short_type(), reason="needs a processor with quick 16-bit products")
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_the_short_encoder_is_the_networks_own(family):
 
 @rounding
 def test_products_are_rounded_unless_that_is_ruled_out(monkeypatch):
-    assert 1e-4 < error(layer()) < 1e-2
+    assert 1e-5 < error(layer()) < 1e-2
     assert error(layer(), exact=True) < 1e-6
     monkeypatch.setenv(runtime.PRECISION, "float32")
     assert error(layer()) < 1e-6
@@ -93,7 +93,7 @@ def test_a_model_answers_alike_in_either_precision_even_for_stock_replies(monkey
         model = model if answers else model.fit(texts)
         answers.append((model.embed(texts), model.assign(texts)))
     (exact, before), (rounded, after) = answers
-    assert "runs as Bert in torch.bfloat16" in caplog.text
+    assert f"runs as Bert in {runtime.short_type()}" in caplog.text
     assert (exact * rounded).sum(1).min() > 0.9999
     assert (before.prototype == after.prototype).all() and (before.is_novel == after.is_novel).all()
     np.testing.assert_allclose(after.novelty_score, before.novelty_score, atol=0.1)
