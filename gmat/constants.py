@@ -48,7 +48,7 @@ class Constants(BaseModel):
     # Photos
     tile_limit: Annotated[int, Field(ge=1, le=16)]  # the tiles of a long photo, whose vectors are averaged
     patch_window: Annotated[int, Field(ge=32)]  # about the side, in pixels, of what the network sees at once
-    patch_width: Annotated[int, Field(ge=1, le=1024)]  # a patch's features are averaged down to this many
+    patch_width: Annotated[int, Field(ge=1, le=1024)]  # each layer's features are averaged down to this many
     patch_ridge: _Positive  # of the patches' mean variance, that is added to each before whitening
     patch_context: _Share  # of a patch's heat, that comes from its two hottest neighbours
     photo_parts: Annotated[int, Field(ge=2)]  # of the false-alarm rate: the whole has 1, patches the rest

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool1d, avg_pool2d, layer_norm, normalize
+from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, layer_norm, normalize
 
 from gmat.constants import DEFAULTS, Constants
 from gmat.errors import BackboneError
@@ -35,8 +36,10 @@ class PhotoNetwork:
             probe = Image.effect_mandelbrot((96, 64), (-2, -1, 1, 1), 30).convert("RGB")
             # A fixed camera's photos can differ by little more than bfloat16 rounds, so it isn't used.
             self._whole = fastest(_Whole(network), [self._pixels(probe)], exact=True)
-            self._half = fastest(_FirstHalf(tower), self._windows(probe, 64, 64)[0], exact=True)
+            half, windows = _FirstHalf(tower), self._windows(probe, 64, 64)[0]
+            self._half = fastest(half, windows, exact=True)
             with torch.inference_mode():
+                self._widths = [len(grid) for grid in half.grids(windows[0])]
                 self._patches(probe, 64, DEFAULTS)
         except BackboneError:
             raise
@@ -53,7 +56,7 @@ class PhotoNetwork:
         return torch.stack([normalize(torch.stack([*map(self._vector, each)])).mean(0) for each in tiles])
 
     def patches(self, file: bytes, side: int, constants: Constants) -> Tensor:
-        """Rows x columns x features, evenly over the whole photo, which is seen in `side` squared pixels."""
+        """Rows x columns x features in float16, evenly over the photo, seen in `side` squared pixels."""
         return self._patches(Image.fromarray(decode(file, side=side)), side, constants)
 
     def _pixels(self, image: Image.Image, **options: bool) -> Tensor:
@@ -75,17 +78,14 @@ class PhotoNetwork:
         pixels = self._pixels(image, do_resize=False, do_center_crop=False)
         return [list(row.chunk(across, 3)) for row in pixels.chunk(down, 2)]
 
-    def _grid(self, pixels: Tensor) -> Tensor:
-        height, width = pixels.shape[2:]
-        grid = _as_grid(self._half(pixels)[0], height, width)
-        pooled = max(STRIDE * grid.shape[1] // height, 1)
-        return avg_pool2d(grid, pooled, ceil_mode=True).permute(1, 2, 0)
-
     def _patches(self, image: Image.Image, side: int, constants: Constants) -> Tensor:
         rows = self._windows(image, side, constants.patch_window)
-        grid = torch.cat([torch.cat([*map(self._grid, row)], 1) for row in rows])
-        grid = adaptive_avg_pool1d(grid, min(grid.shape[2], constants.patch_width))
-        return layer_norm(grid, grid.shape[2:])
+        grid = torch.cat([torch.cat([*map(self._half, row)], 2) for row in rows], 1)[0]
+        layers = (
+            adaptive_avg_pool1d(layer, min(layer.shape[2], constants.patch_width))
+            for layer in grid.split(self._widths, 2)
+        )
+        return torch.cat([layer_norm(layer, layer.shape[2:]) for layer in layers], 2).half()
 
 
 class _Whole(nn.Module):
@@ -105,30 +105,54 @@ class _Whole(nn.Module):
 
 
 class _Halfway(Exception):
-    """Carries a middle layer's output out of the network, so that the later layers don't run."""
+    """Ends a pass at the middle layer, so that the later layers don't run."""
+
+
+_states: ContextVar[list[Tensor]] = ContextVar("states")  # of the layers that this thread's pass has kept
 
 
 class _FirstHalf(nn.Module):
-    """Pixels of any size to a middle layer's states. Later layers say what, and no longer where."""
+    """One photo's pixels, of any size, to an early and a middle layer's features, side by side.
+
+    Later layers say what, and no longer where. A flaw that either layer would pass shows as their mismatch.
+    """
 
     def __init__(self, tower: nn.Module) -> None:
-        def stop(_module: nn.Module, _arguments: Any, output: Any) -> None:
-            raise _Halfway(output[0] if isinstance(output, tuple) else output)
+        def keep(_module: nn.Module, _arguments: Any, output: Any) -> None:
+            _states.get().append(output[0] if isinstance(output, tuple) else output)
+
+        def stop(*_: Any) -> None:
+            raise _Halfway
 
         super().__init__()
         self.tower = copy.deepcopy(tower, {id(weight): weight for weight in tower.parameters()})
         layers = next(module for module in self.tower.modules() if isinstance(module, nn.ModuleList))
         del layers[(len(layers) + 1) // 2 :]
+        for number in {(len(layers) - 1) // 3, len(layers) - 1}:
+            layers[number].register_forward_hook(keep)
         layers[-1].register_forward_hook(stop)
         flag = "interpolate_pos_encoding"
         self.any_size = {flag: True} if flag in inspect.signature(tower.forward).parameters else {}
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def grids(self, pixels: Tensor) -> list[Tensor]:
+        """Per layer, features x rows x columns."""
+        token = _states.set(kept := list[Tensor]())
         try:
             self.tower(pixel_values=pixels, **self.any_size)
-        except _Halfway as reached:
-            return torch.as_tensor(reached.args[0])
+        except _Halfway:
+            return [_as_grid(states[0], *pixels.shape[2:]) for states in kept]
+        finally:
+            _states.reset(token)
         raise ValueError("its middle layer never ran")
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """1 x rows x columns x features."""
+        grids = self.grids(pixels)
+        pooled = max(STRIDE * grids[-1].shape[1] // pixels.shape[2], 1)
+        rows, columns = (math.ceil(length / pooled) for length in grids[-1].shape[1:])
+        return torch.cat([adaptive_avg_pool2d(grid, (rows, columns)) for grid in grids]).permute(1, 2, 0)[
+            None
+        ]
 
 
 def _maker(folder: Path) -> Any:

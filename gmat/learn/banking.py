@@ -96,11 +96,11 @@ def _surfaces(known: State, grids: list[Tensor], at: Array) -> list[Array]:
     """These photos by surface: Ward's method halves them, while neither half's Gaussian fits the other."""
     if len(at) < 2 * FEWEST_APART:
         return [at]
-    side = fcluster(linkage([grids[k].mean((0, 1)).numpy() for k in at], "ward"), 2, "maxclust") == 1
+    side = fcluster(linkage([grids[k].float().mean((0, 1)).numpy() for k in at], "ward"), 2, "maxclust") == 1
     parts = at[side], at[~side]
     if min(map(len, parts)) < FEWEST_APART:
         return [at]
-    first, second = (torch.cat([grids[k].flatten(0, 1)[::3] for k in part]) for part in parts)
+    first, second = (torch.cat([grids[k].flatten(0, 1)[::3] for k in part]).float() for part in parts)
     for one, other in ((first, second), (second, first)):
         gaussian = coreset.with_moments(coreset.empty(known.space.constants, one.shape[1]), one, 1)
         if gaussian.spread(other[None]) < SAME_SURFACE:

@@ -66,7 +66,7 @@ def _grown(bank: Bank, grids: Sequence[Tensor], run: Run) -> Bank:
         return bank
     flat = [grid.flatten(0, 1) for grid in grids]
     flat = [each[run.subset(len(each), PATCHES // len(grids)).cpu()] for each in flat]
-    patches, photo = torch.cat(flat), torch.repeat_interleave(torch.tensor([len(each) for each in flat]))
+    patches, photo = torch.cat(flat).float(), torch.repeat_interleave(torch.tensor([*map(len, flat)]))
     bank = with_moments(bank, patches, len(grids))
     if len(grids) < FEWEST_WITNESSES:
         return bank
