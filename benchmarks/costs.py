@@ -196,11 +196,21 @@ def upkeep_of_prototypes() -> None:
     show("A new version's map, at 2,000 prototypes against 200", ratio(*maps))
 
 
+def idle(service: Service) -> str:
+    processes = {"the API": service.pid, "the worker": worker_of(service)}
+    time.sleep(IDLE_SECONDS / 2)
+    started = {name: cpu_seconds(pid) for name, pid in processes.items()}
+    time.sleep(IDLE_SECONDS)
+    shares = {name: (cpu_seconds(pid) - started[name]) / IDLE_SECONDS for name, pid in processes.items()}
+    return ", ".join(f"{name} {share:.1%} of a core" for name, share in shares.items())
+
+
 def many_models() -> None:
     """All are trained, and a tenth have a stored batch."""
     x, kinds = clusters(40, 4, 2, 0)
     file = GMAT().fit(x, kinds).to_bytes()
     with serving(worker=True) as service:
+        show("No models, idle", idle(service))
         for number in range(MODELS):
             settings = {"retention": "until_learned" if number % 2 else 30}
             service.call("POST", "/v1/models", json={"name": f"m{number}", "settings": settings})
@@ -208,13 +218,8 @@ def many_models() -> None:
             if number < MODELS // 10:
                 service.upload(f"m{number}", x)
         service.call("GET", f"/v1/models/m{MODELS // 10 - 1}/activity", params={"wait": 60})
-        processes = {"the API": service.pid, "the worker": worker_of(service)}
-        time.sleep(IDLE_SECONDS / 4)
-        started = {name: cpu_seconds(pid) for name, pid in processes.items()}
-        time.sleep(IDLE_SECONDS)
-        shares = {name: (cpu_seconds(pid) - started[name]) / IDLE_SECONDS for name, pid in processes.items()}
         row = f"{MODELS:,} models with retention set"
-        show(f"{row}, idle", ", ".join(f"{name} {share:.1%} of a core" for name, share in shares.items()))
+        show(f"{row}, idle", idle(service))
         show(f"{row}, listed", f"{seconds(service, 'GET', f'/v1/models?limit={MODELS}'):.2f} s")
 
 

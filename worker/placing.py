@@ -60,7 +60,7 @@ class Placing(threading.Thread):
     def turn(self) -> bool:
         """One step for each model that is behind, and a look for surges. False if there was nothing to do."""
         with self._db.read() as session:
-            waiting = placing.waiting(session)
+            waiting = session.scalars(placing.waiting()).all()
         for model_id in waiting:
             if not self._leaving.is_set():
                 self._attend_to(model_id)

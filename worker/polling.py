@@ -10,7 +10,6 @@ from gmat_app.housekeeping import carrying_on
 from gmat_app.settings import ServiceSettings
 from gmat_app.store import jobs, workers
 from gmat_app.store.database import Database
-from gmat_app.store.tables import JobRow
 from gmat_worker.placing import Placing
 from gmat_worker.presence import Presence
 from gmat_worker.runner import run_job
@@ -22,7 +21,7 @@ RETRY_SECONDS = 2
 def run_next(db: Database, settings: ServiceSettings, queues: Sequence[str], device: str) -> bool:
     """Run the oldest job whose turn it is, or else help with one that has shards. False if there is none."""
     with db.read() as session:
-        waiting = session.scalars(jobs.runnable().where(JobRow.queue.in_(queues))).all()
+        waiting = session.scalars(jobs.runnable(*queues)).all()
     return any(run_job(db, settings, job.id, device) for job in waiting)
 
 

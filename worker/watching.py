@@ -18,7 +18,7 @@ from gmat_app.signals.shifts import REACH, Shift
 from gmat_app.store import emerging, events, models, placements, similar, volumes
 from gmat_app.store.database import Database
 from gmat_app.store.lineage import Lineage
-from gmat_app.store.tables import BatchRow, EpochRow, ModelRow, PlacingRow, WatchRow, now
+from gmat_app.store.tables import PRESENT, BatchRow, EpochRow, ModelRow, PlacingRow, WatchRow, now
 from gmat_app.store.watches import HOUR, State
 
 RETRY_SECONDS = 30
@@ -30,18 +30,23 @@ SHARED = 0.2  # of a neighbourhood's recent samples, for a prototype to be in it
 HELD = 2 * DAY  # for so long after it
 GROUPED = 3  # members of an emerging group in a neighbourhood, for it to be that group
 
+# Batches that came later don't hold a model up, or a busy stream would never be judged.
+_DUE = (
+    select(ModelRow.id)
+    .join(WatchRow)
+    .where(WatchRow.due <= PRESENT, ModelRow.active_version.is_not(None))
+    .where(~placements.behind(or_(BatchRow.created_at <= WatchRow.due, BatchRow.unplaced_from > 0)))
+)
+
 
 def turn(db: Database, load: Callable[[str, int], GMAT]) -> bool:
     """One look at each model that is due. False if there is none."""
-    # Batches that came later don't hold it up, or a busy stream would never be judged.
-    unsettled = placements.behind(or_(BatchRow.created_at <= WatchRow.due, BatchRow.unplaced_from > 0))
-    query = select(ModelRow.id).join(WatchRow).where(WatchRow.due <= now(), ~unsettled)
     with db.read() as session:
-        due = session.scalars(query.where(ModelRow.active_version.is_not(None))).all()
+        due = session.scalars(_DUE).all()
     for model_id in due:
         look, began = None, now()
         with carrying_on("Seeking surges"), db.read() as session:
-            if session.scalar(query.where(ModelRow.id == model_id)) is None:
+            if session.scalar(_DUE.where(ModelRow.id == model_id)) is None:
                 continue
             look = Look(session, session.get_one(ModelRow, model_id), load).take()
         with db.write() as session:

@@ -31,6 +31,9 @@ IDLE_SECONDS = 60.0  # an inactive version that nobody has asked for is then unl
 RETRY_SECONDS = 5.0  # between attempts at a version that failed to load
 UNPRUNED = [status for status in VersionStatus if status != VersionStatus.PRUNED]  # listed, for the index
 
+# Revisions only rise and ids sort by time, so any change shows in these. The rows are many.
+_SUMMARY = select(func.count(), func.sum(ModelRow.revision), func.max(ModelRow.id))
+
 
 @dataclass(kw_only=True, slots=True, eq=False)
 class Loaded:
@@ -115,9 +118,7 @@ class Registry:
     def poll(self) -> list[str]:
         """Unload what is idle, and name the models that need a refresh."""
         with self._db.read() as session:
-            # Revisions only rise and ids sort by time, so any change shows in these. The rows are many.
-            summary = select(func.count(), func.sum(ModelRow.revision), func.max(ModelRow.id))
-            totals, stored = tuple(session.execute(summary).one()), None
+            totals, stored = tuple(session.execute(_SUMMARY).one()), None
             if totals != self._in_step:
                 rows = session.execute(select(ModelRow.name, ModelRow.id, ModelRow.revision))
                 stored = {name: (model_id, revision) for name, model_id, revision in rows}

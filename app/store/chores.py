@@ -5,28 +5,51 @@ It may name a model that has none, but never misses one. `upkeep.due` decides.
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, SQLColumnExpression, and_, case, exists, func, literal, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    SQLColumnExpression,
+    and_,
+    case,
+    exists,
+    func,
+    or_,
+    select,
+)
 from sqlalchemy.orm import Session
 
 from gmat_app.store import batches
 from gmat_app.store.history import seconds_between
 from gmat_app.store.policy import ModelSettings
-from gmat_app.store.tables import BatchRow, CaptureRow, ModelRow, UtcTime, VersionRow, VersionStatus, now
+from gmat_app.store.tables import (
+    PRESENT,
+    BatchRow,
+    CaptureRow,
+    ModelRow,
+    VersionRow,
+    VersionStatus,
+)
 
 ROUNDING = 0.01  # seconds. SQLite reckons in milliseconds
 
 
 def candidates(session: Session) -> Sequence[ModelRow]:
-    chosen, present = ModelRow.chosen_settings, literal(now(), UtcTime)
+    return session.scalars(_candidates(session.get_bind().dialect.name)).all()
+
+
+@cache
+def _candidates(dialect: str) -> Select[ModelRow]:
+    chosen = ModelRow.chosen_settings
     retention, keep = chosen["retention"].as_string(), chosen["keep_versions"].as_integer()
     days = case((retention.not_in(["keep", "until_learned"]), chosen["retention"].as_float()))
     grace = func.coalesce(chosen["grace_seconds"].as_float(), ModelSettings().grace_seconds)
     rows, seconds = chosen["auto_update_rows"].as_integer(), chosen["auto_update_seconds"].as_float()
 
     def is_past(time: SQLColumnExpression[Any], age: ColumnElement[float]) -> ColumnElement[bool]:
-        return seconds_between(session, time, present) + ROUNDING >= age
+        return seconds_between(dialect, time, PRESENT) + ROUNDING >= age
 
     def is_untried(time: SQLColumnExpression[datetime]) -> ColumnElement[bool]:
         return or_(ModelRow.last_update_at.is_(None), time > ModelRow.last_update_at)
@@ -54,4 +77,4 @@ def candidates(session: Session) -> Sequence[ModelRow]:
         seconds.is_not(None) & exists().where(new, is_past(BatchRow.created_at, seconds)),
         seconds.is_not(None) & exists().where(newly_captured, is_past(CaptureRow.created_at, seconds)),
     )
-    return session.scalars(select(ModelRow).where(due)).all()
+    return select(ModelRow).where(due)

@@ -84,15 +84,15 @@ def job_totals(session: Session) -> list[JobTotalRow]:
 
 
 def seconds_between(
-    session: Session, start: SQLColumnExpression[Any], end: SQLColumnExpression[Any]
+    dialect: str, start: SQLColumnExpression[Any], end: SQLColumnExpression[Any]
 ) -> ColumnElement[Any]:
-    if session.get_bind().dialect.name == "sqlite":
+    if dialect == "sqlite":
         return (func.julianday(end) - func.julianday(start)) * 86_400
     return extract("epoch", end - start)
 
 
 def _tally(session: Session, which: ColumnElement[bool]) -> Iterator[JobTotalRow]:
-    seconds = seconds_between(session, JobRow.started_at, JobRow.finished_at)
+    seconds = seconds_between(session.get_bind().dialect.name, JobRow.started_at, JobRow.finished_at)
     group = (JobRow.model_id, JobRow.kind, JobRow.status)
     buckets = (func.count().filter(seconds <= edge) for edge in DURATION_EDGES)
     query = select(*group, func.count(), func.sum(seconds), *buckets).where(which).group_by(*group)

@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, func, or_, select, update
@@ -70,11 +71,13 @@ def _is_due() -> ColumnElement[bool]:
     return and_(JobRow.status == JobStatus.QUEUED, or_(~IN_TURN, ~ahead.exists()))
 
 
-def runnable() -> Select[JobRow]:
+@cache
+def runnable(*queues: str) -> Select[JobRow]:
     """The jobs that a free worker can do something for: start them or, failing that, take their shards."""
     running = JobRow.status == JobStatus.RUNNING
     spare = select(ShardRow.number).where(ShardRow.job_id == JobRow.id, shards.free())
-    return select(JobRow).where(or_(_is_due(), and_(running, spare.exists()))).order_by(running, JobRow.id)
+    among = select(JobRow).where(JobRow.queue.in_(queues)) if queues else select(JobRow)
+    return among.where(or_(_is_due(), and_(running, spare.exists()))).order_by(running, JobRow.id)
 
 
 def want_another(session: Session, job: JobRow) -> None:

@@ -4,13 +4,14 @@ Every write checks that what it was worked out from still holds, so any number o
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, delete, exists, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Select, delete, exists, insert, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from gmat.records import Array
@@ -18,6 +19,7 @@ from gmat_app.signals.runs import Stretch
 from gmat_app.store import dates, embeddings, incidents, placements, recorded, tallies
 from gmat_app.store.samples import Place
 from gmat_app.store.tables import (
+    PRESENT,
     ActivationRow,
     BatchRow,
     ChunkRow,
@@ -62,10 +64,11 @@ class Span:
         return (self.serial, self.judge, self.is_watched) == (next_serial, other.judge, other.is_watched)
 
 
-def waiting(session: Session) -> Sequence[str]:
+@cache
+def waiting() -> Select[str]:
     """The models that are behind, and that no worker is busy with."""
-    claimed = exists().where(PlacingRow.model_id == ModelRow.id, PlacingRow.claimed_until > now())
-    return session.scalars(select(ModelRow.id).where(placements.behind(), ~claimed, ~_being_embedded())).all()
+    claimed = exists().where(PlacingRow.model_id == ModelRow.id, PlacingRow.claimed_until > PRESENT)
+    return select(ModelRow.id).where(placements.behind(), ~claimed, ~_being_embedded())
 
 
 def _being_embedded() -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, and_, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from gmat_app.store.tables import JobRow, ShardRow, now
+from gmat_app.store.tables import PRESENT, JobRow, ShardRow, now
 
 
 class Piece(NamedTuple):
@@ -69,7 +69,7 @@ def add(session: Session, job: JobRow, kind: str, version: int | None, plans: Se
 
 def free() -> ColumnElement[bool]:
     """Neither done nor held by a living worker."""
-    return and_(~ShardRow.is_done, or_(ShardRow.lease_until.is_(None), ShardRow.lease_until < now()))
+    return and_(~ShardRow.is_done, or_(ShardRow.lease_until.is_(None), ShardRow.lease_until < PRESENT))
 
 
 def claim(session: Session, job_id: str, worker: str, lease_seconds: float) -> ShardRow | None:

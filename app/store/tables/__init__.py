@@ -13,7 +13,7 @@ from gmat_app.store.tables.activity import (
     TailRow,
     WatchRow,
 )
-from gmat_app.store.tables.base import Base, UtcTime, new_id, now
+from gmat_app.store.tables.base import PRESENT, Base, UtcTime, new_id, now
 from gmat_app.store.tables.events import DeliveryRow, DeliveryStatus, EventHeadRow, EventRow, WebhookRow
 from gmat_app.store.tables.jobs import (
     UNFINISHED,
@@ -38,6 +38,7 @@ from gmat_app.store.tables.models import (
 from gmat_app.store.tables.samples import BatchRow, CaptureRow, ChunkRow, LabelChangeRow, PickRow, SampleIdRow
 
 __all__ = [
+    "PRESENT",
     "UNFINISHED",
     "ActivationRow",
     "ActivityDayRow",

@@ -5,7 +5,17 @@ import time
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, MetaData, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    MetaData,
+    Text,
+    TypeDecorator,
+    bindparam,
+)
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 
@@ -34,6 +44,10 @@ OfModel = Annotated[str, mapped_column(ForeignKey("models.id", ondelete="CASCADE
 OfBatch = Annotated[str, mapped_column(ForeignKey("batches.id", ondelete="CASCADE"))]
 OfJob = Annotated[str, mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))]
 OfScoring = Annotated[str, mapped_column(ForeignKey("scorings.job_id", ondelete="CASCADE"))]
+
+
+# The time at which a statement runs. With it, one that is polled is built once, which is most of its cost.
+PRESENT = bindparam(None, type_=UtcTime, callable_=now)
 
 
 class Base(DeclarativeBase):
