@@ -14,12 +14,12 @@ from gmat.inputs.photos import decode
 from tests.harness.photos import SIDE, surface, surfaces
 from tests.harness.processes import missing
 
-LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
 VISION = {**LAYERS, "image_size": 32, "patch_size": 16}
 TEXT = {**LAYERS, "vocab_size": 8, "bos_token_id": 0, "eos_token_id": 1}
 SQUARE = {"size": {"height": 32, "width": 32}}
 CROPPED = {"size": {"shortest_edge": 36}, "crop_size": {"height": 32, "width": 32}}
-STAGES = {"depths": [1, 1], "num_heads": [2, 2], "embed_dim": 16, "image_size": 32, "window_size": 4}
+STAGES = {"depths": [1] * 3, "num_heads": [2] * 3, "embed_dim": 16, "image_size": 32, "window_size": 2}
 BOTH = {"vision_config": VISION, "text_config": TEXT}
 
 
@@ -36,7 +36,7 @@ FAMILIES = {
     "ViTForImageClassification": (VISION, "ViT", SQUARE, lambda net, x: net.vit(x).last_hidden_state[:, 0]),
     "Dinov2Model": (VISION, "Bit", CROPPED, pooled),
     "ResNetModel": (
-        {"embedding_size": 16, "hidden_sizes": [16, 16], "depths": [1, 1], "layer_type": "basic"},
+        {"embedding_size": 16, "hidden_sizes": [16, 24, 16], "depths": [1] * 3, "layer_type": "basic"},
         "ConvNext",
         {"size": {"shortest_edge": 32}},
         pooled,
