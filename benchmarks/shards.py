@@ -55,7 +55,7 @@ class Cluster:
         """Seconds from now to its end. The job's own worker is the one that is killed."""
         began, record = pd.Timestamp.now("UTC"), None
         while not record or not record["finished_at"]:
-            time.sleep(0.25)
+            time.sleep(0.25 if kill_at else 2)  # the API shares the two cores
             record = self._api.get(f"/v1/jobs/{job.id}")
             if kill_at and record["status"] == "running" and record["progress"] >= kill_at:
                 self.workers.pop(self.leader(job)).kill()
