@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from gmat import GMAT
-from gmat.client import Client, Files, progress, to_frame
+from gmat.client import ApiError, Client, Files, progress, to_frame
 from tests.harness.api import blobs, eventually
 from tests.harness.processes import free_port
 from tests.harness.webhooks import Receiver
@@ -102,6 +102,9 @@ def use_everything(client, name, tmp_path):
         assert client.webhook(webhook.id) in client.webhooks()
         client.delete_webhook(webhook.id)
     assert client.events(name) == [event for event in client.events(limit=None) if event.model == name]
+    assert client.emerging(name) == client.incidents(name) == []
+    with pytest.raises(ApiError, match="no group 1"):
+        client.group_samples(name, 1)
     client.erase(name, client.batches(name)[0].id)
     client.delete(name)
     assert name not in [model.name for model in client.models()]
