@@ -23,6 +23,7 @@ from uvicorn.supervisors import Multiprocess
 from gmat.errors import GmatError
 from gmat_app import logs
 from gmat_app.settings import ServiceSettings
+from gmat_app.startup import importing
 from gmat_app.store.schema import migrate
 from gmat_app.supervisor import Supervisor
 
@@ -89,7 +90,8 @@ def serve(
 
 def build() -> "FastAPI":
     """The app of one API process."""
-    from gmat_app.main import create_app
+    with importing():
+        from gmat_app.main import create_app
 
     settings = ServiceSettings()
     logs.configure(settings.log_level)

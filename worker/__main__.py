@@ -11,6 +11,7 @@ from typing import get_args
 from gmat.errors import GmatError
 from gmat_app import logs
 from gmat_app.settings import ServiceSettings
+from gmat_app.startup import importing
 from gmat_app.store import workers
 from gmat_app.store.database import Database, storage_error
 from gmat_app.store.policy import Queue
@@ -54,7 +55,8 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
     else:
         migrate(settings)
 
-    from gmat_worker import devices  # brings in torch
+    with importing():
+        from gmat_worker import devices  # brings in torch
 
     device = devices.resolve(settings.device)
     os.environ.setdefault("GMAT_BACKBONE_DEVICE", device)  # where the pretrained models run
@@ -64,11 +66,13 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
         ["default"] if device == "cpu" and not options.embedded else list(get_args(Queue))
     )
     if settings.broker_url:
-        from gmat_worker import celery_app
+        with importing():
+            from gmat_worker import celery_app
 
         celery_app.work(settings, queues, device, options.concurrency)
     else:
-        from gmat_worker import polling
+        with importing():
+            from gmat_worker import polling
 
         polling.work(settings, queues, device)
 
