@@ -79,8 +79,8 @@ def use_everything(client, name, tmp_path):
     client.delete_scoring(name, scoring.id)
     client.release_queries(name)
     assert client.open_queries(name) == []
-    assert [each.sample_id for each in client.doubts(name)] == [
-        each.sample_id for each in client.open_doubts(name)
+    assert [each.model_dump() for each in client.doubts(name)] == [
+        each.model_dump(exclude={"sample", "time", "meta"}) for each in client.open_doubts(name)
     ]
     assert [each.label for each in client.labels(name)] == ["dark", "light"]
     assert client.losses(name, "merge", prototypes=[dark.id, light.id]).names[0]["name"] == "night"

@@ -48,7 +48,8 @@ def test_the_short_encoder_is_the_networks_own(family):
 
 @rounding
 def test_products_are_rounded_unless_that_is_ruled_out(monkeypatch):
-    assert 1e-5 < error(layer()) < 1e-2
+    least = 1e-4 if runtime.short_type() == torch.bfloat16 else 1e-5  # float16 has three more bits
+    assert least < error(layer()) < 1e-2
     assert error(layer(), exact=True) < 1e-6
     monkeypatch.setenv(runtime.PRECISION, "float32")
     assert error(layer()) < 1e-6
