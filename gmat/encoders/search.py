@@ -51,7 +51,7 @@ def nearest_others(x: Tensor, count: int, run: Run) -> tuple[Tensor, Tensor]:
 
 
 def likely_neighbours(x: Tensor, count: int, run: Run) -> Tensor:
-    """The numbers that `nearest_others` gives. Of many rows, about one in a hundred is a near miss.
+    """The numbers that `nearest_others` gives. Of many rows, a few are near misses.
 
     The rows are parted into cells, and each cell searches the rows that came closest to being its own.
     """
