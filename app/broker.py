@@ -1,6 +1,7 @@
 """Tells Celery workers which jobs to try. A lost message costs only time, as the sweep sends another."""
 
 import logging
+import os
 import re
 from datetime import datetime, timedelta
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -22,6 +23,18 @@ TASK = "gmat.run_job"
 TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}
 IN_TRANSIT = timedelta(seconds=3)  # from a worker taking a message to its claim
 OVERDUE = timedelta(minutes=5)
+# Meant for another Celery program on the same host. Celery would prefer them to its arguments.
+FOREIGN_VARIABLES = [
+    f"CELERY_{name}"
+    for name in (
+        "BROKER_URL",
+        "BROKER_READ_URL",
+        "BROKER_WRITE_URL",
+        "RESULT_BACKEND",
+        "CONFIG_MODULE",
+        "LOADER",
+    )
+]
 TLS_OPTIONS = {
     "ssl_cert_reqs": "required|optional|none|CERT_(REQUIRED|OPTIONAL|NONE)",
     "ssl_check_hostname": "(?i)true|false",
@@ -32,6 +45,8 @@ TLS_OPTIONS = {
 
 
 def make_celery(url: str) -> Celery:
+    for name in FOREIGN_VARIABLES:
+        os.environ.pop(name, None)
     celery = Celery("gmat", broker=_verifying(url), set_as_current=False)
     celery.conf.update(
         task_ignore_result=True,

@@ -136,6 +136,8 @@ def prepare_peers(environment: Path, folder: Path, train: Array) -> None:
     if not (environment / "bin/mlserver").exists():
         subprocess.run([sys.executable, "-m", "venv", str(environment)], check=True)
         packages = ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "httptools"]
+        # From MLServer's time. They must match, and left to itself pip may find no pair that does.
+        packages += [f"opentelemetry-instrumentation-{name}==0.55b1" for name in ("fastapi", "grpc")]
         # As here, so that both environments read the mixture and use one BLAS.
         packages += [f"{name}=={version(name)}" for name in ("numpy", "scikit-learn")]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)

@@ -114,6 +114,18 @@ def test_tls_is_verified_unless_the_url_says_otherwise(make_api, redis, caplog, 
     redis.execute("EVAL", "redis.call('SELECT', 1); redis.call('FLUSHDB')", "0")
 
 
+@pytest.mark.parametrize("variable", ["CELERY_BROKER_URL", "CELERY_BROKER_WRITE_URL"])
+def test_another_programs_celery_variable_does_not_divert_jobs(make_api, redis, monkeypatch, variable):
+    api, url = make_api(), f"rediss://localhost:{redis.tls_port}/{{}}?ssl_ca_certs={redis.certificate}"
+    submit(api, "m")
+    monkeypatch.setenv(variable, url.format(3) + "&ssl_cert_reqs=required")
+    with closing(Broker(url.format(2))) as broker:
+        broker.dispatch(api.db)
+    filled = redis.execute("INFO", "keyspace")
+    redis.execute("EVAL", "for db = 2, 3 do redis.call('SELECT', db); redis.call('FLUSHDB') end", "0")
+    assert ("db2" in filled, "db3" in filled) == (True, False)
+
+
 @pytest.mark.parametrize(
     "url",
     [
