@@ -1,1 +1,1 @@
-"""Chooses the samples worth labelling. `asking.query` is the way in; `names` needs no torch."""
+"""Chooses the samples worth labelling. `asking.query` is the way in."""

@@ -146,13 +146,12 @@ class _FirstHalf(nn.Module):
         raise ValueError("its middle layer never ran")
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """1 x rows x columns x features."""
+        """1 x rows x columns x features. The layers are joined, since `fastest` takes one tensor."""
         grids = self.grids(pixels)
         pooled = max(STRIDE * grids[-1].shape[1] // pixels.shape[2], 1)
         rows, columns = (math.ceil(length / pooled) for length in grids[-1].shape[1:])
-        return torch.cat([adaptive_avg_pool2d(grid, (rows, columns)) for grid in grids]).permute(1, 2, 0)[
-            None
-        ]
+        joined = torch.cat([adaptive_avg_pool2d(grid, (rows, columns)) for grid in grids])
+        return joined.permute(1, 2, 0)[None]
 
 
 def _maker(folder: Path) -> Any:

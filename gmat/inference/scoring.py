@@ -154,11 +154,6 @@ class Scorer:
     def per_prototype(self, weights: Array) -> Array:
         return weights if len(self.ids) == len(self.owner) else np.add.reduceat(weights, self.starts, axis=1)
 
-    def assign(self, x: Array, false_alarm_rate: float) -> Assignments:
-        """For features alone."""
-        scores = self.score(x, shortlist=True)
-        return self.answer(scores.weights, scores.nearest, false_alarm_rate)
-
     def answer(
         self,
         leaf_weights: Array,

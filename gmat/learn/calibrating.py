@@ -30,10 +30,6 @@ class HeldOut:
     won: Tensor  # the prototype that the leaves give it
     samples: int  # of the batch, that they stand for together
 
-    @staticmethod
-    def of(known: State, rows: Tensor, squared: Tensor, samples: int, planned: Tensor) -> "HeldOut":
-        return HeldOut(rows, squared, planned, known.attention.winners(squared)[0], samples)
-
 
 def calibrate(before: State, after: State, rows: Rows, held: HeldOut, run: Run) -> State:
     """`after`, with `before`'s calibration and that of the held-out rows, each weighed by its samples."""

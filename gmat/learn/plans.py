@@ -199,5 +199,5 @@ def _hold_out(after: State, plans: Sequence[Plan], rows: Rows, run: Run) -> Held
         leaves = [leaf if leaf.mass else whole for leaf, whole in zip(leaves, after.leaves, strict=True)]
         squared.append(after.attention_over(leaves).squared_mahalanobis(rows.x[fold]))
         run.tick(len(squared) / len(folds))
-    planned = after.attention.owner[leaf_of[chosen]]
-    return HeldOut.of(after, chosen, torch.cat(squared), len(usable), planned)
+    planned, joined = after.attention.owner[leaf_of[chosen]], torch.cat(squared)
+    return HeldOut(chosen, joined, planned, won=after.attention.winners(joined)[0], samples=len(usable))

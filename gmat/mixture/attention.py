@@ -11,7 +11,6 @@ from torch import Tensor
 from gmat.constants import Constants
 from gmat.mixture.gaussians import Mixture
 from gmat.mixture.leaves import Leaf
-from gmat.mixture.woodbury import woodbury
 
 # How a leaf's noise, the diagonal part of its covariance, is set. `shared`: one level for all leaves and
 # features. `own`: per leaf and feature, shrunk towards the other leaves'. `trained`: as the leaf says.
@@ -66,9 +65,17 @@ class Attention(Mixture):
 
     @cached_property
     def woodbury(self) -> tuple[Tensor, Tensor]:
-        """Per leaf, the projection and the log-determinant."""
-        inverse = woodbury(self.factors, self.noise)
-        return inverse.projection.to(self.mean), inverse.log_det
+        """Per leaf, a rank x width projection and the log-determinant, at a cost linear in the width.
+
+        By Woodbury's identity, the precision is `diag(1 / noise) - projection.T @ projection`.
+        """
+        factors, noise = self.factors.double(), self.noise.double()
+        precision = (1 / noise)[:, None]
+        inner = (factors * precision) @ factors.mT + torch.eye(factors.shape[1], device=noise.device)
+        root = torch.linalg.cholesky(inner)
+        projection = torch.linalg.solve_triangular(root, factors, upper=False) * precision
+        log_det = noise.log().sum(1) + 2 * root.diagonal(dim1=1, dim2=2).log().sum(1)
+        return projection.to(self.mean), log_det
 
     @cached_property
     def priors(self) -> tuple[Tensor, Tensor]:

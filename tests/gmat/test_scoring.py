@@ -87,13 +87,18 @@ def test_so_does_a_shortlist(seed, crowded):
         assert_answers_as_trained(*invent_large(np.random.default_rng(seed)))
 
 
+def assign(scorer, x, rate):
+    scores = scorer.score(x, shortlist=True)
+    return scorer.answer(scores.weights, scores.nearest, rate)
+
+
 def assert_answers_as_trained(known, scorer, x):
     attention = known.attention
     squared = attention.squared_mahalanobis(torch.tensor(x).to(attention.mean))
     leaf_weights = attention.logits(squared).softmax(1)
     weights, nearest = attention.per_prototype(leaf_weights).numpy(), squared.amin(1).sqrt().numpy()
 
-    found = scorer.assign(x, 0.05)
+    found = assign(scorer, x, 0.05)
     np.testing.assert_allclose(found.weights, weights, atol=1e-4)
     np.testing.assert_allclose(found.novelty_score, nearest / known.calibration.typical, rtol=1e-4, atol=1e-6)
     assert found.prototype.tolist() == np.array([*known.families])[found.weights.argmax(1)].tolist()
@@ -112,8 +117,8 @@ def test_a_row_scores_the_same_alone_and_among_others(seed, width, owners):
     known, x = invent(rng, width, owners)
     x[3], x[5, : width // 2] = 1e9, np.nan
     scorer, order = Scorer(known), rng.permutation(len(x))
-    together = scorer.assign(x[order], 0.01)
-    alone = [scorer.assign(x[[row]], 0.01) for row in order]
+    together = assign(scorer, x[order], 0.01)
+    alone = [assign(scorer, x[[row]], 0.01) for row in order]
     np.testing.assert_allclose(together.weights.sum(1), 1, atol=1e-5)
     np.testing.assert_allclose(together.weights, [row.weights[0] for row in alone], atol=1e-4)
     np.testing.assert_allclose(
@@ -138,7 +143,7 @@ def test_a_shortlisted_row_scores_the_same_alone(monkeypatch):
     _, scorer, x = invent_large(np.random.default_rng(0))
     x[3], x[5, :100] = 1e9, np.nan
     assert not np.allclose(scorer.score(x, shortlist=True).squared, scorer.score(x).squared, rtol=1e-4)
-    together, alone = scorer.assign(x, 0.01), [scorer.assign(row[None], 0.01) for row in x]
+    together, alone = assign(scorer, x, 0.01), [assign(scorer, row[None], 0.01) for row in x]
     np.testing.assert_allclose(together.weights, [row.weights[0] for row in alone], atol=1e-4)
     np.testing.assert_allclose(together.novelty_score, [row.novelty_score[0] for row in alone], rtol=1e-4)
 

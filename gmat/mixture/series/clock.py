@@ -14,7 +14,6 @@ DAY, HOUR = 86_400, 3600
 QUARTERS, HOURS = 96, 168  # the slots: each quarter of an hour in a day, and then each hour in a week
 SLOTS = QUARTERS + HOURS
 BORROWED = 8  # rows of the variance within all slots, that each counts
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _quarter, _hour = np.arange(QUARTERS), np.arange(HOURS)
 # The ways to group slots, simplest first. Each has whether it is weekly, and the group of each slot.
