@@ -28,12 +28,13 @@ def twins(x: Tensor, run: Run) -> Tensor:
     return torch.empty_like(order).index_copy_(0, order, pad(steps.cumsum(0), (1, 0)))
 
 
-def sets_of_copies(x: Tensor, run: Run, label: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def sets_of_copies(rows: Rows, run: Run) -> tuple[Tensor, Tensor]:
     """The first row of each set of copies with one label, and each row's set.
 
     Rounded readings coincide by chance, and their counts are the evidence. Then a set is only as large as
     every row is repeated.
     """
+    x, label = rows.fixed, rows.label
     numbers, group = torch.arange(len(x), device=x.device), twins(x, run)
 
     def firsts(sets: Tensor) -> Tensor:
@@ -47,8 +48,7 @@ def sets_of_copies(x: Tensor, run: Run, label: Tensor | None = None) -> tuple[Te
         )
         repeats = math.gcd(*counts.unique().tolist())
         group = (group * len(x) + rank // repeats).unique(return_inverse=True)[1]
-    if label is not None:
-        group = (group * (int(label.max()) + 2) + label + 1).unique(return_inverse=True)[1]
+    group = (group * (int(label.max()) + 2) + label + 1).unique(return_inverse=True)[1]
     return firsts(group), group
 
 
@@ -64,7 +64,7 @@ def _is_lattice(distinct: Tensor, run: Run) -> bool:
 
 def once_each(rows: Rows, run: Run) -> Rows:
     """One row for each set of copies, weighted by their number, in an order that only the values decide."""
-    first, group = sets_of_copies(rows.fixed, run, rows.label)
+    first, group = sets_of_copies(rows, run)
     if len(first) == len(rows) > SORTED:
         return rows
     copies = group.bincount(rows.copies)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gmat.encoders import neighbours
 from gmat.encoders.principal import components
+from gmat.features import Space
 from gmat.learn import copula, growth
 from gmat.learn.classes import latent_classes
 from gmat.learn.consensus import consensus
@@ -62,11 +63,13 @@ def latent(rows: Rows, run: Run, *, plain: bool) -> tuple[Tensor, Tensor, Tensor
     return principal, clean, blurred
 
 
-def discover(rows: Rows, run: Run, *, most: int, plain: bool = False, steady: bool = False) -> Tensor:
-    """Each row's cluster, from 0. `plain` skips the neighbour encoding, and `steady` seeks a `consensus`.
+def discover(space: Space, rows: Rows, run: Run, *, plain: bool = False, steady: bool = False) -> Tensor:
+    """Each row's cluster, from 0. `steady` seeks a `consensus`.
 
-    Give fixed features, not a network's codes: a smooth map leaves shallow valleys between close kinds.
+    They are sought in the fixed features, since a network's smooth map leaves shallow valleys between close
+    kinds. `plain` takes the rows as they are, and skips the neighbour encoding too.
     """
+    rows, most = rows if plain else rows.encoded(space.fixed), run.settings.max_prototypes
     stock = stock_rows(rows, run)[: most if len(rows) <= most else most // 2]
     groups = torch.zeros_like(rows.label)
     others = torch.ones_like(rows.fair).index_fill_(0, stock, False)

@@ -50,8 +50,7 @@ def _propose(known: State, prototype: int, stored: Rows, insist: bool, run: Run)
         # The stored rows may be any part of what was learned, so replay stands in for the whole.
         rows = stored.unlabelled(replay(family, REPLAYED, run)[0])
     # Generated rows have no neighbours worth keeping: they would only give each leaf an island.
-    seen = rows.encoded(known.space.fixed) if real else rows
-    groups = discover(seen, run, most=run.settings.max_prototypes, plain=not real)
+    groups = discover(known.space, rows, run, plain=not real)
     reason = "a valley parts it" if groups.any() else "no valley parts it"
     if insist and not groups.any() and len(rows) >= 2 * SMALLEST:
         halves = growth.grow(components(rows.x, NARROW // 2, run), run, most=2, smallest=SMALLEST, trials=0)

@@ -55,7 +55,7 @@ def _smoothed_clusters(known: State, rows: Rows, depth: Array, most: int, run: R
     blocks = ends[run.subset(len(ends), MOST_ROWS), None] - torch.arange(size, device=run.device)
     medians = rows.x[blocks].median(1).values
     points = once_each(rows.unlabelled(medians), run)
-    found = sketch(known, points, discover(points, run, most=run.settings.max_prototypes), run)
+    found = sketch(known, points, discover(known.space, points, run), run)
     mode = torch.full_like(rows.label, -1)
     mode[blocks] = found.attention.place(medians).prototype[:, None]
     # A row that isn't like its median would blur clusters that take turns into one that seems to last.

@@ -53,7 +53,7 @@ def rare_clusters(known: State, strays: Rows, distance: Tensor, run: Run) -> lis
         return []
     edge = known.calibration.outlying if len(strays) < MOST_STRAYS else distance.min().item()
     with run.unreported():
-        cluster = discover(strays.encoded(known.space.fixed), run, most=run.settings.max_prototypes)
+        cluster = discover(known.space, strays, run)
     found = []
     for at in positions(cluster).values():
         at = at[torch.from_numpy(~doubt.far_from_the_rest(strays.x[at]))]

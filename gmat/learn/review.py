@@ -95,9 +95,7 @@ def _clusters(known: State, rows: Rows, run: Run) -> Array:
     """Each row's cluster, or -1 for a gross outlier."""
     sound, cluster = ~doubt.gross_outliers(known, rows.unlabelled(rows.x)), torch.full_like(rows.label, -1)
     if sound.any():
-        cluster[sound] = discover(
-            rows[sound].encoded(known.space.fixed), run, most=run.settings.max_prototypes
-        )
+        cluster[sound] = discover(known.space, rows[sound], run)
     return cluster.cpu().numpy()
 
 
@@ -116,7 +114,7 @@ def _with_current_owners(known: State, run: Run) -> Memory:
 def _once_each(known: State, memory: Memory, run: Run) -> tuple[Memory, Rows, Array]:
     """The oldest of each set of copies stands for them all. Also, each row's place among those."""
     rows = as_rows(known, memory, run)
-    first, group = (t.cpu().numpy() for t in sets_of_copies(rows.fixed, run, rows.label))
+    first, group = (t.cpu().numpy() for t in sets_of_copies(rows, run))
     kept, group = np.unique(first[group], return_inverse=True)
     if len(kept) < len(memory):
         copies, weight, fair = (

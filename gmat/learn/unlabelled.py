@@ -50,9 +50,7 @@ def _placed(sketch: State, rows: Rows, run: Run) -> Tensor:
 def learn_first_clusters(known: State, rows: Rows, run: Run) -> Learned:
     sample = (run.uniform(len(rows)) / rows.copies).argsort()[:MOST_ROWS]
     with run.part(0, 0.6):
-        found = discover(
-            rows[sample].encoded(known.space.fixed), run, most=run.settings.max_prototypes, steady=True
-        )
+        found = discover(known.space, rows[sample], run, steady=True)
     with run.part(0.6, 0.7, "placing the samples"):
         # Borders drawn by many small leaves are ragged. Each cluster's own few leaves straighten them. But
         # among a network's codes the borders would drift, and in a table settle on a column's steps.
