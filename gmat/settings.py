@@ -36,10 +36,13 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed and data give the same model on a CPU.")
     encoder: Literal["auto", "identity", "neighbours", "mlp", "cnn"] = Field(
         "auto",
-        description="The latent space that prototypes grow in. `mlp` and `cnn` are trained with a decoder, "
-        "and stay with the model until it is trained anew.",
+        description="`mlp` and `cnn` train an encoder and a decoder, which stay until the model is trained "
+        "anew. The others keep fixed features, and seek kinds with the neighbour encoding (`neighbours`), "
+        "without it (`identity`), or as the data suggests (`auto`, but see `recipe`).",
     )
-    latent_width: int = Field(10, ge=1, le=32, description="The width of that latent space.")
+    latent_width: int = Field(
+        10, ge=1, le=32, description="The width of a trained encoder's code, and of the neighbour encoding."
+    )
     training_steps: int = Field(
         2500,
         ge=1,
