@@ -53,10 +53,3 @@ def pieces(count: int, most: int) -> Iterator[slice]:
     """Slices of at most so many, and at least one."""
     most = max(most, 1)
     return (slice(start, min(start + most, count)) for start in range(0, count, most))
-
-
-def groups(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct whole number, with the places that hold it."""
-    order = keys.argsort(kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)

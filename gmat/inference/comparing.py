@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gmat.features import Comparison, Space
-from gmat.inference.blocks import groups, pieces
+from gmat.inference.blocks import pieces
 from gmat.inference.gaps import Gaps, posterior
 from gmat.inference.scoring import Scorer
+from gmat.learn.rows import places
 from gmat.records import Array
 
 MOST_FAULTS = 8
@@ -152,7 +153,7 @@ def _heaviest(scorer: Scorer, weights: Array) -> tuple[Array, Array | None]:
 
 def _fits(scorer: Scorer, leaf: Array, x: Array) -> Iterator[tuple[Array, _Fit]]:
     """Of each row to its own leaf."""
-    for number, rows in groups(leaf):
+    for number, rows in places(leaf).items():
         for piece in _together(scorer, len(rows), 1):
             yield rows[piece], _Fit(scorer, np.array([number]), x[rows[piece]])
 
@@ -165,12 +166,12 @@ def _alone(fit: _Fit, x: Array) -> tuple[Array, Array]:
 def _suspects(scorer: Scorer, own: Array, rival: Array) -> Iterator[tuple[Array, Array]]:
     """Sets of leaves, each with the faulty rows that are tried against it: those of their prototype."""
     if scorer.constants.wild:
-        for prototype, rows in groups(scorer.owner[own]):
+        for prototype, rows in places(scorer.owner[own]).items():
             yield np.flatnonzero(scorer.owner == prototype), rows
         return
     largest = np.argsort(-scorer.log_support - scorer.log_share)[:MOST_LEAVES]
     own, rival = (np.where(np.isin(leaf, largest), largest[0], leaf) for leaf in (own, rival))
-    for pair, rows in groups(own * len(scorer.owner) + rival):
+    for pair, rows in places(own * len(scorer.owner) + rival).items():
         yield np.union1d(divmod(pair, len(scorer.owner)), largest), rows
 
 

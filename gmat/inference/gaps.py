@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gmat.inference.blocks import groups, pieces
+from gmat.inference.blocks import pieces
+from gmat.learn.rows import places
 from gmat.records import Array
 
 PAIRS = 4096  # of a row and a leaf, that are worked on together. Their matrices fit in the processor's cache
@@ -25,7 +26,7 @@ class Gaps:
     def _together(self) -> tuple[Array, list[Array]]:
         """Sets of features that are missing together, as a column's categories are, and who has each."""
         lacking, which = _distinct(self.patterns.T)
-        return (~lacking.T).astype(np.float64), [features for _, features in groups(which)]
+        return (~lacking.T).astype(np.float64), list(places(which).values())
 
     def products(self, left: Array, right: Array) -> Array:
         """Leaves x patterns x n x n: `left @ right.mT` over the features that each pattern has."""
@@ -90,7 +91,7 @@ class Marginals:
         gaps, width = Gaps(x), x.shape[1]
         lifted = np.column_stack([np.where(gaps.missing, 0, x), np.ones(len(x))])
         order = gaps.pattern.argsort()
-        for count, alike in groups(gaps.missing.sum(1)[order]):
+        for count, alike in places(gaps.missing.sum(1)[order]).items():
             few = 2 * count <= width
             for piece in pieces(len(alike), PAIRS // len(whole)):
                 rows = order[alike[piece]]

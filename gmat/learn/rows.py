@@ -112,7 +112,9 @@ def positions(groups: Tensor) -> dict[int, Tensor]:
 
 def places(groups: Array) -> dict[int, Array]:
     """The same for an array."""
-    return {value: at.numpy() for value, at in positions(torch.from_numpy(groups)).items()}
+    order = groups.argsort(kind="stable")
+    values, starts = np.unique(groups[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def gather(chunks: Iterable[Samples], count: int, space: Space, run: Run) -> Rows:
