@@ -396,7 +396,7 @@ class GMAT(Predictor, TransformerMixin, BaseEstimator):
     def check_backbone(self) -> None:
         """Load the pretrained model, if there is one. Any but the one learned with is an error."""
         if self.space.spec.backbone:
-            self.space.fixed.check_backbone()
+            Embedder(self.space).load()
 
     def embedder(self, samples: Samples) -> Embedder:
         """The pretrained model that it has, or would be trained with on such samples. It is internal."""

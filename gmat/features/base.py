@@ -84,10 +84,6 @@ class Space(ABC):
         cls, spec: InputSpec, constants: Constants, meta: dict[str, Any], arrays: dict[str, Array]
     ) -> Self: ...
 
-    def check_backbone(self) -> None:
-        """Load the pretrained model of a space that has one."""
-        self.features(Samples(kind="text", data=[]))
-
     @property
     def sentences(self) -> "TextSpace | None":
         """If it reads text: the space of that, whose features are its own first ones."""
@@ -172,3 +168,9 @@ def unrounded(features: Array, centre: Array | float, scale: Array | float) -> A
     power = 10.0 ** -np.ceil(np.log10(np.finfo(features.dtype).eps ** 0.7 * scale))
     values: Array = np.round((features.astype(np.float64) * scale + centre) * power) / power
     return values
+
+
+def unit(x: Array) -> Array:
+    """Each vector at length 1."""
+    scaled: Array = x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-12)
+    return scaled

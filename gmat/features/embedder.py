@@ -22,5 +22,9 @@ class Embedder:
         first = samples.take([0])
         return cls(fit_space(infer_spec(first, spec), constants.DEFAULTS, first))
 
+    def load(self) -> None:
+        """Load the pretrained model now, rather than for the first sample."""
+        self._pretrained.embed([])
+
     def __call__(self, samples: Samples) -> Array:
         return self._pretrained.embed(self._fixed.texts(samples) or samples.data)

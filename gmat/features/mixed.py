@@ -108,9 +108,6 @@ class MixedSpace(Space):
     def sentences(self) -> TextSpace:
         return self._text
 
-    def check_backbone(self) -> None:
-        self._text.check_backbone()
-
     def texts(self, samples: Samples) -> list[str]:
         return list(_texts(self.spec, samples).data)
 

@@ -6,7 +6,7 @@ from itertools import compress, islice, pairwise
 
 import numpy as np
 
-from gmat.features.base import Comparison
+from gmat.features.base import Comparison, unit
 from gmat.features.words import COMMON, WORD, plain
 from gmat.records import FINDINGS, Array, Features, Finding
 
@@ -24,8 +24,8 @@ def explain(text: str, comparison: Comparison, embed: Embed) -> Features:
 
     Of a long text only two passages are tried: the strangest, and the one that points most to the prototype.
     """
-    value, expected = comparison.value, _unit(comparison.expected)
-    towards = expected - (0 if comparison.rival is None else _unit(comparison.rival))
+    value, expected = comparison.value, unit(comparison.expected)
+    towards = expected - (0 if comparison.rival is None else unit(comparison.rival))
     passages = _passages(text)
     vectors = embed(passages) if len(passages) > 1 else value[None]
     tried: dict[int, tuple[list[str], Array]] = {}
@@ -37,7 +37,7 @@ def explain(text: str, comparison: Comparison, embed: Embed) -> Features:
             words = _content_words(passage, vector, embed)
             shifts = embed([_without(word, passage) for word in words]) - vector
             share = len(passage) / sum(map(len, passages))
-            tried[place] = words, value - _unit(value + share * shifts)
+            tried[place] = words, value - unit(value + share * shifts)
         words, added = tried[place]
         return dict(zip(words, (added @ direction / _spread(comparison)).tolist(), strict=True))
 
@@ -53,7 +53,7 @@ def explain_legacy(text: str, comparison: Comparison, embed: Embed) -> Features:
     """As release 0.1.0 did: the first words, all of them, and only against the prototype."""
     words = list(dict.fromkeys(WORD.findall(text)))[:MOST_WORDS]
     without = embed([_without(word, text) for word in words])
-    gains = (comparison.value - without) @ _unit(comparison.expected) / _spread(comparison)
+    gains = (comparison.value - without) @ unit(comparison.expected) / _spread(comparison)
     return _findings(*(dict(zip(words, (sign * gains).tolist(), strict=True)) for sign in (-1, 1)))
 
 
@@ -98,8 +98,3 @@ def _findings(deviating: dict[str, float], deciding: dict[str, float]) -> Featur
 def _spread(comparison: Comparison) -> float:
     """What turns a change in a cosine into a score."""
     return float(np.sqrt(np.mean(comparison.spread**2)))
-
-
-def _unit(x: Array) -> Array:
-    unit: Array = x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-12)
-    return unit

@@ -18,7 +18,6 @@ from gmat.inputs import Samples
 from gmat.inputs.series import instant_and_clock
 from gmat.inputs.spec import Series
 from gmat.inputs.timeline import entities
-from gmat.mixture.leaves import moments
 from gmat.records import Array, Assignments
 
 
@@ -52,7 +51,7 @@ class Placer:
     @property
     def means(self) -> Array:
         """Prototypes x width, as embeddings."""
-        return torch.stack([moments(family)[0] for family in self._judge.known.families.values()]).numpy()
+        return self._judge.known.means
 
     def features(self, samples: Samples, pretrained: Array | None = None) -> Array:
         """Before any trained encoder, and with NaN for what is missing."""

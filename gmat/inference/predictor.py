@@ -248,14 +248,11 @@ class Predictor:
 
     def profile(self, prototype: int) -> Profile:
         """A prototype's mean and standard deviation, each in the form and units of one sample."""
-        mean, variance = (moment.numpy() for moment in moments(self._family(prototype)))
-        decoded = (
-            self.space.decode(mean[None])[0],
-            self.space.decode_spread(mean, np.hypot(np.sqrt(variance), self.space.floor)),
-        )
-        plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in decoded]
+        self._family(prototype)
+        parts = self._known.profile(prototype)
+        mean, spread = (part.tolist() if isinstance(part, np.ndarray) else part for part in parts)
         words = distinctive(self._known.words, prototype) if self.space.fixed.sentences else None
-        return Profile(mean=plain[0], spread=plain[1], words=words)
+        return Profile(mean=mean, spread=spread, words=words)
 
     def suggest_name(self, data: Any) -> str | None:
         """A name for these samples as a group, unlike any prototype's. None if nothing marks them out.

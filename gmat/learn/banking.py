@@ -118,8 +118,7 @@ def _remembered(known: State, prototype: int, most: int, run: Run) -> list[Photo
     if run.recall is None or len(known.banks) >= MOST_BANKS:
         return []
     memory = known.memory
-    owners = [node for node in set(memory.owner.tolist()) if known.tree.current(node) == [prototype]]
-    mine = np.isin(memory.owner, owners) & memory.fair & (memory.status != STRAY)
+    mine = memory.owned_by(prototype, known.tree) & memory.fair & (memory.status != STRAY)
     ids = list(filter(None, memory.id[mine]))[-most:]
     chunks = run.recall(ids) if len(ids) >= SMALLEST else ()
     return list(_photos(conform(chunk, known.space.spec) for chunk in chunks))

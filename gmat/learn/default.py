@@ -11,7 +11,6 @@ from gmat.learn.remembering import relabelled, remember_learned
 from gmat.learn.rows import Rows
 from gmat.learn.spreading import spread
 from gmat.learn.unlabelled import learn_first_clusters, learn_more_clusters
-from gmat.mixture.leaves import moments
 from gmat.mixture.memory import STRAY
 from gmat.mixture.state import State
 from gmat.run import Run
@@ -30,8 +29,7 @@ def fit(known: State, rows: Rows, run: Run) -> Learned:
     if (waiting := gross & (rows.label < 0)).any():
         after = remember_learned(after, rows[waiting], rows.label[waiting], run)
     if not known.leaves:
-        means = torch.stack([moments(family)[0] for family in after.families.values()]).cpu().numpy()
-        after = replace(after, tree=after.tree.nest(list(after.families), means))
+        after = replace(after, tree=after.tree.nest(list(after.families), after.means))
     return replace(learned, state=after, outliers=learned.outliers + outliers)
 
 

@@ -148,8 +148,7 @@ def merge(known: State, prototypes: Sequence[int]) -> State:
     }
     if known.words:
         words[merged] = {w: int(n) for w, n in tally([known.words.get(p, {}) for p in prototypes]).items()}
-    theirs = [p for p in set(known.memory.owner.tolist()) if p >= 0 and tree.current(p) == [merged]]
-    joined = np.isin(known.memory.owner, theirs)
+    joined = known.memory.owned_by(merged, tree)
     memory = replace(
         known.memory,
         owner=np.where(joined, merged, known.memory.owner),

@@ -7,7 +7,6 @@ import numpy as np
 
 from gmat.inputs import Samples
 from gmat.inputs.columns import category_key
-from gmat.mixture.leaves import moments
 from gmat.mixture.state import State
 from gmat.records import Array
 
@@ -28,7 +27,7 @@ class FieldNames:
     def __init__(self, known: State) -> None:
         self._known = known
         self._ids = np.array(sorted(known.families, key=lambda p: -known.support(p))[:MOST_COMPARED])
-        profiles = [self._profile(prototype) for prototype in self._ids.tolist()]
+        profiles = [Profile(*known.profile(prototype)) for prototype in self._ids.tolist()]
         self._spreads = {
             name: np.array([each.spread[name] for each in profiles]) for name in profiles[0].spread
         }
@@ -36,7 +35,7 @@ class FieldNames:
 
     def of_prototype(self, prototype: int, present: str | None) -> list[str]:
         """Best first. The `present` name stays ahead while all that it says is true."""
-        profile, others = self._profile(prototype), self._ids != prototype
+        profile, others = Profile(*self._known.profile(prototype)), self._ids != prototype
         terms = self._terms(profile, others)
         true = {text for term in terms if term.apart.max() >= STILL_APART for text in (term.text, term.exact)}
         return ([present] if present and true >= set(present.split(", ")) else []) + _names(terms)
@@ -59,12 +58,6 @@ class FieldNames:
                 profile.mean[name], profile.spread[name] = middle, (high - low) / 2
         return _names(self._terms(profile, np.ones(len(self._ids), bool)))
 
-    def _profile(self, prototype: int) -> Profile:
-        space = self._known.space
-        mean, variance = (moment.cpu().numpy() for moment in moments(self._known.families[prototype]))
-        spread = space.decode_spread(mean, np.hypot(np.sqrt(variance), space.floor))
-        return Profile(space.decode(mean[None])[0], spread)
-
     def _terms(self, own: Profile, others: Array) -> list["_Term"]:
         terms = []
         for name, spread in own.spread.items() if others.any() else ():
@@ -73,7 +66,7 @@ class FieldNames:
                 value = max(spread, key=spread.__getitem__, default=None)
                 if spread.get(value, 0) >= USUAL_SHARE:
                     apart = spread[value] - np.array([shares.get(value, 0) for shares in theirs])
-                    terms.append(_Term(name, f"{name} is {value}", f"{name} is {value}", apart))
+                    terms.append(_Term(f"{name} is {value}", f"{name} is {value}", apart))
                 continue
             mean = own.mean[name]
             gaps = mean - self._means[name][others]
@@ -84,12 +77,11 @@ class FieldNames:
             )
             apart *= above if level == "high" else below if level == "low" else 1
             near = f"{name} near {_rounded(mean, spread)}"
-            terms.append(_Term(name, f"{level or 'medium'} {name}", near, apart))
+            terms.append(_Term(f"{level or 'medium'} {name}", near, apart))
         return terms
 
 
 class _Term(NamedTuple):
-    field: str
     text: str
     exact: str
     apart: Array  # per other prototype: from 0, where the term fits it as well, to 1

@@ -20,7 +20,6 @@ from gmat.learn.plans import Learned, fit_and_calibrate, owners_of, plan_groups,
 from gmat.learn.remembering import remember_learned
 from gmat.learn.rows import Rows, positions
 from gmat.learn.spreading import spread
-from gmat.mixture.leaves import moments
 from gmat.mixture.series.habits import CHECKS, WINDOW, Habits
 from gmat.mixture.series.signals import Track, track
 from gmat.mixture.state import State
@@ -96,8 +95,7 @@ def _first(known: State, course: Course, run: Run) -> Learned:
             learned = fit_and_calibrate(replace(known, tree=tree), plans, hidden, run)
         after = remember_learned(learned.state, hidden, owners_of(plans, hidden), run)
         after = spread(after, rows[sound], run) if rows.names else after
-    means = torch.stack([moments(family)[0] for family in after.families.values()]).cpu().numpy()
-    after = replace(after, tree=after.tree.nest(list(after.families), means))
+    after = replace(after, tree=after.tree.nest(list(after.families), after.means))
     return replace(learned, state=after, outliers=int((~sound).sum()))
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
 
+from gmat.features.base import unit
 from gmat.features.phrases import shared_phrases
 from gmat.features.words import COMMON, count_words
-from gmat.mixture.leaves import moments, tally
+from gmat.mixture.leaves import tally
 from gmat.mixture.state import State
 from gmat.records import Array
 
@@ -38,7 +38,7 @@ class TextNames:
     def of_group(self, texts: Sequence[str]) -> list[str]:
         """For texts that are no prototype's."""
         few = list(texts[:: math.ceil(len(texts) / CENTRE_TEXTS)])
-        return self._ranked(texts, (), _unit(self._sentences.embed(few).mean(0)), None)
+        return self._ranked(texts, (), unit(self._sentences.embed(few).mean(0)), None)
 
     def keywords(self, prototype: int) -> list[str]:
         """Where no phrase is at hand: its most central word, beside each that the nearest prototype lacks."""
@@ -97,8 +97,7 @@ class TextNames:
 
     @cached_property
     def _centres(self) -> Array:
-        means = torch.stack([moments(family)[0] for family in self._known.families.values()]).cpu().numpy()
-        return _unit(self._known.space.in_fixed(means)[:, : self._sentences.width])
+        return unit(self._known.space.in_fixed(self._known.means)[:, : self._sentences.width])
 
 
 def _awkwardness(phrase: str) -> float:
@@ -111,8 +110,3 @@ def _some(texts: Sequence[str]) -> list[str]:
     length = sum(map(len, texts))
     step = math.ceil(max(len(texts) / MOST_TEXTS, min(length / MOST_CHARACTERS, len(texts) / 10), 1))
     return [text[: MOST_CHARACTERS // 10] for text in texts[::step]]
-
-
-def _unit(x: Array) -> Array:
-    unit: Array = x / np.linalg.norm(x, axis=-1, keepdims=True).clip(1e-12)
-    return unit

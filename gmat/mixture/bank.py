@@ -39,7 +39,7 @@ class Bank:
     seen: Array  # per score, the photos that had been learned when it was measured
 
     def prototypes(self, tree: Tree) -> set[int]:
-        return {heir for owner in self.owners.tolist() for heir in tree.current(owner)}
+        return set(tree.current(*self.owners.tolist()))
 
     @cached_property
     def _whitening(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmat.inputs.samples import objects
+from gmat.mixture.tree import Tree
 from gmat.records import Array
 
 # A row's status. The leaves have learned a settled row. The others wait, and only a doubtful one counts in
@@ -65,6 +66,11 @@ class Memory:
         counted = self.status != STRAY
         owners, owner = np.unique(self.owner[counted], return_inverse=True)
         return dict(zip(owners.tolist(), np.bincount(owner, self.weight[counted]).tolist(), strict=True))
+
+    def owned_by(self, prototype: int, tree: Tree) -> Array:
+        """Which rows are this prototype's, or a retired one's that it alone has replaced."""
+        owners = [node for node in set(self.owner.tolist()) if tree.current(node) == [prototype]]
+        return np.isin(self.owner, owners)
 
     def stacked(self, width: int) -> Array:
         """Rows x width. Features that were added after a row came are 0 for it."""

@@ -117,6 +117,18 @@ class State:
     def support(self, prototype: int) -> float:
         return sum(leaf.mass for leaf in self.families[prototype])
 
+    @property
+    def means(self) -> Array:
+        """Prototypes x width, in ascending id."""
+        return torch.stack([moments(family)[0] for family in self.families.values()]).cpu().numpy()
+
+    def profile(self, prototype: int) -> tuple[Any, Any]:
+        """Its mean and its standard deviation, each in the form and units of one sample."""
+        space = self.space
+        mean, variance = (moment.cpu().numpy() for moment in moments(self.families[prototype]))
+        spread = np.hypot(np.sqrt(variance), space.floor)
+        return space.decode(mean[None])[0], space.decode_spread(mean, spread)
+
     def leaf_numbers(self, prototype: int) -> list[int]:
         return [k for k, leaf in enumerate(self.leaves) if leaf.owner == prototype]
 
@@ -127,7 +139,7 @@ class State:
     @cached_property
     def labelled_whole(self) -> list[int]:
         """What those that were `relabelled` have become."""
-        return sorted({heir for prototype in self.relabelled for heir in self.tree.current(prototype)})
+        return self.tree.current(*self.relabelled)
 
     @cached_property
     def classes(self) -> list[str]:

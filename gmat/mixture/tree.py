@@ -72,9 +72,9 @@ class Tree:
             line.append(node := parent)
         return line
 
-    def current(self, node: int) -> list[int]:
-        """The prototypes that stand for this node today: itself, unless it is retired."""
-        seen, waiting = {node}, [node]
+    def current(self, *nodes: int) -> list[int]:
+        """The prototypes that stand for these nodes today: each itself, unless it is retired."""
+        seen, waiting = set(nodes), list(nodes)
         while waiting:
             later = set(self.successors.get(waiting.pop(), ())) - seen
             seen |= later

@@ -100,8 +100,7 @@ def label_prototype(known: State, prototype: int, label: str | None) -> State:
         for leaf in known.leaves
     )
     memory = known.memory
-    theirs = [p for p in set(memory.owner.tolist()) if p >= 0 and known.tree.current(p) == [prototype]]
-    relabel = np.isin(memory.owner, theirs) & memory.label.astype(bool)
+    relabel = memory.owned_by(prototype, known.tree) & memory.label.astype(bool)
     return replace(
         known,
         leaves=tuple(leaves),

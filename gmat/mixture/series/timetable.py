@@ -43,7 +43,7 @@ class Timetable:
 
     def applies(self, tree: Tree, prototype: Array) -> Array:
         """Whether a row of each of these current prototypes is judged."""
-        return ~np.isin(prototype, [heir for node in self.exempt for heir in tree.current(node)])
+        return ~np.isin(prototype, tree.current(*self.exempt))
 
     def with_rows(self, space: Space, x: Array, times: Array) -> Self:
         centre, scale = (each[self.features] for each in space.scaling)
