@@ -19,7 +19,7 @@ from gmat.client.sources import FileOptions, Source, sources
 from gmat.client.transport import Body, segment
 from gmat.client.waiting import follow
 from gmat.errors import InputError
-from gmat.inputs import Samples, content_type_of
+from gmat.inputs import ReadOptions, Samples, content_type_of
 
 Format = Literal["csv", "parquet"]
 Output = str | os.PathLike[str] | IO[bytes]
@@ -116,8 +116,10 @@ class Bulk(Connection):
 
 
 def _zipped(images: File, archive: Path) -> Path:
+    from gmat.inputs.folders import files_in
+
     folder = None if images.is_loose_images else images.paths[0]
     with zipfile.ZipFile(archive, "w", strict_timestamps=False) as out:
-        for path in filter(Path.is_file, sorted(folder.rglob("*")) if folder else images.paths):
+        for path in filter(Path.is_file, files_in(folder, ReadOptions()) if folder else images.paths):
             out.write(path, path.relative_to(folder) if folder else path)
     return archive

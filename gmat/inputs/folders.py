@@ -52,20 +52,30 @@ def _name(member: zipfile.ZipInfo) -> str:
 
 
 def read_folder(folder: Path, options: ReadOptions) -> Iterator[Samples]:
-    entries: list[Entry] = []
+    entries = [
+        (path.relative_to(folder).as_posix(), path.read_bytes if path.is_file() else None)
+        for path in files_in(folder, options)
+    ]
+    return _read_tree(entries, options)
+
+
+def files_in(folder: Path, options: ReadOptions) -> list[Path]:
+    """All that lies below it, through links too, but for litter. A folder that can't be read is listed."""
+    found: list[Path] = []
     visits = itertools.count()
 
     def visit(place: Path, above: frozenset[Path]) -> None:
-        options.check_rows(max(next(visits), len(entries)))  # links can multiply folders
+        options.check_rows(max(next(visits), len(found)))  # links can multiply folders
         for path in sorted(place.iterdir()):
-            name = path.relative_to(folder).as_posix()
+            if is_litter(path.name):
+                continue
             if not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)):
-                entries.append((name, path.read_bytes if path.is_file() else None))
-            elif not is_litter(name) and path.resolve() not in above:
+                found.append(path)
+            elif path.resolve() not in above:
                 visit(path, above | {path.resolve()})
 
     visit(folder, frozenset({folder.resolve(), *folder.resolve().parents}))
-    return _read_tree(entries, options)
+    return found
 
 
 def _read_tree(entries: list[Entry], options: ReadOptions) -> Iterator[Samples]:

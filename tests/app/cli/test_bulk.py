@@ -41,6 +41,7 @@ def test_a_folder_of_images_keeps_its_file_names(gmat, name, tmp_path):
             Image.fromarray((level + rng.integers(0, 40, (4, 4))).astype(np.uint8)).save(
                 f"images/{names[-1]}"
             )
+    (tmp_path / "images/light").symlink_to((tmp_path / "images/light").rename(tmp_path / "elsewhere"))
     gmat("learn", name, "images")
     rows = gmat("score", name, "images").rows
     assert [(row["file"], row["label"]) for row in rows] == [(each, each.partition("/")[0]) for each in names]
