@@ -8,14 +8,13 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import durations
 from gmat.inputs.arrays import LARGEST
-from gmat.inputs.labels import check_string, show, spell, trim
+from gmat.inputs.labels import check_string, narrow, show, spell, trim
 from gmat.inputs.options import MAX_TEXT
 from gmat.inputs.samples import objects
 from gmat.records import Array
@@ -38,8 +37,6 @@ _MOMENT = re.compile(
 _WORD = re.compile(r"[\u3040-\u9fff]{2}|[\u0e01-\u0e5b]{4}|(?<!\S)[^\W\d_]")
 _SEVERAL_WORDS = 4
 _JUDGED_CELLS = 50
-# The full-width forms of East Asian keyboards. Normalising more than these would turn 10² into 102.
-_FULL_WIDTH = re.compile("[\u3000\uff01-\uff5e\uffe0-\uffe6]+")
 
 
 def plain(cell: Any) -> Any:
@@ -67,11 +64,6 @@ def _decoded(cell: bytes) -> str | dict[str, str]:
         if b"\0" not in cell:
             return cell.decode()
     return {"not UTF-8": cell[:16].hex()}
-
-
-def narrow(text: str) -> str:
-    """With full-width digits and signs as the usual ones."""
-    return text if text.isascii() else _FULL_WIDTH.sub(lambda run: normalize("NFKC", run[0]), text)
 
 
 def is_moment(cell: str) -> bool:

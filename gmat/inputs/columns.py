@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from gmat.inputs.labels import narrow
 from gmat.inputs.options import MAX_COLUMNS, MAX_NAME
 
 ColumnType = Literal["number", "category", "boolean", "text", "ignore"]
@@ -31,8 +32,8 @@ def column_key(name: str) -> str:
 
 
 def category_key(word: str) -> str:
-    """What two spellings of one category share: case and spaces don't count."""
-    return word.casefold().replace(" ", "")
+    """What two spellings of one category share: case, spaces and full-width forms don't count."""
+    return narrow(word).casefold().replace(" ", "")
 
 
 class Column(BaseModel):

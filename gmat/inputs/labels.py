@@ -22,6 +22,8 @@ MINUS_ONE = (
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# The full-width forms of East Asian keyboards. Normalising more than these would turn 10² into 102.
+_FULL_WIDTH = re.compile("[\u3000\uff01-\uff5e\uffe0-\uffe6]+")
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 60
 _BRIEF.maxlevel = 2
@@ -68,6 +70,13 @@ def spell(value: Any) -> str | None:
             return None
         return str(int(float(value))) if float(value).is_integer() else str(value)
     raise InputError(f"Expected a string or a finite number, got {show(value)}.")
+
+
+def narrow(text: str) -> str:
+    """With full-width letters, digits and signs as the usual ones."""
+    return (
+        text if text.isascii() else _FULL_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    )
 
 
 def trim(text: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from gmat.errors import InputError
-from gmat.inputs.cells import has_no_value, narrow
-from gmat.inputs.labels import show
+from gmat.inputs.cells import has_no_value
+from gmat.inputs.labels import narrow, show
 
 _GAPS = " '\u00a0\u202f\u2019"
 _CURRENCY = "$€£¥₹"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from gmat.inputs.labels import show
+from gmat.inputs.labels import narrow, show
 
 SHORTEST = 4  # characters. Shorter labels often differ in one by design
 MOST_COMPARED = 5000
@@ -36,7 +36,7 @@ def _keys(label: str) -> list[tuple[str, ...]]:
 
     Numbers, and letters that stand alone, are there to tell labels apart, so they must agree.
     """
-    folded = label.casefold()
+    folded = narrow(label).casefold()
     text, marks = (
         re.sub(r"[\s_]|(?<=\w)-", "", folded),
         re.findall(r"\d+|(?<![^\W_])[^\W_](?![^\W_])", folded),

@@ -85,7 +85,14 @@ def _json_line(number: int, text: str, options: ReadOptions) -> Any:
     try:
         return values.parse_json(text, f"Line {number}")
     except InputError as error:
-        return transcript.unreadable(options, error, text.rstrip())
+        fault = error
+    if text.strip() in ("[", "{"):
+        fault = InputError(
+            f"Line {number} begins JSON that goes on for several lines. Put a sample on each line, or "
+            "name the file .json or send it as application/json.",
+            code="bad_json",
+        )
+    return transcript.unreadable(options, fault, text.rstrip())
 
 
 def read_lines(file: IO[bytes], options: ReadOptions, spec: InputSpec | None) -> Iterator[Samples]:

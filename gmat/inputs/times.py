@@ -10,7 +10,7 @@ import numpy as np
 
 from gmat.errors import InputError
 from gmat.inputs import cells
-from gmat.inputs.labels import show
+from gmat.inputs.labels import narrow, show
 from gmat.inputs.options import DateOrder
 from gmat.inputs.spec import TimeAndMeta
 from gmat.records import Array
@@ -91,7 +91,7 @@ def _time(cell: Any, order: DateOrder | None) -> Time:
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(cells.narrow(cell).upper().split())
+    return " ".join(narrow(cell).upper().split())
 
 
 def _typed(cell: str, order: DateOrder | None) -> datetime:

@@ -18,6 +18,7 @@ from gmat.inputs import (
     content_type_of,
     infer_spec,
     read,
+    slips,
 )
 
 READINGS = [{"temp": 20.5 + row % 7, "humidity": 40.25 + row % 5} for row in range(30)]
@@ -187,3 +188,15 @@ def test_the_content_types_charset_is_the_encoding_unless_the_option_gives_one(n
     assert load(body, name, text, "; charset=ISO-8859-1").data == ["Łódź"]  # as Java says of any file
     with pytest.raises(InputError, match="no encoding named 'klingon'"):
         load(body, name, text, "; charset=klingon")
+
+
+def test_full_width_letters_are_a_spelling_of_a_category_and_a_slip_in_a_label():
+    wide = "\uff46\uff49\uff4e\uff45"
+    (state,) = infer_spec(as_samples([{"state": word} for word in ("fine", wide, "worn")])).columns
+    assert "count as one" in state.reason
+    assert "very like 'fine'" in slips([wide], ["fine"])[0]
+
+
+def test_a_json_document_named_as_json_lines_is_told_so():
+    with pytest.raises(InputError, match=r"name the file \.json"):
+        load('[\n {"heat": 1}\n]\n', "a.jsonl")
