@@ -1,6 +1,7 @@
 """From a request's body to a stored batch, through temporary files, so that memory stays bounded."""
 
 import hashlib
+import re
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -41,6 +42,8 @@ EXPANSION = 4  # an archive may unpack to this many times the limit on a body
 MAX_NOTES = 100
 STALL_SECONDS = 120
 FAR_AHEAD_SECONDS = 86_400
+# Seconds at which a date lands if it is written as a number, such as a spreadsheet's 45725 or 20250309.
+MISREAD_DATES = 25_569, 21_000_000
 REPEATED = ("text_column", "meta_columns")
 
 
@@ -125,7 +128,8 @@ class Upload:
                 others = {n: cells for n, cells in part.data.columns.items() if column_key(n) not in learned}
                 self.notes |= dict.fromkeys(time_hints(conformed, Table(others)))
             if len(self.notes) < MAX_NOTES:
-                self.notes |= dict.fromkeys((*part.notes, *conformed.notes, *_on_times(conformed, self.spec)))
+                doubts = *_on_times(conformed, self.spec), *_on_ids(conformed)
+                self.notes |= dict.fromkeys((*part.notes, *conformed.notes, *doubts))
             yield conformed
 
 
@@ -148,6 +152,18 @@ def _on_times(part: Samples, spec: InputSpec) -> Iterator[str]:
         yield f"Samples with no readable time in a column {column!r} take the time of their arrival."
     if part.times is not None and (part.times > time.time() + FAR_AHEAD_SECONDS).any():
         yield "Some times lie in the future. Check their year, and the order of day and month."
+    known = np.empty(0) if part.times is None else part.times[~np.isnan(part.times)]
+    if known.size and MISREAD_DATES[0] < known.min() <= known.max() < MISREAD_DATES[1]:
+        yield (
+            "The times fall in 1970, since a number counts seconds from then. If they are dates, such as a "
+            "spreadsheet's 45725.69, write them as 2025-03-09 16:30."
+        )
+
+
+def _on_ids(part: Samples) -> Iterator[str]:
+    """Unlike a label, an id keeps its spelling, since programs ask for it by that."""
+    if part.ids and all(re.fullmatch(r"\d+\.0+", each) for each in part.ids):
+        yield "The ids end in .0 and are kept as written, so '7.0' is not the sample that '7' is."
 
 
 def _readings(spec: InputSpec) -> list[str]:

@@ -1,6 +1,7 @@
 """Standard input and other pipes, as temporary files whose names say their format."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,8 @@ PipeFormat = Literal["csv", "tsv", "json", "jsonl", "txt"]
 
 MAX_PIPE_BYTES = 16 * 2**30
 _HEAD_BYTES = 8 * 2**20  # more than the longest line
+# Lines that hide JSON from a look at the first. Its reader refuses them, where that of texts would not.
+_ABOVE_JSON = re.compile(r"\A(?:(?://|```).*\n)+(?=[\[{])")
 
 
 def is_pipe(path: Path) -> bool:
@@ -51,7 +54,8 @@ def _format_of(head: bytes, client: "Client", model: str, options: "FileOptions"
     is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     if not is_utf16 and b"\0" in head[:4096]:
         return "bin"
-    first, _, rest = head.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").strip().partition("\n")
+    text = head.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").strip()
+    first, _, rest = _ABOVE_JSON.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).partition("\n")
     if first.startswith(("{", "[")):
         try:
             value = json.loads(first)

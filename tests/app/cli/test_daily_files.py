@@ -204,6 +204,21 @@ def test_piped_lines_are_texts_unless_the_first_names_the_models_column(gmat, na
     assert "Stored 2 samples" in gmat("upload", name, "-", "--stdin-format", "txt", typed="body\nparts\n").err
 
 
+def test_piped_json_is_not_taken_for_texts(gmat, name):
+    records = '{"heat": 1.5}\n{"heat": 2.5}\n'
+    for above in ("// exported today\n", "```json\n"):
+        assert "Line 1 is not valid JSON" in gmat("preview", name, "-", typed=above + records, status=1).err
+    assert "2 samples of the kind table" in gmat("preview", name, "-", typed=records.replace("\n", "\r")).err
+
+
+def test_dates_and_ids_that_a_spreadsheet_made_numbers_of_draw_a_note(gmat, name):
+    def notes(rows):
+        return gmat("preview", name, "-", "--id-column", "id", typed=f"id,date,heat\n{rows}").err
+
+    noted, clean = notes("7.0,45725.69,1.5\n9.0,45726.1,2\n"), notes("7,2025-03-09,1.5\n9,2025-03-10,2\n")
+    assert all(words in noted and words not in clean for words in ("fall in 1970", "ids end in .0"))
+
+
 def test_photos_are_scored_under_their_file_names_and_damaged_ones_set_aside(gmat, name):
     rng = np.random.default_rng(0)
     for label, shade in {"dark": 30, "light": 200}.items():
