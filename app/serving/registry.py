@@ -84,6 +84,7 @@ class Registry:
         self._guard = threading.Lock()
         self.has_polled = False
         self._in_step: tuple[object, ...] | None = None  # the models' totals, if none needed a refresh
+        self._holds_inactive = False  # as of the last trim. Only those are unloaded for being idle
 
     def peek(self, name: str, version: int | None = None) -> Loaded | None:
         """The version if it is loaded. Never blocks."""
@@ -123,7 +124,8 @@ class Registry:
                 rows = session.execute(select(ModelRow.name, ModelRow.id, ModelRow.revision))
                 stored = {name: (model_id, revision) for name, model_id, revision in rows}
         self.has_polled = True
-        self._trim(keep=None)
+        if self._holds_inactive or stored is not None:
+            self._trim(keep=None)
         if stored is None:
             return []
         known = {name: (entry.row.id, entry.row.revision) for name, entry in self._entries.copy().items()}
@@ -231,6 +233,7 @@ class Registry:
             resident = self._resident()
             resident.sort(key=lambda pair: (pair[1] is keep, pair[1].tally is not None, pair[1].used_at))
             total = sum(loaded.nbytes for _, loaded in resident)
+            self._holds_inactive = any(loaded.tally is None for _, loaded in resident)
             for entry, loaded in resident[:-1]:
                 idle = loaded.tally is None and time.monotonic() - loaded.used_at > IDLE_SECONDS
                 if idle or total > self._budget:

@@ -7,17 +7,22 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Select, func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from gmat_app.store import events
-from gmat_app.store.tables import DeliveryRow, DeliveryStatus, EventRow, WebhookRow, now
+from gmat_app.store.tables import PRESENT, DeliveryRow, DeliveryStatus, EventRow, WebhookRow, now
 from gmat_app.webhooks.posting import Message, Outcome
 
 MAX_ATTEMPTS = 64  # which last over two days
 LONGEST_PAUSE_SECONDS = 3600
 LOGGED_ATTEMPTS = 10
 TEST = "test"  # the type of a message with no event
+
+_DUE = (
+    select(DeliveryRow).filter_by(status=DeliveryStatus.PENDING).where(DeliveryRow.next_attempt_at <= PRESENT)
+)
+_WITH_WORK = select(WebhookRow.id).where(_DUE.filter_by(webhook_id=WebhookRow.id).exists())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,22 +45,12 @@ def pause(attempts: int) -> timedelta:
     return timedelta(seconds=min(2**attempts, LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.2))
 
 
-def _due() -> Select[DeliveryRow]:
-    return (
-        select(DeliveryRow)
-        .filter_by(status=DeliveryStatus.PENDING)
-        .where(DeliveryRow.next_attempt_at <= now())
-    )
-
-
 def webhooks_with_work(session: Session) -> Sequence[str]:
-    return session.scalars(
-        select(WebhookRow.id).where(_due().filter_by(webhook_id=WebhookRow.id).exists())
-    ).all()
+    return session.scalars(_WITH_WORK).all()
 
 
 def claim_next(session: Session, webhook_id: str, seconds: float) -> Attempt | None:
-    due = _due().filter_by(webhook_id=webhook_id).order_by(DeliveryRow.next_attempt_at).limit(1)
+    due = _DUE.filter_by(webhook_id=webhook_id).order_by(DeliveryRow.next_attempt_at).limit(1)
     delivery = session.scalar(due.with_for_update(skip_locked=True))
     return claim(session, delivery, seconds) if delivery else None
 
