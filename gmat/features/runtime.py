@@ -123,5 +123,6 @@ class _Halved(nn.Module):
         self.packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = torch.ops.quantized.linear_dynamic_fp16(x, self.packed)
+        # Calling the operator itself would first search its arguments for fakes, in Python.
+        output: Tensor = torch.ops.quantized.linear_dynamic_fp16.op(x, self.packed)
         return output
