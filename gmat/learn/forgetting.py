@@ -39,7 +39,7 @@ def check(
     """
     least, witnessed = run.settings.min_retention, witnessed or {}
     kept = [
-        item.model_copy(update={"retained": share, "label_retained": item.label_retained and share})
+        _overruled(item, share)
         if item.retained < least and (share := witnessed.get(item.prototype))
         else item
         for item in _retention(before, after, held_out, run)
@@ -53,6 +53,14 @@ def check(
         "moved": [item.prototype for item in kept if item.moved >= MOVED],
         "held_reason": reason or _shortfall(defended, least),
     }
+
+
+def _overruled(item: Retention, share: float) -> Retention:
+    """Samples that lost their label though they stayed have lost it all the same."""
+    label = (
+        None if item.label_retained is None else max(0, share - max(0, item.retained - item.label_retained))
+    )
+    return item.model_copy(update={"retained": share, "label_retained": label})
 
 
 def _answers(known: State, x: Tensor) -> tuple[Tensor, Tensor]:
