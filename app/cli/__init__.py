@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -21,7 +23,7 @@ from gmat_app.cli import (
     versions,
     webhooks,
 )
-from gmat_app.cli.output import remark
+from gmat_app.cli.output import remark, say
 
 cli = typer.Typer(
     help="Learn what kinds of data a stream holds, and say when a sample is new.",
@@ -45,6 +47,20 @@ for module in (
     cli.add_typer(module.commands)
 cli.add_typer(keys.commands, name="keys")
 cli.add_typer(webhooks.commands, name="webhooks")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(version("gmat-service"))
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show gmat's version.")
+    ] = False,
+) -> None: ...
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -20,7 +20,8 @@ from gmat import GMAT, GmatError
 
 HERE = Path(__file__).parent
 CASES = [(file.parents[1].name, file.stem) for file in sorted(HERE.glob("*/models/*.gmat"))]
-BACKBONES = {"text": "GMAT_TEXT_MODEL", "photos": "GMAT_IMAGE_MODEL"}  # the cases that have one
+# The cases that have one.
+BACKBONES = {"text": "GMAT_TEXT_MODEL", "text_columns": "GMAT_TEXT_MODEL", "photos": "GMAT_IMAGE_MODEL"}
 PORTABLE = {"GMAT_BACKBONE_PRECISION": "float32"}  # which every processor has
 
 TOLERANCE = 2e-3  # another machine rounds differently, and wide models compute in float32
@@ -55,6 +56,7 @@ def answers_of(model: GMAT, probes: list[Any]) -> dict[str, Any]:
     return plain(
         {
             "assign": {field: getattr(assigned, field) for field in ASSIGNED},
+            "marks": [[mark.type for mark in marks] for marks in assigned.marks],
             "reconstruct": {"samples": rebuilt.samples, "error": rebuilt.error},
             "explain": [_explained(each.model_dump()) for each in model.explain(probes)],
             "embed": model.embed(probes),

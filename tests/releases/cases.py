@@ -8,6 +8,7 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ import torch
 from PIL import Image
 
 from gmat import GMAT
+from gmat.inputs import Column, InputSpec, Series
+from tests.harness.series import machine, traffic
 
 UNSURE = 0.7  # the heaviest weight of a probe between prototypes: far from 1, and from a tie
 
@@ -26,6 +29,7 @@ class Case:
     familiar: list[Any]  # probes that must keep their prototypes through the next batch
     others: list[Any]
     next_batch: list[Any]  # of a kind that the model has never seen
+    memory: bool = False  # whether the file keeps the remembered samples
 
 
 def least_sure(model: GMAT, candidates: list[Any], count: int = 1) -> list[Any]:
@@ -159,6 +163,65 @@ def table() -> Case:
     )
 
 
+def stream() -> Case:
+    """Unlabelled, with its memory. Some of the next kind wait there, and its next batch is too few alone."""
+    rng = np.random.default_rng(0)
+
+    def draw(kind: int, rows: int) -> list[Any]:
+        return (12 * np.eye(4)[kind] + rng.normal(size=(rows, 4))).round(4).tolist()
+
+    model = GMAT().fit(draw(0, 60) + draw(1, 60)).partial_fit(draw(0, 10) + draw(2, 7))
+    assert len(model.prototypes) == 2
+    familiar = draw(0, 1) + draw(1, 1)
+    others = between(model, *familiar) + draw(2, 1)
+    return Case(model=model, familiar=familiar, others=others, next_batch=draw(2, 7), memory=True)
+
+
+def _readings(table: Any) -> list[dict[str, Any]]:
+    return table.assign(time=table.time.astype(str)).round(3).to_dict("records")
+
+
+def series() -> Case:
+    """After their past, the probes have a small shift, a stuck sensor and a dead one."""
+    model = GMAT(input=InputSpec(series=Series(time="time", entity="pump", window=8)))
+    model.fit(_readings(machine(600).assign(pump="süd")))
+    later = machine(50, 1, start="2025-03-02").assign(pump="süd")
+    later.loc[16:27, "flow"] += 2
+    later.loc[28:38, "heat"] = 60.5
+    probes = _readings(later)
+    return Case(
+        model=model,
+        familiar=probes[:16],
+        others=probes[16:39] + [row | {"power": None} for row in probes[39:]],
+        next_batch=_readings(machine(90, 2, start="2025-03-03").eval("flow = flow - 30").assign(pump="süd")),
+    )
+
+
+def clocked_table() -> Case:
+    """One column follows the hour, one is on a log scale, and one holds durations."""
+    rng = np.random.default_rng(0)
+
+    def draw(days: int, start: str, cpu: float = 0) -> list[dict[str, Any]]:
+        table = traffic(days, days, start).eval(f"cpu = cpu + {cpu}")
+        waits = [f"PT{minutes}M" for minutes in rng.integers(20, 40, len(table))]
+        return _readings(table.assign(spend=rng.lognormal(3, 1, len(table)), wait=waits))
+
+    model, day = GMAT().fit(draw(15, "2024-01-01")), draw(1, "2024-02-01")
+    changes = [
+        {"events": day[16]["events"]},
+        {"spend": 50_000},
+        {"spend": 0},
+        {"wait": "3h 10m"},
+        {"time": None},
+    ]
+    return Case(
+        model=model,
+        familiar=day[4::6],
+        others=[day[4] | each for each in changes],
+        next_batch=draw(2, "2024-02-02", cpu=60),
+    )
+
+
 def _stripes(rng: np.random.Generator, kind: int, size: tuple[int, int], colour: bool, noise: int) -> Any:
     """Kind k has a direction and a tint of its own."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in size), indexing="ij")
@@ -232,14 +295,12 @@ TOPICS = (
 FILLERS = ["my", "the", "is", "why"]
 
 
+def _texts(rng: np.random.Generator, words: list[str], count: int) -> list[str]:
+    return [" ".join([rng.choice(FILLERS), *rng.choice(words, rng.integers(6, 12))]) for _ in range(count)]
+
+
 def text() -> Case:
-    rng = np.random.default_rng(0)
-
-    def draw(words: list[str], count: int) -> list[str]:
-        return [
-            " ".join([rng.choice(FILLERS), *rng.choice(words, rng.integers(6, 12))]) for _ in range(count)
-        ]
-
+    draw = partial(_texts, np.random.default_rng(0))
     model = GMAT().fit(draw(TOPICS[0], 40) + draw(TOPICS[1], 40), labels_of(2, 40))
     # Its subject changes all along, so any other cut gives another vector.
     long = " ".join(word for topic in TOPICS for word in topic for _ in range(90))
@@ -255,6 +316,30 @@ def text() -> Case:
             *draw(TOPICS[2], 1),
         ],
         next_batch=draw(TOPICS[2], 40),
+    )
+
+
+def text_columns() -> Case:
+    rng = np.random.default_rng(0)
+
+    def draw(topic: int, rows: int) -> list[dict[str, Any]]:
+        return [
+            {"body": body, "plan": ("free", "paid")[row % 2], "amount": round(rng.normal(20 + 5 * topic), 2)}
+            for row, body in enumerate(_texts(rng, TOPICS[topic], rows))
+        ]
+
+    model = GMAT(input=InputSpec(kind="table", columns=[Column(name="body", type="text")]))
+    model.fit(draw(0, 40) + draw(1, 40), labels_of(2, 40))
+    familiar = draw(0, 1) + draw(1, 1)
+    changes = [{"plan": "gold"}, {"amount": 900}, {"amount": None}, {"body": ""}]
+    blends = [
+        familiar[0] | {"body": body, "amount": 22.5} for body in _texts(rng, TOPICS[0] + TOPICS[1], 200)
+    ]
+    return Case(
+        model=model,
+        familiar=familiar,
+        others=[*least_sure(model, blends), *(familiar[0] | each for each in changes)],
+        next_batch=draw(2, 40),
     )
 
 
@@ -285,10 +370,14 @@ BUILDERS: dict[str, Callable[[], Case]] = {
         narrowest_wide,
         leaves,
         table,
+        stream,
+        series,
+        clocked_table,
         colour_images,
         large_images,
         paper_cnn,
         photos,
         text,
+        text_columns,
     )
 }

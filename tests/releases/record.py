@@ -20,122 +20,18 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import psycopg
 
 import gmat
-from tests.harness.api import Api, blobs, eventually
 from tests.harness.processes import Postgres, Service
 from tests.releases import answers, cases
+from tests.releases.usage import MODELS, NO_EXPIRY, replies
 
-IMAGE_ROWS = 10  # of each kind; every further one adds 3 KB to the model
-CENTURY_SECONDS = 100 * 365 * 24 * 3600  # the open query must still be open whenever it is read
+# The open query must still be open whenever it is read.
+SETTINGS = NO_EXPIRY | {"query_hold_seconds": 100 * 365 * 24 * 3600, "webhook_hosts": "127.0.0.1"}
 FORGET_HOST = "UPDATE jobs SET worker = 'host:1'"  # in place of this machine's name
 # What only some versions of psql and PostgreSQL understand.
 UNPORTABLE = re.compile(rb"^(\\(un)?restrict |SET transaction_timeout ).*\n", re.MULTILINE)
-
-
-def vectors(kinds: tuple[int, ...], rows: int, seed: int) -> dict[str, Any]:
-    samples, labels = blobs(*kinds, rows=rows, seed=seed)
-    return {"samples": samples, "labels": labels}
-
-
-def table(kinds: tuple[int, ...], rows: int, seed: int) -> dict[str, Any]:
-    """With gaps, categories and no labels."""
-    samples = [
-        {"pressure": a, "flow": None if row % 9 == 4 else b, "heat": c, "site": ("north", "süd")[row % 2]}
-        for row, (a, b, c, _) in enumerate(blobs(*kinds, rows=rows, seed=seed)[0])
-    ]
-    return {"samples": samples}
-
-
-def images(kinds: tuple[int, ...], rows: int, seed: int) -> dict[str, Any]:
-    """Kind k is a bright bar at height k."""
-    pixels = np.random.default_rng([seed, *kinds]).integers(0, 40, (len(kinds), rows, 6, 6))
-    for some, kind in zip(pixels, kinds, strict=True):
-        some[:, 2 * kind : 2 * kind + 2] += 200
-    labels = [f"bar{kind}" for kind in kinds for _ in range(rows)]
-    return {"samples": pixels.reshape(-1, 6, 6).tolist(), "labels": labels}
-
-
-MODELS = {
-    "vectors": (vectors, {"false_alarm_rate": 0.02, "keep_versions": 10}),
-    "table": (table, {}),
-    "images": (images, {}),
-    "paper": (vectors, {"recipe": "paper", "encoder": "mlp", "max_epochs": 60}),
-}
-
-
-def populate(api: Api) -> None:
-    for name, (make, settings) in MODELS.items():
-        api.create(name, **settings)
-        api.call(
-            "POST", f"/v1/models/{name}/batches", make((0, 1), IMAGE_ROWS if name == "images" else 40, 0)
-        )
-        api.run("train", name=name)
-        first = api.items(f"/v1/models/{name}/prototypes")[0]["id"]
-        api.call("PATCH", f"/v1/models/{name}/prototypes/{first}", {"name": f"first of {name} ✓"})
-    live_in(api, "vectors")
-
-
-def live_in(api: Api, name: str) -> None:
-    """Leave a model with rows in every table, and batches, labels and versions in every state."""
-    model = f"/v1/models/{name}"
-    api.call("DELETE", f"{model}/batches/{api.items(f'{model}/batches')[0]['id']}")
-    api.upload(*blobs(3, 4, rows=40), ids=[f"sample-{row}" for row in range(80)], name=name)
-    added = api.run("update", name=name)["result"]["added"]
-    api.run("merge", {"prototypes": added}, name=name)
-    api.activate(2, name=name)
-
-    samples, labels = blobs(0, 1, rows=150, seed=1)
-    swapped = api.upload(samples, labels[::-1], name=name)
-    assert not api.run("update", name=name)["activated"]
-    api.call("PATCH", f"{model}/batches/{swapped}", {"excluded": True})
-
-    api.upload(blobs(0, rows=5, seed=2)[0], name=name)
-    api.run("queries", {"budget": 2}, name=name)
-    api.call("POST", f"{model}/labels", {"labels": [{"sample_id": "sample-0", "action": "withdraw"}]})
-
-    api.call("PATCH", model, {"settings": {"capture": True}})
-    api.assign(blobs(1, rows=3, seed=3)[0], name=name)
-    eventually(lambda: api.get(model)["captured_rows"] >= 3, "the captured samples")
-    api.call("PATCH", model, {"settings": {"capture": False}})
-
-
-def readings(api: Api) -> list[str]:
-    """The addresses whose replies are recorded."""
-    paths = ["/v1/models", "/v1/admin/keys", "/v1/admin/audit", "/v1/jobs"]
-    for name in MODELS:
-        model = f"/v1/models/{name}"
-        lists = ("batches", "activations", "queries", "captures", "prototypes?profiles=true")
-        paths += [f"{model}/{part}" for part in lists]
-        for number in (each["number"] for each in api.items(f"{model}/versions")):
-            paths += [f"{model}/versions/{number}", f"{model}/tree?version={number}"]
-        stored = (batch["id"] for batch in api.items(f"{model}/batches") if batch["status"] != "erased")
-        paths += [f"{model}/batches/{batch}/samples?limit=5" for batch in stored]
-    paths += [f"/v1/jobs/{job['id']}" for job in api.items("/v1/jobs", model="vectors")]
-    return [*paths, "/v1/models/vectors/samples/sample-0"]
-
-
-def scorings(api: Api, name: str) -> dict[str, Any]:
-    make, model = MODELS[name][0], f"/v1/models/{name}"
-    probes = make((0, 1, 2), 2, 4)["samples"]  # the last two are of a kind that it has never seen
-    routes = ["assign", "reconstruct"] if name == "images" else ["assign", "reconstruct", "embed"]
-    routes += [f"assign?version={each['number']}" for each in api.items(f"{model}/versions")]
-    return {
-        "probes": probes,
-        "answers": {route: api.call("POST", f"{model}/{route}", {"samples": probes}) for route in routes},
-        "next_batch": make((2,), 40, 5),
-    }
-
-
-def replies(api: Api) -> dict[str, Any]:
-    populate(api)
-    return {
-        "key": api.call("POST", "/v1/admin/keys", {"name": "of the release", "scope": "write"})["key"],
-        "replies": {path: api.call("GET", path) for path in readings(api)},
-        "models": {name: scorings(api, name) for name in MODELS},
-    }
 
 
 def as_json(value: Any) -> bytes:
@@ -143,7 +39,7 @@ def as_json(value: Any) -> bytes:
 
 
 def record_sqlite(folder: Path, scratch: Path) -> None:
-    with closing(Service(scratch, query_hold_seconds=CENTURY_SECONDS)) as service:
+    with closing(Service(scratch, **SETTINGS)) as service:
         api = service.ready().api
         (folder / "recorded.json").write_bytes(as_json(replies(api)))
         for name in MODELS:
@@ -162,7 +58,7 @@ def record_postgresql(folder: Path, scratch: Path) -> None:
         server = Postgres(Path(home))
         try:
             url = server.new_database()
-            with closing(Service(scratch, database_url=url, query_hold_seconds=CENTURY_SECONDS)) as service:
+            with closing(Service(scratch, database_url=url, **SETTINGS)) as service:
                 recorded = replies(service.ready().api)
             with psycopg.connect(url) as database:
                 database.execute(FORGET_HOST)
@@ -184,7 +80,7 @@ def record_case(name: str, folder: Path) -> None:
     file = folder / "models" / f"{name}.gmat"
     with chdir(folder), mock.patch.dict(os.environ, variables):
         case = cases.BUILDERS[name]()
-        case.model.save(file)
+        case.model.save(file, memory=case.memory)
         probes = case.familiar + case.others
         recorded = {
             "probes": probes,

@@ -1,5 +1,6 @@
 """What each release stored, in its folder here, opens whole in this code. `record.py` makes the folders."""
 
+import csv
 import gzip
 import json
 import shutil
@@ -13,12 +14,12 @@ import pytest
 from gmat import GMAT
 from gmat_app.store import thinning
 from tests.releases.answers import read
+from tests.releases.usage import NO_EXPIRY
 
 HERE = Path(__file__).parent
 RECORDED = {file.parent.name: json.loads(file.read_bytes()) for file in sorted(HERE.glob("*/recorded.json"))}
 MODELS = [(release, name) for release, recorded in RECORDED.items() for name in recorded["models"]]
 FAMILIAR = slice(4)  # of the probes; the others are of the kind in the next batch
-NO_EXPIRY = {"job_history_days": 36_500, "audit_history_days": 36_500}
 
 
 def assert_holds(now, then, where):
@@ -43,6 +44,9 @@ def assert_lists_what_it_did(upgraded, recorded):
     upgraded.sweep()
     for path, reply in recorded["replies"].items():
         assert_holds(upgraded.call("GET", path), reply, path)
+    for path, text in recorded.get("results", {}).items():
+        now, then = (list(csv.DictReader(each.splitlines())) for each in (upgraded.http.get(path).text, text))
+        assert_holds(now, then, path)
     key = {"Authorization": f"Bearer {recorded['key']}"}
     assert upgraded.call("GET", "/v1/me", headers=key)["scope"] == "write"
 

@@ -69,5 +69,6 @@ def test_its_clients_own_tests_pass_against_this_server(old):
     done = run(
         sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/gmat/client", cwd=old, PYTHONPATH=old
     )
-    assert done.returncode == 0, done.stdout
-    print(done.stdout)
+    # One also opens an exported version with the old library, which can only refuse a newer format.
+    assert "1 failed, 36 passed" in done.stdout, done.stdout
+    assert "The model file has format 2, from a newer release" in done.stdout

@@ -5,12 +5,14 @@ import json
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
 from gmat import GMAT
+from gmat_app.cli import main
 from tests.harness.api import blobs, line
 
 
@@ -19,6 +21,11 @@ def table(file, samples, labels):
         rows = ([*sample, label] for sample, label in zip(samples, labels, strict=True))
         csv.writer(out).writerows([["a", "b", "c", "d", "kind"], *rows])
     return file
+
+
+def test_it_says_its_version(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == version("gmat-service") + "\n"
 
 
 def test_help_loads_nothing_heavy():
