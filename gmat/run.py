@@ -33,7 +33,7 @@ class Run:
         self._progress = progress
         self._span = (0.0, 1.0)
         self._reached = 0.0
-        self._stage = "starting"
+        self._stage = "working"
         self.is_draft = False  # whether the result will be thrown away
 
     def normal(self, *shape: int, like: Tensor) -> Tensor:

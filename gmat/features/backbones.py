@@ -229,7 +229,7 @@ def _require_extra(kind: str) -> None:
     except ImportError:
         extra = _EXTRAS[kind]
         raise BackboneError(
-            f'Learning from {extra} needs the extra "{extra}". In the project\'s folder, run: '
-            f'pip install ".[{extra}]"',
+            f'Learning from {extra} needs the extra "{extra}". Where gmat is installed, run: '
+            f'pip install "gmat-service[{extra}]"',
             code="missing_extra",
         ) from None

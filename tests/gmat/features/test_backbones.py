@@ -59,7 +59,7 @@ def test_a_missing_extra_or_model_is_named(tmp_path, monkeypatch):
     with pytest.raises(BackboneError, match="could not be loaded"):
         GMAT().fit(TEXTS)
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(BackboneError, match=r'pip install "\.\[text\]"'):
+    with pytest.raises(BackboneError, match=r'pip install "gmat-service\[text\]"'):
         GMAT().fit(TEXTS)
 
 
