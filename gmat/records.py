@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -77,8 +77,8 @@ class Assignments:
 
     def take(self, rows: slice) -> Self:
         """Those of some samples."""
-        return replace(
-            self,
+        return type(self)(
+            notes=self.notes,
             prototype=self.prototype[rows],
             weight=self.weight[rows],
             weights=self.weights[rows],

@@ -13,8 +13,9 @@ from gmat.inference.gaps import Marginals
 from gmat.mixture.state import State
 from gmat.records import Array, Assignments
 
-# While the leaves fit in the processor's cache, BLAS multiplies short blocks without repacking them.
-CACHED_BYTES = 4 * 2**20
+# While the leaves fit in the processor's cache, OpenBLAS multiplies short blocks without repacking them.
+# It has those kernels only for AVX-512. Otherwise one long product is quickest.
+CACHED_BYTES = 4 * 2**20 if torch.cpu.get_capabilities().get("avx512_f") else 0
 SHORT_BLOCK, LONG_BLOCK = 32, 256
 PRODUCTS_AT_ONCE = 2**21
 SMALLEST_LOGIT = -60  # keeps denormal numbers, which are many times slower, out of the weights
@@ -64,11 +65,14 @@ class Scorer:
         # All that is linear in a centred row with a 1 appended: (1 + rank) x (width + 1) x leaves.
         panels = torch.cat([slopes.view(*offsets.shape, -1), offsets[:, :, None]], dim=2)
         self.panels = np.ascontiguousarray(array(panels).transpose(1, 2, 0))
+        self.is_cached = self.panels.nbytes <= CACHED_BYTES
+        if not self.is_cached:  # they lie side by side in memory, as one matrix
+            self.panels = np.ascontiguousarray(self.panels.swapaxes(0, 1)).swapaxes(0, 1)
         leaves = self.mean - self.centre, self.noise, array(attention.woodbury[0])
         shared = (self.noise == self.noise[0]).all()
         self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
         fitting = min(max(PRODUCTS_AT_ONCE // self.panels[:, 0].size, SHORT_BLOCK), LONG_BLOCK)
-        self.block = SHORT_BLOCK if self.panels.nbytes <= CACHED_BYTES else fitting
+        self.block = SHORT_BLOCK if self.is_cached else fitting
         large = len(self.mean) >= SCREENED_LEAVES and self.factors[0].size >= SCREENED_NUMBERS
         self.screen = screening.Screen(*leaves) if screening.AVAILABLE and shared and large else None
         if self.screen:
@@ -83,11 +87,18 @@ class Scorer:
         squared = np.empty((len(x), len(self.mean)), self.panels.dtype)
         for start in range(0, len(x), self.block):
             rows = slice(start, start + self.block)
-            products = lifted[rows] @ self.panels
+            products = self._products(lifted[rows])
             along = products[1:]
             np.subtract(products[0], np.einsum("rnl,rnl->nl", along, along), out=squared[rows])
         squared += np.square(centred) @ self.precision
         return squared
+
+    def _products(self, lifted: Array) -> Array:
+        """(1 + rank) x rows x leaves."""
+        if self.is_cached:
+            return lifted @ self.panels
+        matrix = self.panels.swapaxes(0, 1).reshape(lifted.shape[1], -1)
+        return (lifted @ matrix).reshape(len(lifted), len(self.panels), -1).swapaxes(0, 1)
 
     def _shortlisted(self, x: Array, screen: screening.Screen) -> Array:
         """The same, but estimated for each leaf that is surely not the nearest, and of negligible weight."""

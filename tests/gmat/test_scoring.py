@@ -74,10 +74,11 @@ def invent_large(rng):
 
 
 @quick
-@given(seeds, widths, owners, st.booleans(), st.sampled_from([0.0, 1000.0]))
-def test_it_answers_as_the_training_model_does(seed, width, owners, trained, offset):
+@given(seeds, widths, owners, st.booleans(), st.sampled_from([0.0, 1000.0]), st.sampled_from([0, 2**22]))
+def test_it_answers_as_the_training_model_does(seed, width, owners, trained, offset, cache):
     known, x = invent(np.random.default_rng(seed), width, owners, trained=trained, offset=offset)
-    assert_answers_as_trained(known, Scorer(known), x)
+    with patch.object(scoring, "CACHED_BYTES", cache):
+        assert_answers_as_trained(known, Scorer(known), x)
 
 
 @quick
