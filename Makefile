@@ -22,7 +22,7 @@ test-floors:
 	grep -v '^requires' pyproject.toml | grep -oE '"[^" ]+>=[0-9.]+"' | tr -d '"' \
 		| sed -E 's/(\[.*\])?>=/==/' > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable ".[$(EXTRAS)]"
-	$(FLOORS)/bin/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	$(FLOORS)/bin/pytest --numprocesses=auto --maxprocesses=4 -W ignore::pytest.PytestRemovedIn10Warning $(ARGS)
 
 # mypy follows no import hooks, so it finds the renamed packages through links.
 lint: install

@@ -34,9 +34,9 @@ class Writer:
         for number, table in enumerate(self._groups(tables, typed=False)):
             cells = [_inert(column) if column.type == pa.string() else column for column in table.columns]
             options = pa.csv.WriteOptions(include_header=not number)
-            pa.csv.write_csv(
-                pa.table(cells, list(map(inert, table.column_names))), sink := io.BytesIO(), options
-            )
+            # In one piece: after an empty first one, pyarrow 21 writes the header again.
+            whole = pa.table(cells, list(map(inert, table.column_names))).combine_chunks()
+            pa.csv.write_csv(whole, sink := io.BytesIO(), options)
             yield sink.getvalue()
 
     def parquet(self, tables: Iterable[pa.Table]) -> Iterator[bytes]:

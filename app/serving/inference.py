@@ -205,4 +205,4 @@ def install(app: FastAPI) -> None:
             responses={200: binary, **ERRORS},
             openapi_extra={"requestBody": binary, "parameters": parameters},
         )
-    app.include_router(router)
+    app.router.routes += router.routes

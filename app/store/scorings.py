@@ -89,7 +89,7 @@ def versions_in_use(model: ModelRow) -> Select[int]:
 def chunks(session: Session, job_id: str) -> Sequence[Any]:
     """Of its file, as `batches.chunks` lists a batch's."""
     query = select(ScoringChunkRow.start, ScoringChunkRow.rows, func.length(ScoringChunkRow.data))
-    found = session.execute(query.filter_by(job_id=job_id).order_by(ScoringChunkRow.start))
+    found = session.execute(query.where(ScoringChunkRow.job_id == job_id).order_by(ScoringChunkRow.start))
     return [(None, *chunk) for chunk in found]
 
 
@@ -104,7 +104,7 @@ def read_cells(session: Session, job_id: str, start: int) -> bytes | None:
 
 def totals(session: Session, job_id: str) -> tuple[int, int]:
     """The rows of the result, and the novel ones among them."""
-    query = select(func.sum(ScoredRow.rows), func.sum(ScoredRow.novel)).filter_by(job_id=job_id)
+    query = select(func.sum(ScoredRow.rows), func.sum(ScoredRow.novel)).where(ScoredRow.job_id == job_id)
     rows, novel = session.execute(query).one()
     return int(rows or 0), int(novel or 0)
 

@@ -112,7 +112,7 @@ def release(session: Session, job: JobRow) -> None:
 def rows_done(session: Session, job: JobRow, kind: str) -> tuple[int, int]:
     """And the rows of all these shards."""
     sums = select(func.sum(ShardRow.rows).filter(ShardRow.is_done), func.sum(ShardRow.rows))
-    done, total = session.execute(sums.filter_by(job_id=job.id, kind=kind)).one()
+    done, total = session.execute(sums.where(ShardRow.job_id == job.id, ShardRow.kind == kind)).one()
     return int(done or 0), int(total or 0)
 
 

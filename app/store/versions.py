@@ -144,7 +144,7 @@ def beyond(session: Session, model: ModelRow, keep: int) -> list[VersionRow]:
     """The inactive versions but the `keep` that served last. A held one waits for an admin's decision."""
     ended = (
         select(ActivationRow.previous, func.max(ActivationRow.created_at).label("at"))
-        .filter_by(model_id=model.id)
+        .where(ActivationRow.model_id == model.id)
         .group_by(ActivationRow.previous)
         .subquery()
     )

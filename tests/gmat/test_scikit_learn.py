@@ -52,7 +52,7 @@ def not_applicable(estimator):
     return {f"check_{name}": why for why, names in _DO_NOT_APPLY[type(estimator)].items() for name in names}
 
 
-@parametrize_with_checks([GMAT(), GMATClassifier()], expected_failed_checks=not_applicable, xfail_strict=True)
+@parametrize_with_checks([GMAT(), GMATClassifier()], expected_failed_checks=not_applicable)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -97,8 +97,9 @@ def assert_same(now: Any, then: Any, where: str) -> None:
     elif isinstance(then, list):
         assert isinstance(now, list) and len(now) == len(then), f"{where} has another length"
         if then and all(isinstance(each, float) for each in then + now):
-            # A deviation map is rounded to hundredths.
-            margin = 0.011 if "deviation_map" in where else TOLERANCE * min(np.abs(then).max(), 1) + 1e-6
+            # A deviation map is rounded to hundredths, and a heat map follows how Pillow rounds its pixels.
+            is_map = "deviation_map" in where or "heat_map" in where
+            margin = 0.011 if is_map else TOLERANCE * min(np.abs(then).max(), 1) + 1e-6
             np.testing.assert_allclose(now, then, rtol=TOLERANCE, atol=margin, err_msg=where)
         else:
             for index, pair in enumerate(zip(now, then, strict=True)):

@@ -3,7 +3,7 @@
 import { filesForm, isPassing, may, post, send } from "./api.js";
 import { columnsTable, typeMenus } from "./columns.js";
 import { button, form } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { count, describeInput, whole } from "./format.js";
 import { learn } from "./learning.js";
 import { redraw } from "./live.js";

@@ -26,16 +26,10 @@ def needed(method, path):
 
 
 def test_every_route_refuses_no_key_and_too_small_a_scope(api):
-    from fastapi.routing import iter_route_contexts
-
     documented = {
         (method.upper(), path) for path, item in api.app.openapi()["paths"].items() for method in item
     }
-    mounted = {
-        (method, route.path)
-        for route in iter_route_contexts(api.app.routes)
-        for method in route.methods or ()
-    }
+    mounted = {(method, route.path) for route in api.app.routes for method in route.methods or ()}
     routes = {
         (method, re.sub(r"\{[^}]*\}", "1", path))
         for method, path in documented | mounted
