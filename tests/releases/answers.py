@@ -25,6 +25,8 @@ BACKBONES = {"text": "GMAT_TEXT_MODEL", "text_columns": "GMAT_TEXT_MODEL", "phot
 PORTABLE = {"GMAT_BACKBONE_PRECISION": "float32"}  # which every processor has
 
 TOLERANCE = 2e-3  # another machine rounds differently, and wide models compute in float32
+# A deviation map is rounded to hundredths. A heat map, whose alarm is at 1, moves with Pillow's version.
+MARGINS = {"deviation_map": 0.011, "heat_map": 0.03}
 ASSIGNED = ("prototype", "weight", "weights", "label", "confidence", "novelty_score", "is_novel")
 FINDINGS = 10  # the most that an explanation listed
 
@@ -97,9 +99,8 @@ def assert_same(now: Any, then: Any, where: str) -> None:
     elif isinstance(then, list):
         assert isinstance(now, list) and len(now) == len(then), f"{where} has another length"
         if then and all(isinstance(each, float) for each in then + now):
-            # A deviation map is rounded to hundredths, and a heat map follows how Pillow rounds its pixels.
-            is_map = "deviation_map" in where or "heat_map" in where
-            margin = 0.011 if is_map else TOLERANCE * min(np.abs(then).max(), 1) + 1e-6
+            usual = TOLERANCE * min(np.abs(then).max(), 1) + 1e-6
+            margin = next((each for field, each in MARGINS.items() if field in where), usual)
             np.testing.assert_allclose(now, then, rtol=TOLERANCE, atol=margin, err_msg=where)
         else:
             for index, pair in enumerate(zip(now, then, strict=True)):

@@ -96,6 +96,8 @@ def fail(console, button, *, once_sent):
     for each in earlier:
         each.wait_for_element_state("hidden")
     expect(console.alert).to_contain_text("can't be reached")
+    # If the first click has failed already, the second begins another try, which must not get through.
+    expect(console.page.locator(":is(button, form)[aria-busy=true]")).to_have_count(0)
     console.page.unroute("**/v1/**")
     again = console.button("Try again")
     return again if again.count() else button
