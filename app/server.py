@@ -1,10 +1,8 @@
 """`gmat serve`: migrates, starts the embedded worker, and runs the API until it is told to stop."""
 
-import ctypes
 import logging
 import multiprocessing
 import os
-import platform
 import signal
 import socket
 import tempfile
@@ -23,7 +21,7 @@ from uvicorn.supervisors import Multiprocess
 from gmat.errors import GmatError
 from gmat_app import logs
 from gmat_app.settings import ServiceSettings
-from gmat_app.startup import importing
+from gmat_app.startup import importing, keep_freed_memory
 from gmat_app.store.schema import migrate
 from gmat_app.supervisor import Supervisor
 
@@ -34,7 +32,6 @@ log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 10
 KEPT_BYTES = 64 * 2**20  # of freed memory
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def serve(
@@ -97,17 +94,8 @@ def build() -> "FastAPI":
     logs.configure(settings.log_level)
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=(parent,), daemon=True).start()
-    _keep_freed_memory()
+    keep_freed_memory(KEPT_BYTES)
     return create_app(settings)
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand each large request's buffers back to the kernel, and the next would fault them in."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_ARENA_MAX, 1)  # or each thread would keep its own
-        mallopt(M_MMAP_THRESHOLD, KEPT_BYTES // 4)
-        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def _stop_after(parent: BaseProcess) -> None:

@@ -11,11 +11,13 @@ from typing import get_args
 from gmat.errors import GmatError
 from gmat_app import logs
 from gmat_app.settings import ServiceSettings
-from gmat_app.startup import importing
+from gmat_app.startup import importing, keep_freed_memory
 from gmat_app.store import workers
 from gmat_app.store.database import Database, storage_error
 from gmat_app.store.policy import Queue
 from gmat_app.store.schema import migrate
+
+KEPT_BYTES = 128 * 2**20  # of freed memory, which holds a shard's buffers
 
 
 def main() -> None:
@@ -55,6 +57,7 @@ def _work(settings: ServiceSettings, options: argparse.Namespace) -> None:
     else:
         migrate(settings)
 
+    keep_freed_memory(KEPT_BYTES)
     with importing():
         from gmat_worker import devices  # brings in torch
 
