@@ -63,11 +63,12 @@ class Scorer:
         centre, slopes, offsets, _ = attention.expanded
         self.centre = centre.cpu().numpy()
         # All that is linear in a centred row with a 1 appended: (1 + rank) x (width + 1) x leaves.
-        panels = torch.cat([slopes.view(*offsets.shape, -1), offsets[:, :, None]], dim=2)
-        self.panels = np.ascontiguousarray(array(panels).transpose(1, 2, 0))
-        self.is_cached = self.panels.nbytes <= CACHED_BYTES
-        if not self.is_cached:  # they lie side by side in memory, as one matrix
-            self.panels = np.ascontiguousarray(self.panels.swapaxes(0, 1)).swapaxes(0, 1)
+        panels = array(torch.cat([slopes.view(*offsets.shape, -1), offsets[:, :, None]], dim=2))
+        self.is_cached = panels.nbytes <= CACHED_BYTES
+        if self.is_cached:
+            self.panels = np.ascontiguousarray(panels.transpose(1, 2, 0))
+        else:  # they lie side by side in memory, as one matrix
+            self.panels = np.ascontiguousarray(panels.transpose(2, 1, 0)).swapaxes(0, 1)
         leaves = self.mean - self.centre, self.noise, array(attention.woodbury[0])
         shared = (self.noise == self.noise[0]).all()
         self.precision = np.ascontiguousarray(1 / (self.noise[:1] if shared else self.noise).T)
