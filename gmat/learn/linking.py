@@ -18,13 +18,15 @@ def link(
     """Each component's group, numbered from 0, and the merges considered. At most `most` groups are left.
 
     The pair that overlaps most goes first, and is judged as whole groups, so one component across a valley
-    can't chain two clusters together. `pieces` says of how many each component was itself linked.
+    can't chain two clusters together. `pieces` says of how many each component was itself linked. Those are
+    clusters, so the two at which groups meet are judged too: the rest of a wide group can cover their valley.
     """
     root = weights.sqrt()
     z, leaf, overlap = (t.cpu().numpy() for t in (x.double(), root.argmax(1), root.T @ root))
     level, count = level.at(run.settings.granularity), len(overlap)
     parts = np.ones(count, int) if pieces is None else pieces.cpu().numpy()
-    rows = [z[leaf == k] for k in range(count)]
+    own = [z[leaf == k] for k in range(count)]
+    rows = own.copy()
     size = np.array([len(part) for part in rows])
     means = np.array([part.sum(0) / max(len(part), 1) for part in rows])
     group, refused = np.arange(count), np.zeros(count, int)
@@ -35,10 +37,12 @@ def link(
         forced = not undecided.any()
         allowed = np.outer(alive, alive) & others if forced else undecided
         a, b = sorted(divmod(int(np.where(allowed, closeness, -1).argmax()), count), key=lambda k: -size[k])
-        ours, theirs = means[group == a], means[group == b]
-        i, j = divmod(int(cdist(ours, theirs).argmin()), len(theirs))
-        cuts = parts[(group == a) | (group == b)].sum() - 1
-        found = valley(rows[a], rows[b], level, contact=(ours[i] + theirs[j]) / 2, cuts=cuts)
+        ours, theirs = np.flatnonzero(group == a), np.flatnonzero(group == b)
+        i, j = divmod(int(cdist(means[ours], means[theirs]).argmin()), len(theirs))
+        contact, cuts = (means[ours[i]] + means[theirs[j]]) / 2, parts[ours].sum() + parts[theirs].sum() - 1
+        found = valley(rows[a], rows[b], level, contact=contact, cuts=cuts)
+        if not found.parts and pieces is not None and len(ours) + len(theirs) > 2:
+            found = valley(own[ours[i]], own[theirs[j]], level, contact=contact, cuts=cuts)
         merge = forced or not found.parts
         reason = "there would be too many prototypes" if forced else str(found)
         candidates.append(
