@@ -1,7 +1,8 @@
 """Holds the prototypes against the clusters of the remembered rows, without retiring an id.
 
 A prototype's core is the cluster that has its oldest rows. A cluster that is no prototype's core buds off the
-one that has most of its rows, and prototypes with one core are suggested for a merge.
+one that has most of its rows, and so may a group of newcomers within a cluster. Prototypes with one core are
+suggested for a merge.
 """
 
 from dataclasses import replace
@@ -16,6 +17,7 @@ from gmat.encoders import neighbours
 from gmat.encoders.principal import components
 from gmat.learn.copies import stock_rows
 from gmat.learn.doubt import DOUBTED, is_scattered, is_strange
+from gmat.learn.newcomers import newcomers
 from gmat.learn.rows import Rows, places
 from gmat.learn.separation import SINGLE, SMALLEST, UNENCODED, Level, Valley, valley
 from gmat.mixture.leaves import replay
@@ -65,8 +67,19 @@ class Budding:
             elif self.free[at].sum() >= (1 if number in self.stock else SMALLEST):
                 self._bud(number, at)
             self.run.tick()
+        with self.run.part(1, 1):
+            for at in newcomers(self.known, self.memory, self.rows.x, self.run):
+                self._carve(at[~np.isin(self.owner[at], self.buds)])
         self._limit_losses()
         return self
+
+    def _carve(self, at: Array) -> None:
+        """Rows that their clusters did not set apart are tried as a cluster of their own."""
+        rest = {number: np.setdiff1d(rows, at) for number, rows in self.clusters.items()}
+        if self.free[at].sum() >= SMALLEST and all(len(rest[core]) for core in self.cores.values()):
+            self.clusters = rest | {len(self.means): at}
+            self.means = torch.cat([self.means, self.rows.x[at].mean(0, keepdim=True)])
+            self._bud(len(self.means) - 1, at)
 
     def _at_home(self, at: Array) -> Array:
         """Familiar rows of a prototype without a core, which were too few to be a cluster themselves."""

@@ -9,10 +9,8 @@ import torch
 from scipy.stats import mode
 from torch import Tensor
 
-from gmat.encoders.search import nearest
-from gmat.learn.doubt import is_scattered
 from gmat.learn.remembering import as_rows, recalled
-from gmat.learn.scan import BALL, FEWEST, Ball, far_rows, is_new, is_new_bud, scan
+from gmat.learn.scan import CENTRES, FEWEST, FOUND, Ball, balls, far_rows, is_evidence, is_new, is_new_bud
 from gmat.mixture.memory import Memory
 from gmat.mixture.state import State
 from gmat.records import Array, Group
@@ -20,8 +18,7 @@ from gmat.run import Run
 
 Embed = Callable[[list[str]], Mapping[str, Array]]
 
-FOUND, KEPT = 11.0, 8.0  # nats: to be a group, and to stay one
-CENTRES = 1000  # the newest rows, besides the strays and the groups' members
+KEPT = 8.0  # nats, for a group to stay one
 SAME = 0.2  # of a ball's rows are around a group, or the reverse, if it is that group
 MOST_MEMBERS, MOST_EMERGING, MOST_ENDED, EXAMPLES = 100, 20, 30, 5
 
@@ -73,8 +70,8 @@ def groups(known: State, earlier: Sequence[Group], embed: Embed | None, run: Run
 
 
 def _embedded(known: State, embed: Embed | None, run: Run) -> tuple[Memory, Tensor]:
-    """The rows that are evidence, and their features. One picked for being strange is only if it is far."""
-    memory = known.memory[known.memory.fair | (known.memory.distance > known.calibration.outlying)]
+    """The rows that are evidence, and their features."""
+    memory = known.memory[is_evidence(known, known.memory)]
     if embed is None or memory.at_hand.all():
         memory = recalled(replace(known, memory=memory), run).memory
         return memory, as_rows(known, memory, run).x
@@ -101,19 +98,11 @@ def _followed(known: State, group: Group, owners: Array) -> Group:
 
 
 def _balls(known: State, memory: Memory, x: Tensor, members: list[int], run: Run) -> list[Ball]:
+    """Around the newest rows, the strays and the groups' members."""
     later = np.flatnonzero(memory.arrived > memory.arrived.min(initial=np.iinfo(int).max))
-    if len(later) < FEWEST:
-        return []
-    centres = np.unique([*later[-CENTRES:], *np.flatnonzero(far_rows(known, memory))[-CENTRES:], *members])
-    # Noise breaks the ties between equal readings, which would otherwise go by the order of arrival.
-    dither = torch.tensor(known.dither if known.space is known.space.fixed else 0).to(x).clamp_min(1e-3)
-    blurred = x + dither * run.normal(*x.shape, like=x)
-    distance, near = (t.numpy() for t in nearest(blurred[centres], blurred, min(BALL, len(x)), run))
-    return [
-        ball
-        for ball in scan(known, memory, near, distance, least=KEPT)
-        if not is_scattered(known, x[ball.rows])
-    ]
+    far = np.flatnonzero(far_rows(known, memory))
+    centres = np.unique([*later[-CENTRES:], *far[-CENTRES:], *members])
+    return balls(known, memory, x, centres, run, least=KEPT)
 
 
 def _share_out(ball: Ball, drafts: list[_Draft]) -> None:

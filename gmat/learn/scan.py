@@ -6,13 +6,20 @@ A new kind beside an old one is seldom strange row by row. But its rows are each
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import xlogy
+from torch import Tensor
 
+from gmat.encoders.search import nearest
+from gmat.learn.doubt import is_scattered
 from gmat.learn.rows import places
 from gmat.mixture.memory import STRAY, Memory
 from gmat.mixture.state import State
 from gmat.records import Array
+from gmat.run import Run
 
+FOUND = 11.0  # nats, which familiar rows seldom reach
+CENTRES = 1000
 BALL = 64  # rows, at most
 FEWEST = 5  # recent rows in one
 GAP = 1.5  # a ball ends where the next neighbour is so many times as far
@@ -29,6 +36,23 @@ class Ball(NamedTuple):
     evidence: float  # a log-likelihood ratio
     rows: Array  # its recent ones
     around: Array  # the same in the widest ball about its centre
+
+
+def is_evidence(known: State, memory: Memory) -> Array:
+    """A row that was picked for being strange is evidence only if it is far."""
+    return np.asarray(memory.fair | (memory.distance > known.calibration.outlying))
+
+
+def balls(known: State, memory: Memory, x: Tensor, centres: Array, run: Run, *, least: float) -> list[Ball]:
+    """Those that `scan` finds around these rows, and that are more than scattered outliers."""
+    if (memory.arrived > memory.arrived.min(initial=np.iinfo(int).max)).sum() < FEWEST:
+        return []
+    # Noise breaks the ties between equal readings, which would otherwise go by the order of arrival.
+    dither = torch.tensor(known.dither if known.space is known.space.fixed else 0).to(x).clamp_min(1e-3)
+    blurred = x + dither * run.normal(*x.shape, like=x)
+    distance, near = (t.cpu().numpy() for t in nearest(blurred[centres], blurred, min(BALL, len(x)), run))
+    found = scan(known, memory, near, distance, least=least)
+    return [ball for ball in found if not is_scattered(known, x[ball.rows])]
 
 
 def scan(known: State, memory: Memory, near: Array, distance: Array, *, least: float) -> list[Ball]:

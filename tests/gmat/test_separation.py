@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from gmat import GMAT
-from gmat.learn.separation import SINGLE, dip, even_gain, two_mode_gain, valley
+from gmat.learn.linking import link
+from gmat.learn.separation import SINGLE, UNENCODED, dip, even_gain, two_mode_gain, valley
+from gmat.run import Run
 
 
 @pytest.mark.parametrize(("gap", "parted"), [(0, False), (2, False), (5, True)])
@@ -14,6 +17,19 @@ def test_a_valley_opens_between_gaussians_as_they_part(gap, parted):
     z = np.random.default_rng(0).normal(size=(4000, 2))
     z[:2000, 0] += gap
     assert valley(z[z[:, 0] < gap / 2], z[z[:, 0] >= gap / 2], SINGLE).parts == parted
+
+
+def test_a_wide_cluster_does_not_chain_two_that_have_a_valley_between_them():
+    random, kind = np.random.default_rng(0), np.repeat([0, 1, 2], [100, 100, 4000])
+    x = (
+        random.normal(size=(len(kind), 1)) * np.array([[1], [1], [6]])[kind]
+        + np.array([[0], [6], [-1]])[kind]
+    )
+    weights = torch.tensor([[0.9, 0, 0.1], [0, 1, 0], [0.1, 0, 0.9]])[kind]
+    pieces, run = torch.ones(3, dtype=torch.long), Run(GMAT().settings, "cpu")
+    assert not valley(x[kind != 1], x[kind == 1], UNENCODED, contact=np.array([3.0])).parts
+    left, right, wide = link(torch.from_numpy(x), weights, UNENCODED, 10, run, pieces)[0].tolist()
+    assert left == wide != right
 
 
 def test_an_empty_valley_has_the_binomial_likelihood_ratio():

@@ -53,6 +53,18 @@ def test_a_stream_of_digits_is_nearly_as_good_as_one_fit():
     assert stream > max(once - 0.05, 0.8)
 
 
+def test_a_late_kind_buds_though_the_clustering_joins_it_to_a_known_one_and_a_surge_does_not():
+    digits = load_digits()
+    order = np.random.default_rng(0).permutation(len(digits.target))
+    x, y = digits.data[order], digits.target[order]
+    old, truth, threes = x[y != 3], y[y != 3], x[y == 3]
+    model = GMAT().fit(old[:600], truth[:600])
+    (bud,) = model.partial_fit(np.concatenate([old[600:700], threes[:30]])).report.added
+    assert (model.assign(threes[30:]).prototype == bud).mean() > 0.7
+    assert (model.assign(old[700:]).prototype == bud).mean() < 0.01
+    assert model.partial_fit(old[700:][truth[700:] == 9][:60]).report.added == []
+
+
 @pytest.mark.parametrize("size", [1, 5, 12])
 @pytest.mark.parametrize("far", [1, 1000])
 def test_a_kind_that_trickles_in_waits_and_then_gets_a_prototype(size, far):
