@@ -98,8 +98,15 @@ def main() -> None:
     def some(count: int, seed: int) -> pd.DataFrame:
         return tickets[tickets["intent"].isin(np.random.default_rng(seed).choice(pool, count, replace=False))]
 
-    # Each text is embedded once, ahead of all the fits.
-    with patch.object(TextSpace, "embed", lambda _, texts: np.array([vectors[text] for text in texts])):
+    embed = TextSpace.embed
+
+    def once(space: TextSpace, texts: list[str]) -> Array:
+        """The tickets were embedded ahead of all the fits, but not the phrases that may name a prototype."""
+        if new := [text for text in texts if text not in vectors]:
+            vectors.update(zip(new, embed(space, new), strict=True))
+        return np.array([vectors[text] for text in texts])
+
+    with patch.object(TextSpace, "embed", once):
         for count in given.intents:
             for name in given.fields:
                 runs = (measure(some(count, seed), FIELDS[name], seed) for seed in range(given.seeds))
