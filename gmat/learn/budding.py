@@ -46,7 +46,7 @@ class Budding:
         """`cluster` is -1 for a row in none. `covered` is the share of each support that rows stand for."""
         self.known, self.memory, self.rows, self.run = known, memory, rows, run
         self.clusters = places(cluster)
-        self.clusters.pop(-1, None)
+        self.gross = self.clusters.pop(-1, np.empty(0, int))
         self.means = torch.stack([rows.x[at].mean(0) for at in self.clusters.values()] or [rows.x[0]])
         self.cores = _cores(memory, cluster, covered)
         self.stock = set(cluster[stock_rows(rows, run).cpu().numpy()].tolist())
@@ -69,7 +69,7 @@ class Budding:
             self.run.tick()
         with self.run.part(1, 1):
             for at in newcomers(self.known, self.memory, self.rows.x, self.run):
-                self._carve(at[~np.isin(self.owner[at], self.buds)])
+                self._carve(at[~np.isin(self.owner[at], self.buds) & ~np.isin(at, self.gross)])
         self._limit_losses()
         return self
 

@@ -65,6 +65,15 @@ def test_a_late_kind_buds_though_the_clustering_joins_it_to_a_known_one_and_a_su
     assert model.partial_fit(old[700:][truth[700:] == 9][:60]).report.added == []
 
 
+def test_a_few_gross_outliers_together_in_a_large_batch_found_no_prototype():
+    model, broken = GMAT().fit(blobs([0, 1] * 5000)), blobs([0] * 11, seed=1)
+    broken[:, 2] += 999
+    next_id = model.next_id
+    report = model.partial_fit(np.concatenate([blobs([0, 1] * 1100, seed=2), broken])).report
+    assert (report.added, model.next_id) == ([], next_id)
+    assert model.assign(broken).is_novel.all()
+
+
 @pytest.mark.parametrize("size", [1, 5, 12])
 @pytest.mark.parametrize("far", [1, 1000])
 def test_a_kind_that_trickles_in_waits_and_then_gets_a_prototype(size, far):
