@@ -101,7 +101,8 @@ class State:
             leaves,
             self.noise(leaves),
             temperature=self.temperature,
-            typical=self.calibration.typical**2,
+            # Until it is known how far is far, no row is: softening favours prototypes with few leaves.
+            typical=self.calibration.typical**2 if len(self.calibration.distance) else torch.inf,
             volume=self.space.constants.shared_volume if self.noise_rule == "shared" else 1,
         )
 

@@ -65,6 +65,15 @@ def test_rings_stay_whole():
     assert adjusted_rand_score(y, GMAT().fit(x).predict(x)) > 0.99
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_kind_of_one_leaf_takes_no_rows_from_a_kind_of_many(seed):
+    random = np.random.default_rng(seed)
+    angle, x = random.uniform(0, 2 * np.pi, 1000), 0.5 * random.normal(size=(1100, 8))
+    x[:1000, :2] += 4 * np.stack([np.cos(angle), np.sin(angle)], axis=1)  # a ring around the last 100
+    supports = [prototype.support for prototype in GMAT(seed=seed).fit(x).prototypes]
+    assert supports == pytest.approx([1000, 100], abs=5)
+
+
 def test_dense_blobs_that_touch_stay_apart():
     centres = 4.5 * np.array(list(np.ndindex(3, 3)))
     assert len(GMAT().fit(make_blobs(5000, centers=centres, random_state=0)[0]).prototypes) == 9
