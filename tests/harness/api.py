@@ -55,7 +55,7 @@ class Api:
         return reply.json() if reply.content else None
 
     def get(self, path: str, **params: Any) -> Any:
-        return self.call("GET", path, params=params)
+        return self.call("GET", path, params=params or None)  # even {} would replace the path's query
 
     def items(self, path: str, **params: Any) -> list[Any]:
         return self.get(path, **params)["items"]
