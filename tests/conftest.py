@@ -111,7 +111,7 @@ def postgres() -> Iterator[Postgres]:
 @pytest.fixture
 def postgres_url(postgres: Postgres) -> str:
     """Of a new, empty database."""
-    return postgres.new_database()
+    return postgres.passing_database()
 
 
 @pytest.fixture(scope="session")

@@ -120,7 +120,7 @@ class Postgres(Process):
 
     def __init__(self, folder: Path) -> None:
         """`folder` must be one that other users can reach, as PostgreSQL refuses to run as root."""
-        self.port = free_port()
+        self.port, self._passing = free_port(), ""
         user: dict[str, Any] = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
         if user:
             shutil.chown(folder, "nobody")
@@ -164,6 +164,13 @@ class Postgres(Process):
         name = f"test_{secrets.token_hex(6)}"
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def passing_database(self) -> str:
+        """It lasts until the next one, since files that have reached the disk are slow to remove."""
+        if self._passing:
+            self.execute(f"DROP DATABASE {self._passing.rpartition('/')[2]} WITH (FORCE)")
+        self._passing = self.new_database()
+        return self._passing
 
 
 class Redis(Process):
